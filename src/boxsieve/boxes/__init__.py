@@ -1,0 +1,1 @@
+"""Containers for boxes, conversions between their forms, and input checks."""
