@@ -1,11 +1,12 @@
 """The boxes of many pictures, in columns: what readers return and what evaluation takes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import ClassVar, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +20,26 @@ class Picture:
     path: Path | None = None
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Source:
+    """Where boxes came from, and so how far their ids can be trusted in another file.
+
+    Attributes:
+        path: The file or folder.
+        format: The name of its format.
+        has_picture_ids: False where the file has only names, and the reader numbered them.
+        class_ids: ``"given"`` by the file, ``"positions"`` in a list of names as in YOLO, or
+            ``"invented"`` by the reader for a file that has only names.
+        lists_every_picture: False where pictures without boxes leave no trace in the file.
+    """
+
+    path: Path | None = None
+    format: str | None = None
+    has_picture_ids: bool = True
+    class_ids: Literal["given", "positions", "invented"] = "given"
+    lists_every_picture: bool = True
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BoxSet:
     """Boxes grouped by picture: picture ``i`` owns rows ``offsets[i]:offsets[i + 1]``.
@@ -29,6 +50,10 @@ class BoxSet:
         boxes: ``(N, 4)`` as ``x1, y1, x2, y2`` in pixels.
         labels: ``(N,)`` class ids.
         class_names: The name of each class id that has one.
+        relative: The boxes are fractions of pictures whose sizes are unknown. Readers return
+            such sets only when asked to.
+        source: Where the boxes were read from.
+        notes: What a reader assumed or left out, for the user to see.
     """
 
     pictures: Sequence[Picture]
@@ -36,6 +61,11 @@ class BoxSet:
     boxes: NDArray[np.float64]
     labels: NDArray[np.int64]
     class_names: Mapping[int, str]
+    relative: bool = False
+    source: Source = Source()
+    notes: tuple[str, ...] = ()
+
+    _columns: ClassVar[tuple[str, ...]] = ("boxes", "labels")
 
     def rows(self, picture: int) -> slice:
         """The rows of the picture at this position."""
@@ -45,6 +75,33 @@ class BoxSet:
         """For each row, the position of its picture."""
         return np.repeat(np.arange(len(self.pictures)), np.diff(self.offsets))
 
+    def class_name(self, label: int) -> str:
+        """The name of a class, or its id where it has none."""
+        return self.class_names.get(int(label), str(label))
+
+    def select(self, rows: ArrayLike) -> Self:
+        """The same pictures with some of the boxes: a mask, or rows in their pictures' order."""
+        chosen = np.asarray(rows)
+        chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.int64)
+        owners = np.searchsorted(self.offsets, chosen, side="right") - 1
+        return self._gather(
+            self.pictures, np.bincount(owners, minlength=len(self.pictures)), chosen
+        )
+
+    def select_pictures(self, positions: ArrayLike) -> Self:
+        """The pictures at these positions with their boxes, in that order. Repeats are allowed."""
+        chosen = np.asarray(positions, dtype=np.int64)
+        counts = np.diff(self.offsets)[chosen]
+        shifts = self.offsets[:-1][chosen] - (np.cumsum(counts) - counts)
+        rows = np.arange(counts.sum()) + np.repeat(shifts, counts)
+        return self._gather([self.pictures[i] for i in chosen], counts, rows)
+
+    def _gather(
+        self, pictures: Sequence[Picture], counts: NDArray[np.int64], rows: NDArray[np.int64]
+    ) -> Self:
+        columns = {name: getattr(self, name)[rows] for name in self._columns}
+        return replace(self, pictures=pictures, offsets=offsets_of(counts), **columns)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ScoredBoxes(BoxSet):
@@ -52,9 +109,22 @@ class ScoredBoxes(BoxSet):
 
     scores: NDArray[np.float64]
 
+    _columns = ("boxes", "labels", "scores")
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Truth(BoxSet):
-    """Labelled boxes. Where ``ignore`` is set, a box is neither a target nor a cause of errors."""
+    """Labelled boxes. Where ``ignore`` is set, a box is neither a target nor a cause of errors.
+
+    ``empty_boxes`` counts the boxes without area that the reader left out.
+    """
 
     ignore: NDArray[np.bool_]
+    empty_boxes: int = 0
+
+    _columns = ("boxes", "labels", "ignore")
+
+
+def offsets_of(counts: ArrayLike) -> NDArray[np.int64]:
+    """The offsets of pictures that have these numbers of boxes."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])

@@ -1,0 +1,14 @@
+"""How good detections are: COCO's average precision, and counts at a score threshold."""
+
+from boxsieve.evaluate.coco import AveragePrecision, Matches, average_precision, match_boxes
+from boxsieve.evaluate.summary import ClassResult, Evaluation, evaluate
+
+__all__ = [
+    "AveragePrecision",
+    "ClassResult",
+    "Evaluation",
+    "Matches",
+    "average_precision",
+    "evaluate",
+    "match_boxes",
+]

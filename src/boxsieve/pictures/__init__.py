@@ -1,0 +1,17 @@
+"""Reading, finding and drawing on pictures."""
+
+from boxsieve.pictures.draw import class_colour, contact_sheet, draw_boxes
+from boxsieve.pictures.files import load_picture, picture_size, read_picture, save_picture
+from boxsieve.pictures.folder import PictureFolder, list_pictures
+
+__all__ = [
+    "PictureFolder",
+    "class_colour",
+    "contact_sheet",
+    "draw_boxes",
+    "list_pictures",
+    "load_picture",
+    "picture_size",
+    "read_picture",
+    "save_picture",
+]

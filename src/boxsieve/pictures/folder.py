@@ -1,0 +1,59 @@
+"""The picture files in a folder."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from boxsieve.errors import InputError
+from boxsieve.output import PathLike
+from boxsieve.pictures.names import SUFFIXES, NameIndex
+
+
+def list_files(folder: PathLike, suffixes: Collection[str], *, deep: bool = True) -> list[Path]:
+    """The files with these suffixes (lower case, no dot), sorted, without hidden files."""
+    if not Path(folder).is_dir():
+        raise InputError(f"{folder}: no such folder")
+    found = []
+    visited = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in visited:  # a link back up the tree
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(n for n in folders if deep and not n.startswith((".", "__MACOSX")))
+        found += [
+            Path(parent, name)
+            for name in sorted(files)
+            if not name.startswith(".") and name.rpartition(".")[2].lower() in suffixes
+        ]
+    return found
+
+
+def list_pictures(folder: PathLike, *, deep: bool = True) -> list[Path]:
+    """The pictures in a folder and, if ``deep``, in the folders under it."""
+    return list_files(folder, SUFFIXES, deep=deep)
+
+
+class PictureFolder:
+    """Finds pictures by the names that label files give them."""
+
+    def __init__(self, folder: PathLike, *, deep: bool = True) -> None:
+        self.folder = Path(folder)
+        self.paths = list_pictures(folder, deep=deep)
+        self.names = [path.relative_to(folder).as_posix() for path in self.paths]
+        self._index = NameIndex(self.names)
+
+    def matches(self, name: str) -> list[Path]:
+        """Every file that fits this name equally well."""
+        return [self.paths[position] for position in self._index.find(name)]
+
+    def find(self, name: str) -> Path | None:
+        """The file of this name, in any letter case, with any suffix and in any subfolder."""
+        found = self.matches(name)
+        if len(found) > 1:
+            raise InputError(
+                f"{self.folder}: {name!r} could be {found[0]} or {found[1]}; "
+                "give the folder that holds just one of them with --images"
+            )
+        return found[0] if found else None
