@@ -1,0 +1,257 @@
+"""The report's charts, as the plain data that Plotly draws."""
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from boxsieve.tune.result import Curve, GhostMap, Overlaps, Sensitivity, TuneResult
+
+Chart = dict[str, Any]
+
+# These stay distinct under the common kinds of colour blindness.
+BLUE, ORANGE, GREEN, GREY, INK = "#1769d6", "#e06a10", "#00916e", "#8a93a1", "#1b2330"
+MAX_POINTS = 2000
+
+_LINES = ({"color": GREY}, {"color": BLUE, "width": 3}, {"color": ORANGE, "dash": "dot"})
+
+
+@dataclass(frozen=True, slots=True)
+class EllipseCounts:
+    """How many of the boxes around targets the ellipse would remove."""
+
+    ghosts: int
+    targets: int
+
+
+def precision_chart(curves: Sequence[Curve], wanted: float | None) -> Chart:
+    """Precision against recall."""
+    traces = _curve_traces(curves, [curve.precision for curve in curves], "precision %{y:.3f}")
+    chart = _chart(traces, _axis("recall", range=[0, 1.01]), _axis("precision", range=[0, 1.03]))
+    return _mark_recall(chart, wanted)
+
+
+def false_boxes_chart(curves: Sequence[Curve], wanted: float | None) -> Chart:
+    """False boxes against recall, on a logarithmic axis because the last targets cost most."""
+    counts = [np.where(curve.false_boxes > 0, curve.false_boxes, np.nan) for curve in curves]
+    traces = _curve_traces(curves, counts, "%{y:.3~g} false boxes")
+    y_axis = _axis("false boxes a picture", type="log", dtick=1, exponentformat="none")
+    if all(np.isnan(each).all() for each in counts):
+        y_axis["range"] = [-2, 1]
+    return _mark_recall(_chart(traces, _axis("recall"), y_axis), wanted)
+
+
+def sensitivity_chart(sweep: Sensitivity, result: TuneResult) -> Chart:
+    """The goal against one setting, with the value in use marked."""
+    trace = {
+        "x": _numbers(sweep.values),
+        "y": _numbers(sweep.scores * result.display_scale),
+        "mode": "lines+markers",
+        "marker": {"size": 4},
+        "line": {"color": BLUE if sweep.in_recipe else GREY},
+        "hovertemplate": "%{x:.3~g}: %{y:.2f}<extra></extra>",
+    }
+    x_axis = _axis("", type="log", dtick="D2") if sweep.log else _axis("")
+    chart = _chart([trace], x_axis, _axis(result.goal_label), legend=False)
+    return _mark(chart, sweep.best, f"{sweep.best:.3g}")
+
+
+def overlap_chart(overlaps: Overlaps) -> Chart:
+    """Duplicates and neighbours, each as shares of its own total, so that both can be seen."""
+    traces = [
+        {
+            "type": "bar",
+            "name": f"{name} ({counts.sum():,})",
+            "x": _numbers((overlaps.edges[:-1] + overlaps.edges[1:]) / 2),
+            "y": _numbers(counts / max(counts.sum(), 1)),
+            "width": _numbers(np.diff(overlaps.edges)),
+            "customdata": counts.tolist(),
+            "marker": {"color": colour, "opacity": 0.65},
+            "hovertemplate": f"%{{customdata:,}} {name} near %{{x:.2f}}<extra></extra>",
+        }
+        for name, counts, colour in (
+            ("duplicates", overlaps.duplicates, ORANGE),
+            ("neighbours", overlaps.neighbours, GREEN),
+        )
+    ]
+    name = {"iou": "IoU", "diou": "DIoU"}[overlaps.measure]
+    y_axis = _axis("share", tickformat=".0%", rangemode="nonnegative")
+    chart = _chart(traces, _axis(f"{name} with a target’s best candidate"), y_axis)
+    chart["layout"]["barmode"] = "overlay"
+    return _mark(chart, overlaps.threshold, f"best threshold {overlaps.threshold:.2f}")
+
+
+def ellipse_counts(ghosts: GhostMap) -> EllipseCounts:
+    """Count over all the points, of which the chart may show only a sample."""
+    return EllipseCounts(
+        int(_removed(ghosts, ghosts.ghosts, ghosts.ghost_ratios).sum()),
+        int(_removed(ghosts, ghosts.targets, ghosts.target_ratios).sum()),
+    )
+
+
+def ghost_chart(ghosts: GhostMap) -> Chart:
+    """Where false boxes and other targets lie around a target, and the fitted ellipse."""
+    removed = _removed(ghosts, ghosts.ghosts, ghosts.ghost_ratios)
+    rest = "other false boxes" if ghosts.ellipse else "false boxes"
+    traces = [
+        _points(name, places, ratios, marker)
+        for name, places, ratios, marker in (
+            (rest, ghosts.ghosts[~removed], ghosts.ghost_ratios[~removed], {"color": GREY}),
+            (
+                "false boxes that the ellipse removes",
+                ghosts.ghosts[removed],
+                ghosts.ghost_ratios[removed],
+                {"color": ORANGE},
+            ),
+            (
+                "other true targets",
+                ghosts.targets,
+                ghosts.target_ratios,
+                {"color": GREEN, "symbol": "diamond"},
+            ),
+        )
+        if len(places)
+    ]
+    reach = np.quantile(np.abs(np.vstack([ghosts.ghosts, ghosts.targets, [[1, 1]]])), 0.9, axis=0)
+    half_axes = np.ones(2)
+    shapes = []
+    if ghosts.ellipse:
+        half_axes = np.array([ghosts.ellipse.along, ghosts.ellipse.across])
+        x, y = half_axes.tolist()
+        shapes.append(
+            {"type": "circle", "x0": -x, "x1": x, "y0": -y, "y1": y}
+            | {"line": {"color": BLUE, "width": 2}, "fillcolor": "rgba(23,105,214,0.05)"}
+        )
+    x, y = (1.15 * np.maximum(reach, half_axes)).tolist()
+    target = {"color": INK, "symbol": "cross", "size": 12}
+    traces.append({"name": "the target", "x": [0], "y": [0], "mode": "markers", "marker": target})
+    chart = _chart(
+        traces,
+        _axis("along the direction, in long sides of the target’s box", range=[-x, x]),
+        _axis("across it, in short sides", range=[-y, y]),
+    )
+    chart["layout"]["shapes"] = shapes
+    return chart
+
+
+def trials_chart(result: TuneResult) -> Chart:
+    """Every recipe that the search tried, and the best so far."""
+    numbers = np.array([trial.number for trial in result.trials])
+    scores = np.array([trial.score for trial in result.trials]) * result.display_scale
+    best = (np.fmin if result.goal == "recall" else np.fmax).accumulate(scores)
+    shown = _sample(len(scores))
+    tried = {
+        "name": "a trial",
+        "x": numbers[shown].tolist(),
+        "y": _numbers(scores[shown]),
+        "text": [html.escape(result.trials[position].method) for position in shown],
+        "mode": "markers",
+        "marker": {"color": GREY, "size": 5, "opacity": 0.7},
+        "hovertemplate": "%{text}: %{y:.2f}<extra></extra>",
+    }
+    leader = {
+        "name": "best so far",
+        "x": tried["x"],
+        "y": _numbers(best[shown]),
+        "mode": "lines",
+        "line": {"color": BLUE, "shape": "hv"},
+        "hoverinfo": "skip",
+    }
+    return _chart([tried, leader], _axis("trial"), _axis(result.goal_label))
+
+
+def _removed(
+    ghosts: GhostMap, places: NDArray[np.float64], ratios: NDArray[np.float64]
+) -> NDArray[np.bool_]:
+    ellipse = ghosts.ellipse
+    if ellipse is None:
+        return np.zeros(len(places), dtype=bool)
+    distance = np.square(places / [ellipse.along, ellipse.across]).sum(axis=1)
+    return (distance <= 1) & (ratios <= ellipse.max_score_ratio)
+
+
+def _points(
+    name: str, places: NDArray[np.float64], ratios: NDArray[np.float64], marker: dict[str, Any]
+) -> dict[str, Any]:
+    shown = _sample(len(places))
+    sizes = 3 + 7 * np.sqrt(np.clip(ratios[shown], 0, 1))
+    return {
+        "name": name,
+        "x": _numbers(places[shown, 0]),
+        "y": _numbers(places[shown, 1]),
+        "customdata": _numbers(ratios[shown]),
+        "mode": "markers",
+        "marker": marker | {"size": sizes.round(1).tolist(), "opacity": 0.6, "line": {"width": 0}},
+        "hovertemplate": "scores %{customdata:.2f} × the target’s<extra></extra>",
+    }
+
+
+def _curve_traces(
+    curves: Sequence[Curve], heights: Sequence[NDArray[np.float64]], hover: str
+) -> list[dict[str, Any]]:
+    traces = []
+    for position, (curve, height) in enumerate(zip(curves, heights, strict=True)):
+        shown = _sample(len(height))
+        traces.append(
+            {
+                "name": html.escape(curve.name),  # Plotly reads names as markup
+                "x": _numbers(curve.recall[shown]),
+                "y": _numbers(height[shown]),
+                "mode": "lines",
+                "line": _LINES[position % len(_LINES)],
+                "hovertemplate": f"recall %{{x:.3f}}, {hover}<extra></extra>",
+            }
+        )
+    return traces
+
+
+def _sample(count: int) -> NDArray[np.int64]:
+    """Evenly spread positions, the first and the last among them."""
+    return np.linspace(0, count - 1, min(count, MAX_POINTS)).round().astype(np.int64)
+
+
+def _numbers(values: ArrayLike) -> list[float | None]:
+    """Short numbers for JSON, which has no NaN. Plotly leaves a gap for None."""
+    return [float(f"{value:.5g}") if np.isfinite(value) else None for value in np.asarray(values)]
+
+
+def _axis(title: str, **options: Any) -> dict[str, Any]:
+    style = {"gridcolor": "#eceff3", "zeroline": False, "automargin": True}
+    return {"title": {"text": title, "standoff": 8}, **style, **options}
+
+
+def _chart(
+    traces: list[dict[str, Any]], x: dict[str, Any], y: dict[str, Any], *, legend: bool = True
+) -> Chart:
+    layout = {
+        "xaxis": x,
+        "yaxis": y,
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#4a5565"},
+        "margin": {"l": 48, "r": 12, "t": 24, "b": 24},
+        "showlegend": legend,
+        "legend": {"orientation": "h", "x": 0, "y": 1.07, "yanchor": "bottom"},
+        "hovermode": "closest",
+    }
+    return {"data": traces, "layout": layout}
+
+
+def _mark(chart: Chart, x: float, text: str) -> Chart:
+    line = {"color": INK, "width": 1, "dash": "dash"}
+    chart["layout"]["shapes"] = [
+        {"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1, "line": line}
+    ]
+    is_log = chart["layout"]["xaxis"].get("type") == "log"
+    if x > 0 or not is_log:
+        # On a logarithmic axis Plotly places annotations, unlike shapes, by the exponent.
+        place = {"x": float(np.log10(x)) if is_log else x, "yref": "paper", "y": 1}
+        chart["layout"]["annotations"] = [
+            place | {"text": text, "yanchor": "bottom", "showarrow": False, "font": {"color": INK}}
+        ]
+    return chart
+
+
+def _mark_recall(chart: Chart, wanted: float | None) -> Chart:
+    return chart if wanted is None else _mark(chart, wanted, f"wanted {wanted:g}")

@@ -1,0 +1,119 @@
+"""Puts the report's parts together into one file."""
+
+import math
+from dataclasses import dataclass
+
+import jinja2
+import numpy as np
+from plotly.offline import get_plotlyjs
+
+from boxsieve.output import PathLike, whole_file
+from boxsieve.report import charts, words
+from boxsieve.report.gallery import ImageLoader, exhibits, sides_of
+from boxsieve.tune.result import Entry, TuneResult
+
+
+@dataclass(frozen=True, slots=True)
+class _Row:
+    """A row of the methods' table. Its interval is placed in percent of the cell's width."""
+
+    entry: Entry
+    settings: str
+    chosen: bool
+    baseline: bool
+    zero: float
+    low: float
+    point: float
+    high: float
+
+
+def write_report(
+    result: TuneResult,
+    path: PathLike,
+    *,
+    load_image: ImageLoader | None = None,
+    recipe_path: PathLike = "recipe.json",
+) -> None:
+    """Write the tuner's findings as one HTML file that needs no network.
+
+    Args:
+        result: From :func:`boxsieve.tune.tune`.
+        path: The file to write.
+        load_image: Gives a picture's pixels, as :func:`boxsieve.pictures.load_picture` does. The
+            pictures that are shown are stored in the file. Without it, boxes are drawn alone.
+        recipe_path: Where the report's lines of code load the recipe from.
+    """
+    page = _render(result, load_image, str(recipe_path))
+    with whole_file(path, [result.candidates.source.path, result.truth.source.path]) as temporary:
+        temporary.write_text(page, "utf-8", errors="replace")
+
+
+def _render(result: TuneResult, load_image: ImageLoader | None, recipe_path: str) -> str:
+    pictures = exhibits(result, load_image)
+    figures: list[charts.Chart] = []
+
+    def add_chart(chart: charts.Chart) -> int:
+        figures.append(chart)
+        return len(figures) - 1
+
+    def score(value: float) -> str:
+        return f"{value * result.display_scale:.{digits}f}" if math.isfinite(value) else "n/a"
+
+    digits = 2 if result.goal == "recall" else 1
+    names = result.truth.class_names
+    source = result.candidates.source.path
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("boxsieve.report", "assets"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.html").render(
+        result=result,
+        subject=source and source.name,
+        changes=result.recipe.stages != result.baseline.recipe.stages,
+        targets=int((~result.truth.ignore).sum()),
+        groups=len(np.unique(result.groups)),
+        goal=result.goal_label[0].upper() + result.goal_label[1:],
+        gain_label="False boxes saved" if result.goal == "recall" else "Gain",
+        notes=result.notes,
+        stages=[words.describe_stage(stage, names) for stage in result.recipe.stages],
+        usage=words.usage(result.recipe, recipe_path),
+        rows=_rows(result),
+        overlap_finding=words.overlap_finding(result.overlaps),
+        sides=[(side.title, side.errors) for side in sides_of(result)],
+        pictures=pictures,
+        charts=charts,
+        add_chart=add_chart,
+        score=score,
+        gain=lambda value: words.signed(value * result.display_scale, digits),
+        duration=words.duration,
+        stage_title=words.stage_title,
+        data={
+            "charts": figures,
+            "pictures": [
+                {"view": each.view, "image": each.image, "panels": [p.marks for p in each.panels]}
+                for each in pictures
+            ],
+        },
+        plotly=get_plotlyjs(),
+    )
+
+
+def _rows(result: TuneResult) -> list[_Row]:
+    """The chosen recipe, the methods and plain NMS, each once, best first."""
+    entries = {entry.name: entry for entry in (*result.methods, result.baseline, result.chosen)}
+    ends = np.array([[0, e.gain.low, e.gain.value, e.gain.high] for e in entries.values()])
+    finite = ends[np.isfinite(ends)]
+    places = np.interp(np.nan_to_num(ends), [finite.min() - 1e-9, finite.max() + 1e-9], [4, 96])
+    rows = [
+        _Row(
+            entry,
+            words.outline(entry.recipe, result.truth.class_names),
+            name == result.chosen.name,
+            name == result.baseline.name,
+            *place,
+        )
+        for (name, entry), place in zip(entries.items(), places.round(1).tolist(), strict=True)
+    ]
+    return sorted(rows, key=lambda row: -row.entry.gain.value)

@@ -1,0 +1,78 @@
+"""Why a recipe kept, changed or dropped each candidate of one picture."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxsieve.boxes.sets import ScoredBoxes
+from boxsieve.recipe import FATES, AnisotropicNMS, Recipe, ScoreFilter, Stage, TopK
+from boxsieve.report.words import stage_name, stage_title
+
+_DROPPED = FATES.index("dropped")
+
+
+class Account:
+    """A recipe's work on one picture, stage by stage.
+
+    Attributes:
+        boxes: Each candidate's box at the end, or when it was dropped.
+        scores: Each candidate's score at the end.
+        kept: Whether each candidate is among the detections.
+    """
+
+    def __init__(
+        self, recipe: Recipe, candidates: ScoredBoxes, image: NDArray[np.uint8] | None
+    ) -> None:
+        self._candidates = candidates
+        self._stages = recipe.stages
+        # An explanation holds a candidate's last event, so each beginning of the recipe is run.
+        self._steps = [
+            Recipe(recipe.stages[:length]).explain(
+                candidates.boxes, candidates.scores, candidates.labels, image
+            )
+            for length in range(1, len(recipe.stages) + 1)
+        ]
+        self.boxes = self._steps[-1].boxes
+        self.scores = self._steps[-1].scores
+        self.kept = self._steps[-1].fate != _DROPPED
+
+    def story(self, row: int) -> tuple[list[str], int | None]:
+        """What happened to a candidate, in sentences, and the row of the box that caused it."""
+        score, box = self._candidates.scores[row], self._candidates.boxes[row]
+        sentences: list[str] = []
+        cause = None
+        for position, (stage, step) in enumerate(zip(self._stages, self._steps, strict=True)):
+            title = stage_title(stage_name(stage))
+            overlap = None
+            if step.stage[row] == position and step.by[row] not in (-1, row):
+                cause, overlap = int(step.by[row]), float(step.overlap[row])
+            if step.fate[row] == _DROPPED:
+                sentences.append(f"{title} dropped it{self._why_dropped(stage, row, overlap)}.")
+                break
+            if f"{step.scores[row]:.2g}" != f"{score:.2g}":
+                verb = "lowered" if step.scores[row] < score else "raised"
+                why = "" if overlap is None else f": it overlaps the blue box by {overlap:.2f}"
+                sentences.append(f"{title} {verb} it to {step.scores[row]:.2g}{why}.")
+            if (shift := np.abs(step.boxes[row] - box).max()) >= 0.05:
+                sentences.append(f"{title} moved its edges by up to {shift:.1f} px.")
+            score, box = step.scores[row], step.boxes[row]
+        return sentences, cause
+
+    def _why_dropped(self, stage: Stage, row: int, overlap: float | None) -> str:
+        if isinstance(stage, TopK):
+            return f": it is not among the best {stage.count}"
+        if isinstance(stage, ScoreFilter):
+            return f": its score is not above {self._for_class(stage.threshold, row):.3g}"
+        if overlap is None:
+            return ": its score is too low"
+        if isinstance(stage, AnisotropicNMS) and overlap <= self._for_class(
+            stage.iou_threshold, row
+        ):
+            return ": it lies in the ellipse of the blue box, which scores higher"
+        return f": it overlaps the blue box by {overlap:.2f}"
+
+    def _for_class(self, setting: Any, row: int) -> float:
+        if isinstance(setting, int | float):
+            return setting
+        return setting.get(int(self._candidates.labels[row]), setting.get("default"))

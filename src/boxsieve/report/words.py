@@ -1,0 +1,124 @@
+"""Recipes and figures in words for people."""
+
+import json
+import math
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from boxsieve.recipe import STAGES, Recipe, Stage, settings_of
+from boxsieve.tune.result import Overlaps
+
+_STAGES = {
+    "score_filter": ("Score filter", "drops low scores."),
+    "top_k": ("Top-k", "keeps only the best scores."),
+    "hard": ("Hard NMS", "drops boxes that overlap a better one."),
+    "diou": ("DIoU-NMS", "drops boxes that overlap a better one and lie near its centre."),
+    "soft": ("Soft-NMS", "lowers the scores of boxes that overlap a better one."),
+    "hybrid": ("Hybrid NMS", "drops near duplicates, then lowers the scores of other overlaps."),
+    "anisotropic": ("Anisotropic NMS", "drops duplicates, then weak boxes in an ellipse."),
+    "cluster": ("Cluster-NMS", "suppresses boxes that overlap a better one."),
+    "weighted": ("Weighted NMS", "merges each box with its duplicates."),
+    "matrix": ("Matrix NMS", "lowers the scores of boxes that overlap a better one."),
+    "fuse": ("Box fusion", "merges overlapping boxes."),
+    "calibrate": ("Calibration", "undoes the detector’s steady shift and scale."),
+    "refine": ("Refinement", "moves each box by what the candidates around it say."),
+    "rescore": ("Rescoring", "gives each box a new score from its neighbourhood."),
+}
+_MAX_CLASSES = 12
+
+
+@dataclass(frozen=True, slots=True)
+class StageText:
+    """One stage of a recipe: its title, what it does, and its settings."""
+
+    title: str
+    summary: str
+    settings: str
+
+
+def stage_name(stage: Stage) -> str:
+    """The stage's name in a recipe file."""
+    return next(name for name, kind in STAGES.items() if type(stage) is kind)
+
+
+def stage_title(name: str) -> str:
+    """The name for people of the stage that has this name in a recipe file."""
+    return _STAGES.get(name, (name, ""))[0]
+
+
+def describe_stage(stage: Stage, class_names: Mapping[int, str]) -> StageText:
+    """Shows the settings that can be tuned, and any other that is not at its default."""
+    settings = [
+        f"{setting.name} {_value(value, class_names)}"
+        for setting in settings_of(type(stage))
+        if setting.kind != "model"
+        and (value := getattr(stage, setting.name)) is not None
+        and (setting.search or value != setting.default)
+    ]
+    name = stage_name(stage)
+    return StageText(*_STAGES.get(name, (name, "")), ", ".join(settings))
+
+
+def outline(recipe: Recipe, class_names: Mapping[int, str]) -> str:
+    """A recipe on one line: a lone stage's settings, or else the stages' titles."""
+    stages = [describe_stage(stage, class_names) for stage in recipe.stages]
+    return stages[0].settings if len(stages) == 1 else " → ".join(s.title for s in stages)
+
+
+def usage(recipe: Recipe, recipe_path: str) -> dict[str, str]:
+    """The lines that apply a saved recipe, under their titles."""
+    image, folder = (", image=image", " --images pictures/") if recipe.needs_image else ("", "")
+    return {
+        "Use it in Python": (
+            "import boxsieve\n\n"
+            f"recipe = boxsieve.Recipe.load({json.dumps(recipe_path, ensure_ascii=False)})\n"
+            f"detections = recipe(boxes, scores, labels{image})"
+        ),
+        "or on the command line": (
+            f"boxsieve apply candidates.json --recipe {shlex.quote(recipe_path)}{folder} "
+            "-o detections.json"
+        ),
+    }
+
+
+def duration(microseconds: float) -> str:
+    """A time, to two or three figures."""
+    if microseconds < 1000:
+        return f"{microseconds:.{1 if microseconds < 10 else 0}f} µs"
+    return f"{microseconds / 1000:,.1f} ms"
+
+
+def signed(value: float, digits: int) -> str:
+    """A gain with its sign, but for one that rounds to zero."""
+    if not math.isfinite(value):
+        return "n/a"
+    rounded = round(value, digits)
+    return f"{rounded:+.{digits}f}".replace("-", "−") if rounded else f"{0:.{digits}f}"
+
+
+def overlap_finding(overlaps: tuple[Overlaps, ...]) -> str:
+    """What the best IoU threshold gets wrong, to the nearest bin."""
+    for each in overlaps:
+        if each.measure != "iou" or not each.duplicates.any():
+            continue
+        if not each.neighbours.any():
+            return "Targets never touch here, so a low threshold loses nothing."
+        above = (each.edges[:-1] + each.edges[1:]) / 2 > each.threshold
+        stay = each.duplicates[~above].sum() / each.duplicates.sum()
+        lost = each.neighbours[above].sum() / each.neighbours.sum()
+        return (
+            f"Here, about {stay:.0%} of the duplicates lie left of the best IoU threshold, "
+            f"and {lost:.0%} of the neighbours right of it."
+        )
+    return ""
+
+
+def _value(value: Any, class_names: Mapping[int, str]) -> str:
+    if isinstance(value, Mapping):
+        if len(value) > _MAX_CLASSES:
+            return "(for each class)"
+        each = (f"{class_names.get(key, key)}: {_value(v, {})}" for key, v in value.items())
+        return f"({', '.join(each)})"
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
