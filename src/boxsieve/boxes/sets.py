@@ -8,16 +8,26 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+ClassIds = Literal["given", "positions", "invented"]
+
 
 @dataclass(frozen=True, slots=True)
 class Picture:
-    """What is known of one picture. ``id`` is kept as the file spelled it."""
+    """What is known of one picture. ``id`` is kept as the file spelled it.
+
+    ``alias`` is a second name, tried when the first finds nothing: a label file is named after
+    its picture, and also holds the picture's name, and either can be out of date.
+    """
 
     id: int | str
     name: str | None = None
     width: int | None = None
     height: int | None = None
     path: Path | None = None
+    alias: str | None = None
+
+    def __str__(self) -> str:
+        return self.name or str(self.id)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,7 +46,7 @@ class Source:
     path: Path | None = None
     format: str | None = None
     has_picture_ids: bool = True
-    class_ids: Literal["given", "positions", "invented"] = "given"
+    class_ids: ClassIds = "given"
     lists_every_picture: bool = True
 
 

@@ -1,0 +1,155 @@
+"""The options with which every command reads truth and candidates."""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+from boxsieve.cli.progress import progress
+from boxsieve.cli.tables import printable
+from boxsieve.errors import InputError
+
+if TYPE_CHECKING:
+    from boxsieve.boxes.sets import ScoredBoxes, Truth
+
+# These repeat boxsieve.formats.options, which --help has no time to import.
+BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
+CandidatesFormat = Literal["coco", "yolo", "csv", "npz"]
+TruthFormat = Literal["coco", "yolo", "voc", "labelme", "csv"]
+
+READING = Group("Reading files", sort_key=90)
+flattened = Parameter(name="*", group=READING, negative=())
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Reading:
+    images: Annotated[Path | None, Parameter(help="The folder of the pictures.")] = None
+    names: Annotated[
+        Path | None,
+        Parameter(help="Names for class ids: a data.yaml, one name a line, or a COCO file."),
+    ] = None
+    encoding: Annotated[str, Parameter(help="Of text files, such as cp1252 or gbk.")] = "utf-8"
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The paths among the options, which no output may replace."""
+        return [value for value in vars(self).values() if isinstance(value, Path)]
+
+
+@flattened
+@dataclass(frozen=True, kw_only=True)
+class TruthReading(_Reading):
+    split: Annotated[str | None, Parameter(help="Which split of a YOLO data.yaml.")] = None
+    truth_format: Annotated[
+        TruthFormat | None, Parameter(help="Where the truth's name doesn't show its format.")
+    ] = None
+    truth_box_format: Annotated[
+        BoxFormat | None, Parameter(help="Where the truth doesn't show the form of its boxes.")
+    ] = None
+
+    def truth(
+        self, path: Path, *, default_split: str | None = None, allow_relative: bool = False
+    ) -> "Truth":
+        from boxsieve.formats import read_truth
+
+        with progress(f"Reading {path.name}"):
+            truth = read_truth(
+                path,
+                images=self.images,
+                names=self.names,
+                split=self.split or default_split,
+                format=self.truth_format,
+                box_format=self.truth_box_format,
+                encoding=self.encoding,
+                allow_relative=allow_relative,
+            )
+        print_notes(truth.notes)
+        return truth
+
+
+@flattened
+@dataclass(frozen=True, kw_only=True)
+class CandidatesReading(_Reading):
+    index: Annotated[
+        Path | None,
+        Parameter(help="A COCO file whose tables turn image ids into file names and sizes."),
+    ] = None
+    format: Annotated[
+        CandidatesFormat | None,
+        Parameter(help="Where the name of the detector's file doesn't show its format."),
+    ] = None
+    box_format: Annotated[
+        BoxFormat | None,
+        Parameter(help="Where the detector's file doesn't show the form of its boxes."),
+    ] = None
+    score_column: Annotated[
+        Literal["last", "second"] | None, Parameter(help="Where the score is in YOLO text.")
+    ] = None
+
+    def candidates(self, path: Path, *, allow_relative: bool = False) -> "ScoredBoxes":
+        from boxsieve.formats import read_candidates
+
+        with progress(f"Reading {path.name}"):
+            candidates = read_candidates(
+                path,
+                images=self.images,
+                index=self.index,
+                names=self.names,
+                format=self.format,
+                box_format=self.box_format,
+                score_column=self.score_column,
+                encoding=self.encoding,
+                allow_relative=allow_relative,
+            )
+        print_notes(candidates.notes)
+        return candidates
+
+
+@flattened
+@dataclass(frozen=True, kw_only=True)
+class PairReading(TruthReading, CandidatesReading):
+    class_map: Annotated[
+        tuple[str, ...],
+        Parameter(
+            help="Pairs the detector's classes with the truth's, by id or name: 7=cat,8=dog.",
+            show_default=False,
+        ),
+    ] = ()
+    unmatched_pictures: Annotated[
+        Literal["count", "skip"] | None,
+        Parameter(help="For pictures that only one side has: count them as errors, or skip them."),
+    ] = None
+    skip_unmatched_classes: Annotated[
+        bool, Parameter(help="Leave out the detector's classes that the truth lacks.")
+    ] = False
+
+    def pair(
+        self, candidates: Path, truth: Path, *, allow_relative: bool = False
+    ) -> "tuple[ScoredBoxes, Truth]":
+        from boxsieve.formats import read_pair
+
+        options = vars(self) | {"class_map": dict(assignments(self.class_map, "--class-map"))}
+        with progress(f"Reading {candidates.name} and {truth.name}"):
+            found, known = read_pair(candidates, truth, allow_relative=allow_relative, **options)
+        print_notes(known.notes + found.notes)
+        return found, known
+
+
+def assignments(texts: Iterable[str], option: str) -> list[tuple[str, str]]:
+    """The pairs in values such as ``7=cat,8=dog``."""
+    pairs = []
+    for text in texts:
+        for part in text.split(",") if text.count("=") > 1 else [text]:
+            left, _, right = (side.strip() for side in part.rpartition("="))
+            if not left or not right:
+                raise InputError(f"{option}: expected pairs such as 7=cat, not {part!r}")
+            pairs.append((left, right))
+    return pairs
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in dict.fromkeys(notes):
+        print(f"note: {printable(note)}", file=sys.stderr)

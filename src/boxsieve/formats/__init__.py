@@ -1,0 +1,17 @@
+"""Reading and writing truth and candidates, and making the two meet."""
+
+from boxsieve.formats.align import align
+from boxsieve.formats.names import read_names
+from boxsieve.formats.read import read_candidates, read_pair, read_truth
+from boxsieve.formats.table import spreadsheet_text
+from boxsieve.formats.write import write_boxes
+
+__all__ = [
+    "align",
+    "read_candidates",
+    "read_names",
+    "read_pair",
+    "read_truth",
+    "spreadsheet_text",
+    "write_boxes",
+]

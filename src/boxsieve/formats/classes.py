@@ -1,0 +1,167 @@
+"""Which class of the candidates is which class of the truth."""
+
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import count as counter
+from typing import TypeVar
+
+import numpy as np
+
+from boxsieve.boxes.sets import BoxSet, ScoredBoxes, Truth
+from boxsieve.errors import InputError
+from boxsieve.formats.numbers import whole_number
+from boxsieve.formats.wording import count, quote, some
+
+Boxes = TypeVar("Boxes", bound=BoxSet)
+ClassMap = Mapping[int | str, int | str]
+
+_ADVICE = "name the ids with --names or --index, or pair classes with --class-map ID=NAME"
+
+
+def align_classes(
+    candidates: ScoredBoxes, truth: Truth, class_map: ClassMap | None, skip_unmatched: bool
+) -> tuple[ScoredBoxes, Truth]:
+    """Renumber the truth to the detector's ids, which are the ones that a recipe will meet."""
+    told = {
+        find_class(candidates, ours, "candidates"): find_class(truth, theirs, "truth")
+        for ours, theirs in (class_map or {}).items()
+    }
+    used, labelled = used_labels(candidates), used_labels(truth)
+    by_name = bool(candidates.class_names and truth.class_names)
+    notes: list[str] = []
+    if by_name:
+        pairs = _by_name(candidates.class_names, truth.class_names) | told
+    elif told or not used:
+        pairs = told  # the other ids can't be trusted to mean the same, if these didn't
+    else:
+        pairs = _by_id(candidates, truth)
+        if any(pairs.get(label, label) != label for label in used):
+            shown = [f"{a} is {_title(truth, pairs[a])}" for a in used[:3] if a in pairs]
+            notes.append(f"paired class ids by their order: {', '.join(shown)}")
+    strays = [label for label in used if label not in pairs]
+    met = {pairs[label] for label in used if label in pairs}
+    unmet = [label for label in labelled if label not in met]
+    if strays:
+        named = f"{count(len(strays), 'class')} of the candidates ({_titles(candidates, strays)})"
+        # With names, and every target class met, the rest are just classes without targets.
+        is_plain = (by_name and not unmet) or (not truth.class_names and bool(met) and not told)
+        if skip_unmatched and met:
+            candidates = candidates.select(~np.isin(candidates.labels, strays))
+            notes.append(f"left out {named} that the truth lacks")
+        elif is_plain:
+            notes.append(f"the truth lacks {named}, whose boxes count as false")
+        else:
+            raise InputError(
+                f"{candidates.source.path or 'candidates'}: the truth lacks {named}; it has "
+                f"{_titles(truth, _known(truth))}; {_ADVICE}, or give --skip-unmatched-classes"
+            )
+    if unmet and used:
+        notes.append(
+            f"no candidates of {count(len(unmet), 'class')} with targets ({_titles(truth, unmet)})"
+        )
+    candidates, truth = _renumber(candidates, truth, pairs)
+    return replace(candidates, notes=candidates.notes + tuple(notes)), truth
+
+
+def find_class(boxes: BoxSet, word: int | str, side: str) -> int:
+    """The id of the class that a user calls by its name or its id."""
+    if isinstance(word, str) and (found := _by_name({0: word}, boxes.class_names)):
+        return found[0]
+    label = whole_number(str(word).strip())
+    if label is None or (boxes.class_names and label not in _known(boxes)):
+        raise InputError(
+            f"no class {quote(word)} in the {side}, whose classes are "
+            f"{_titles(boxes, _known(boxes))}"
+            + ("" if boxes.class_names else "; --names or --index gives them names")
+        )
+    return label
+
+
+def used_labels(boxes: BoxSet) -> list[int]:
+    return np.unique(boxes.labels).tolist()
+
+
+def _known(boxes: BoxSet) -> list[int]:
+    return sorted({*boxes.class_names, *used_labels(boxes)})
+
+
+def _title(boxes: BoxSet, label: int) -> str:
+    return quote(boxes.class_names[label]) if label in boxes.class_names else str(label)
+
+
+def _titles(boxes: BoxSet, labels: Iterable[int]) -> str:
+    return some([boxes.class_names.get(label, label) for label in labels], 8) or "none"
+
+
+def _by_name(ours: Mapping[int, str], theirs: Mapping[int, str]) -> dict[int, int]:
+    """Equal names meet first, then those that differ only in case, spaces and underscores."""
+
+    def loose(name: str) -> str:
+        return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
+
+    exact = {name: label for label, name in theirs.items()}
+    close = {loose(name): label for label, name in theirs.items()}
+    pairs = {
+        label: label if theirs.get(label) == name else exact.get(name, close.get(loose(name)))
+        for label, name in ours.items()
+    }
+    return {label: other for label, other in pairs.items() if other is not None}
+
+
+def _by_id(candidates: BoxSet, truth: BoxSet) -> dict[int, int]:
+    """Pair classes where a side has only ids, if just one way of counting them fits."""
+    if candidates.source.class_ids == truth.source.class_ids != "invented":
+        return {label: label for label in _known(truth)}
+    truth_is_bare = not truth.class_names and (
+        bool(candidates.class_names) or candidates.source.class_ids == "positions"
+    )
+    bare, other = (truth, candidates) if truth_is_bare else (candidates, truth)
+    ids = used_labels(bare)
+    fitting = [way for way in _ways_to_count(bare, other) if all(label in way for label in ids)]
+    if len({tuple(way[label] for label in ids) for way in fitting}) != 1:
+        cause = "could count from 0 or from 1 in" if fitting else "can't be paired with"
+        raise InputError(
+            f"{bare.source.path or 'boxes'}: the class ids ({some(ids, 8)}) {cause} the classes of "
+            f"{other.source.path or 'the other file'} ({_titles(other, _known(other))}); {_ADVICE}"
+        )
+    return {b: a for a, b in fitting[0].items()} if truth_is_bare else fitting[0]
+
+
+def _ways_to_count(bare: BoxSet, other: BoxSet) -> list[dict[int, int]]:
+    known = _known(other)
+    numerals = {whole_number(name): label for label, name in other.class_names.items()}
+    ways = [] if None in numerals else [{int(str(n)): label for n, label in numerals.items()}]
+    if other.source.class_ids == "invented":  # its order means nothing
+        firsts = (0, 1) if bare.source.class_ids == "given" else (0,)
+        return ways + [{first: known[0]} for first in firsts if len(known) == 1]
+    if other.source.class_ids == "given":
+        return [*ways, {label: label for label in known}, dict(enumerate(known))]
+    if not other.class_names:  # classes without boxes leave no trace
+        known = used_labels(bare) + known if 0 in bare.labels else known
+    return [*ways, {label: label for label in known}, {label + 1: label for label in known}]
+
+
+def _renumber(
+    candidates: ScoredBoxes, truth: Truth, pairs: Mapping[int, int]
+) -> tuple[ScoredBoxes, Truth]:
+    of_truth = {theirs: ours for ours, theirs in sorted(pairs.items(), reverse=True)}
+    taken = {*_known(candidates), *pairs}
+    fresh = counter(max([*taken, *_known(truth)], default=-1) + 1)
+    for label in _known(truth):
+        if label not in of_truth:
+            of_truth[label] = next(fresh) if label in taken else label
+    names = {**candidates.class_names}
+    names.update((of_truth[label], name) for label, name in truth.class_names.items())
+    names.update(candidates.class_names)  # a recipe finds the detector's classes by its own names
+    merged = {ours: of_truth[theirs] for ours, theirs in pairs.items()}
+    truth = replace(truth, source=replace(truth.source, class_ids=candidates.source.class_ids))
+    return _relabel(candidates, merged, names), _relabel(truth, of_truth, names)
+
+
+def _relabel(boxes: Boxes, new_ids: Mapping[int, int], names: Mapping[int, str]) -> Boxes:
+    if all(old == new for old, new in new_ids.items()):
+        return replace(boxes, class_names=names)
+    old, codes = np.unique(boxes.labels, return_inverse=True)
+    table = np.array([new_ids.get(label, label) for label in old.tolist()], np.int64)
+    return replace(boxes, labels=table[codes], class_names=names)

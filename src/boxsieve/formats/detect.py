@@ -1,0 +1,77 @@
+"""Which format a file or a folder is in."""
+
+import re
+from pathlib import Path
+
+from boxsieve.errors import InputError
+from boxsieve.formats.options import Format
+from boxsieve.formats.text import suffix_of, text_blocks
+from boxsieve.formats.wording import some
+from boxsieve.formats.yolo.dataset import INDEX_FILE, is_other_text
+from boxsieve.pictures.folder import list_files
+
+_BY_SUFFIX: dict[str, Format] = {
+    "json": "coco",
+    "csv": "csv",
+    "tsv": "csv",
+    "xml": "voc",
+    "npz": "npz",
+    "txt": "yolo",
+    "yaml": "yolo",
+    "yml": "yolo",
+}
+
+
+def detect_format(
+    path: Path, stated: Format | None, encoding: str, option: str
+) -> tuple[Path, Format]:
+    """The format, and the path to read: of a folder that holds one COCO or CSV file, that file."""
+    path.stat()  # a missing file is the likeliest fault, and is reported as that
+    if not path.is_dir():
+        if stated is None and suffix_of(path) not in _BY_SUFFIX:
+            raise InputError(
+                f"{path}: expected a folder, or a .json, .json.gz, .csv, .txt, .xml, .yaml or .npz "
+                f"file; {option} names the format of any other"
+            )
+        return path, stated or _format_of(path, encoding)
+    if (path / INDEX_FILE).is_file() or (path / "data.yaml").is_file():
+        stated = stated or "yolo"
+    if stated not in (None, "coco", "csv"):
+        return path, stated or "yolo"
+    found = _label_files(path, encoding)
+    formats = [stated] if stated in found else [] if stated else sorted(found)
+    if not formats and path.name.lower() == "images":
+        return path, "yolo"
+    if not formats and not stated and not any(path.iterdir()):
+        return path, "yolo"  # a detector that finds nothing writes nothing
+    if not formats:
+        raise InputError(f"{path}: found no {stated or 'label'} files in the folder")
+    if len(formats) > 1:
+        raise InputError(
+            f"{path}: the folder holds several formats ({', '.join(formats)}); "
+            f"give the file or the folder that is meant, or {option}"
+        )
+    files = found[formats[0]]
+    if formats[0] in ("coco", "csv") and len(files) > 1:
+        names = [file.relative_to(path).as_posix() for file in files]
+        raise InputError(f"{path}: the folder holds {some(names)}; give the one that is meant")
+    return files[0] if formats[0] in ("coco", "csv") else path, formats[0]
+
+
+def _label_files(folder: Path, encoding: str) -> dict[Format, list[Path]]:
+    by_suffix: dict[str, list[Path]] = {}
+    for file in list_files(folder, {*_BY_SUFFIX, "gz"}.difference({"yaml", "yml"})):
+        is_aside = file.name == "notes.json" or "ImageSets" in file.relative_to(folder).parts
+        if suffix_of(file) in _BY_SUFFIX and not is_aside and not is_other_text(file):
+            by_suffix.setdefault(suffix_of(file), []).append(file)
+    return {_format_of(files[0], encoding): files for files in by_suffix.values()}
+
+
+def _format_of(file: Path, encoding: str) -> Format:
+    if suffix_of(file) == "json" and file.is_file():
+        start = next(text_blocks(file, encoding), "")
+        if start.lstrip().startswith("{") and re.search(
+            r'"(shapes|imageData|imagePath)"\s*:', start
+        ):
+            return "labelme"
+    return _BY_SUFFIX[suffix_of(file)]

@@ -1,0 +1,114 @@
+"""JSON into typed records, with errors that say where. Long lists are read a piece at a time."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from boxsieve.errors import InputError
+from boxsieve.formats.wording import quote
+
+Record = TypeVar("Record")
+
+_BETWEEN_RECORDS = re.compile(r"\}\s*,\s*\{")
+_FAILURES = (msgspec.DecodeError, RecursionError)
+
+
+def decode(text: str, kind: type[Record], path: Path) -> Record:
+    """A whole document. Numbers in quotes, and ``3.0`` for an integer, are accepted."""
+    try:
+        return msgspec.json.decode(text, type=kind, strict=False)
+    except _FAILURES as error:
+        before = _text_before(error, text)
+        line = "" if before is None else f", line {before.count(chr(10)) + 1}"
+        raise InputError(f"{path}{line}: {_cause(error, text)}") from None
+
+
+def decode_list(
+    blocks: Iterable[str], kind: type[Record], path: Path, noun: str
+) -> Iterator[list[Record]]:
+    """The records of a JSON list in batches, so that memory holds only a few as objects.
+
+    The text is cut where one record seems to end. A cut inside a string or a nested list can't
+    give valid JSON, so a piece that decodes was cut rightly.
+    """
+    list_of_kind: Any = list[kind]  # type: ignore[valid-type]
+    decoder = msgspec.json.Decoder(list_of_kind, strict=False)
+    pending: list[str] = []
+    size = enough = done = 0
+    for block in blocks:
+        pending.append(block)
+        size += len(block)
+        if size < enough:
+            continue
+        text = "".join(pending)
+        pending, enough = [text], 2 * size  # doubling keeps failed cuts linear in time
+        cut = _last_cut(text)
+        if cut is None:
+            continue
+        piece = text[: cut.start() + 1] + "]"
+        try:
+            records = decoder.decode(piece)
+        except _FAILURES as error:
+            if _is_near_end(error, piece):
+                continue
+            raise _list_error(error, piece, f"{path}, {noun}", done) from None
+        pending, enough = ["[", text[cut.end() - 1 :]], 0
+        size = len(pending[1])
+        done += len(records)
+        yield records
+    text = "".join(pending)
+    try:
+        yield decoder.decode(text)
+    except _FAILURES as error:
+        raise _list_error(error, text, f"{path}, {noun}", done) from None
+
+
+def _last_cut(text: str) -> re.Match[str] | None:
+    for start in (max(len(text) - 2000, 0), 0):
+        if cuts := list(_BETWEEN_RECORDS.finditer(text, start)):
+            return cuts[-1]
+    return None
+
+
+def _text_before(error: Exception, text: str) -> str | None:
+    """The text up to a fault of syntax. Other faults have no place in the text."""
+    if isinstance(error, msgspec.ValidationError | RecursionError):
+        return None
+    place = re.search(r"\(byte (\d+)\)", str(error))
+    return text.encode()[: int(place[1])].decode(errors="ignore") if place else text
+
+
+def _is_near_end(error: Exception, text: str) -> bool:
+    before = _text_before(error, text)
+    return before is not None and len(before) >= len(text) - 1
+
+
+def _list_error(error: Exception, text: str, place: str, done: int) -> InputError:
+    in_path = re.search(r"`\$\[(\d+)\]", str(error))
+    before = _text_before(error, text) or ""
+    position = int(in_path[1]) if in_path else len(_BETWEEN_RECORDS.findall(before))
+    cause = re.sub(
+        r", at \[\d+\]\.?(\S*)$", lambda at: at[1] and f", in {at[1]}", _cause(error, text)
+    )
+    return InputError(f"{place} {done + position + 1:,}: {cause}")
+
+
+def _cause(error: Exception, text: str) -> str:
+    if isinstance(error, RecursionError):
+        return "the JSON is nested too deeply"
+    before = _text_before(error, text)
+    if before is None:
+        message = re.sub(r" - at `\$\.?(.*)`", r", at \1", str(error))
+        return message[0].lower() + message[1:].replace("`", "'")
+    if not text.strip():
+        return "the file is empty"
+    if len(before) == len(text):
+        return "the JSON ends too early; was the file cut short?"
+    near = text[max(len(before) - 1, 0) :][:30]
+    if re.match(r".?(NaN|Infinity)", near):
+        return f"a number must be finite, but there is {'NaN' if 'NaN' in near[:4] else 'infinity'}"
+    reason = re.sub(r"^JSON is malformed: | \(byte \d+\)$", "", str(error))
+    return f"not valid JSON ({reason}) near {quote(near)}"

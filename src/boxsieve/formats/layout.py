@@ -1,0 +1,92 @@
+"""What unnamed columns of numbers mean, where the numbers themselves show it."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxsieve.errors import InputError
+from boxsieve.formats.options import BOX_FORMAT_ADVICE, BoxFormat, ScoreColumn
+from boxsieve.formats.rows import Where, to_corners
+
+# Candidates reach past their picture, so fractions do too.
+_USUAL_FRACTION, _LARGEST_FRACTION = 1.5, 8
+_MARGIN = 0.02
+_SAMPLE = 100_000
+
+
+def is_relative(values: NDArray[np.float64], where: Where) -> bool:
+    """Whether the boxes are fractions of their pictures. A mix with pixels is refused."""
+    largest = np.abs(values).max(axis=1, initial=0)
+    has_size = largest > 0
+    if (largest[has_size] <= _USUAL_FRACTION).sum() * 2 <= has_size.sum():
+        return False
+    in_pixels = np.isfinite(largest) & (largest > _LARGEST_FRACTION)
+    if in_pixels.any():
+        raise InputError(
+            f"{where(int(in_pixels.argmax()))}: this box is in pixels, "
+            "but the others are fractions of their pictures"
+        )
+    return True
+
+
+def split_scores(
+    numbers: NDArray[np.float64], column: ScoreColumn
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The boxes and the scores of ``(N, 5)`` numbers that follow a class."""
+    return (numbers[:, :4], numbers[:, 4]) if column == "last" else (numbers[:, 1:], numbers[:, 0])
+
+
+def find_score_column(
+    numbers: NDArray[np.float64], box_format: BoxFormat | None, path: Path
+) -> ScoreColumn:
+    """Where the score is, if only one reading makes sense."""
+    if not len(numbers):
+        return "last"
+    sample = numbers[:: len(numbers) // _SAMPLE + 1]
+    if np.median(np.abs(sample).max(axis=1)) > _USUAL_FRACTION:  # pixels: one column is no box
+        second, last = (((sample[:, i] >= 0) & (sample[:, i] <= 1)).all() for i in (0, 4))
+        if second != last:
+            return "second" if second else "last"
+    else:
+        second, last = (
+            _share_outside(split_scores(sample, column)[0], box_format or "cxcywh")
+            for column in ("second", "last")
+        )
+        # The rarer layout needs more proof: low scores, misread as heights, fit in any picture.
+        if last <= 0.02 and second > 5 * last:
+            return "last"
+        if second <= 0.02 and last >= 0.5 and len(sample) >= 8:
+            return "second"
+    raise InputError(
+        f"{path}: the numbers don't show which column is the score; "
+        "give --score-column last (class x y w h score) or second (class score x y w h)"
+    )
+
+
+def find_box_format(values: NDArray[np.float64], relative: bool, path: Path) -> BoxFormat:
+    """YOLO's centre and size, unless the boxes are in pixels or clearly in another form."""
+    if not values.any():
+        return "cxcywh"
+    if not relative:
+        raise InputError(
+            f"{path}: the boxes are in pixels and could be in any of three forms; "
+            f"{BOX_FORMAT_ADVICE}"
+        )
+    sample = values[:: len(values) // _SAMPLE + 1]
+    others: tuple[BoxFormat, ...] = ("xyxy", "xywh")
+    if _share_outside(sample, "cxcywh") > 0.1 and any(
+        _share_outside(sample, f) == 0 for f in others
+    ):
+        raise InputError(
+            f"{path}: as centre and size many boxes leave their pictures, and in another form "
+            f"none do; {BOX_FORMAT_ADVICE}"
+        )
+    return "cxcywh"
+
+
+def _share_outside(values: NDArray[np.float64], box_format: BoxFormat) -> float:
+    with np.errstate(invalid="ignore", over="ignore"):
+        corners = to_corners(values.copy(), box_format)
+    outside = (corners < -_MARGIN) | (corners > 1 + _MARGIN)
+    return float((outside.any(axis=1) | (corners[:, 2:] < corners[:, :2]).any(axis=1)).mean())

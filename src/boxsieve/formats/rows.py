@@ -1,0 +1,165 @@
+"""What every reader gives: rows as the file has them, and their checked, grouped form."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count as counter
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxsieve.boxes.sets import ClassIds, Picture, ScoredBoxes, Source, Truth, offsets_of
+from boxsieve.errors import InputError
+from boxsieve.formats.numbers import MAX_CLASS_ID, whole_number
+from boxsieve.formats.options import BOX_FORMAT_ADVICE, BoxFormat
+from boxsieve.formats.wording import count, quote
+
+Key = TypeVar("Key", bound=Hashable)
+Where = Callable[[int], str]
+
+MAX_COORDINATE = 1e15
+
+
+class Numbering(Generic[Key]):
+    """Numbers distinct keys in the order in which they first appear."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Key, int] = {}
+
+    @property
+    def keys(self) -> list[Key]:
+        return list(self._numbers)
+
+    def number(self, keys: Sequence[Key]) -> NDArray[np.int64]:
+        for key in dict.fromkeys(keys):
+            self._numbers.setdefault(key, len(self._numbers))
+        return np.fromiter(map(self._numbers.__getitem__, keys), np.int64, len(keys))
+
+
+@dataclass(kw_only=True)
+class Rows:
+    """One row per box, in the file's order.
+
+    Attributes:
+        owners: For each row, the position of its picture.
+        values: ``(N, 4)`` in ``box_format``. They are turned into corners in place.
+        where: The file and the place in it of a row, for messages.
+    """
+
+    source: Source
+    pictures: Sequence[Picture]
+    owners: NDArray[np.int64]
+    values: NDArray[np.float64]
+    box_format: BoxFormat
+    labels: NDArray[np.int64]
+    class_names: Mapping[int, str]
+    where: Where
+    scores: NDArray[np.float64] | None = None
+    ignore: NDArray[np.bool_] | None = None
+    relative: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    def to_candidates(self) -> ScoredBoxes:
+        assert self.scores is not None
+        self._refuse(~np.isfinite(self.scores), "the score is not a finite number")
+        order = self._order()
+        return ScoredBoxes(scores=self.scores[order], **self._shared_fields(order))
+
+    def to_truth(self) -> Truth:
+        order = self._order()
+        ignore = np.zeros(len(self.labels), bool) if self.ignore is None else self.ignore
+        truth = Truth(ignore=ignore[order], **self._shared_fields(order))
+        is_empty = (truth.boxes[:, 2:] <= truth.boxes[:, :2]).any(axis=1)
+        if not is_empty.any():
+            return truth
+        empty = int(is_empty.sum())
+        first = int(np.arange(len(is_empty))[order][is_empty.argmax()])
+        note = f"left out {count(empty, 'empty box')} of the truth (first: {self.where(first)})"
+        return replace(truth.select(~is_empty), empty_boxes=empty, notes=(*truth.notes, note))
+
+    def _order(self) -> Any:
+        is_grouped = (self.owners[1:] >= self.owners[:-1]).all()
+        return slice(None) if is_grouped else np.argsort(self.owners, kind="stable")
+
+    def _shared_fields(self, order: Any) -> dict[str, Any]:
+        return {
+            "pictures": self.pictures,
+            "offsets": offsets_of(np.bincount(self.owners, minlength=len(self.pictures))),
+            "boxes": self._corners()[order],
+            "labels": self.labels[order],
+            "class_names": self.class_names,
+            "relative": self.relative,
+            "source": self.source,
+            "notes": tuple(self.notes),
+        }
+
+    def _corners(self) -> NDArray[np.float64]:
+        values = self.values
+        if not -MAX_COORDINATE < values.min(initial=0) <= values.max(initial=0) < MAX_COORDINATE:
+            self._refuse(~np.isfinite(values).all(axis=1), "a coordinate is not a finite number")
+            self._refuse((abs(values) >= MAX_COORDINATE).any(axis=1), "a coordinate is too large")
+        left, top, third, fourth = values.T
+        if self.box_format == "xyxy":
+            backwards = (third < left) | (fourth < top)
+            cause = "the second corner is left of or above the first"
+            if self.scores is not None:
+                cause += f"; if the numbers are not corners, {BOX_FORMAT_ADVICE}"
+            self._refuse(backwards, cause)
+            return values
+        self._refuse((third < 0) | (fourth < 0), "the width or the height is negative")
+        to_corners(values, self.box_format)
+        return values
+
+    def _refuse(self, is_wrong: NDArray[np.bool_], cause: str) -> None:
+        if is_wrong.any():
+            row = int(is_wrong.argmax())
+            numbers = ", ".join(f"{value:g}" for value in self.values[row])
+            raise InputError(f"{self.where(row)}: in box [{numbers}], {cause}")
+
+
+def to_corners(values: NDArray[np.float64], box_format: BoxFormat) -> NDArray[np.float64]:
+    """Turn ``(N, 4)`` values into ``x1, y1, x2, y2`` in place."""
+    for start, size in ((values[:, 0], values[:, 2]), (values[:, 1], values[:, 3])):
+        if box_format == "cxcywh":
+            start -= size / 2
+        if box_format != "xyxy":
+            size += start
+    return values
+
+
+def joined(parts: list[NDArray[Any]], shape: tuple[int, ...] = (0,), dtype: Any = float) -> Any:
+    """The parts as one array, or an empty one of this shape. The list is emptied to free them."""
+    whole = np.concatenate(parts) if parts else np.empty(shape, dtype)
+    parts.clear()
+    return whole
+
+
+def resolve_classes(
+    words: Sequence[str],
+    codes: NDArray[np.int64],
+    known: Mapping[int, str] | None,
+    where: Where,
+    *,
+    numerals_are_ids: bool = True,
+) -> tuple[NDArray[np.int64], dict[int, str], ClassIds]:
+    """Labels, class names and their kind, for rows whose classes are ``words[codes]``."""
+
+    def place(word: int) -> str:
+        return where(int((codes == word).argmax()))
+
+    words = [word.strip() for word in words]
+    if "" in words:
+        raise InputError(f"{place(words.index(''))}: the class is missing")
+    numbers = [whole_number(word) for word in words]
+    if numerals_are_ids and None not in numbers:
+        for position, number in enumerate(numbers):
+            if number is None or not 0 <= number <= MAX_CLASS_ID:
+                raise InputError(f"{place(position)}: {quote(words[position])} is no class id")
+        return np.array(numbers, np.int64)[codes], dict(known or {}), "positions"
+    names = dict(known or {})
+    ids = {name: label for label, name in names.items()}
+    new_names = sorted(set(words).difference(ids))
+    ids.update(zip(new_names, counter(max(names, default=-1) + 1)))
+    names.update((ids[name], name) for name in new_names)
+    labels = np.array([ids[word] for word in words], np.int64)[codes]
+    return labels, names, "invented" if new_names else "positions"

@@ -1,0 +1,121 @@
+"""Finding a table's header row, its delimiter, and what its columns mean."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from boxsieve.errors import InputError
+from boxsieve.formats.options import BoxFormat
+from boxsieve.formats.wording import some
+
+MAX_TITLE_LINES = 50
+
+# Spellings without case, spaces or punctuation, the preferred one first.
+_SPELLINGS = {
+    "file": "filename imagename imagefilename imagefile imagepath imgname imgpath filepath "
+    "image img file picture path",
+    "image_id": "imageid imgid pictureid frame frameid",
+    "image_width": "imagewidth imgwidth imgw imagew",
+    "image_height": "imageheight imgheight imgh imageh",
+    "class": "classname categoryname labelname class label category cls name",
+    "category_id": "categoryid",
+    "class_id": "classid labelid clsid classindex",
+    "score": "score confidence conf probability prob",
+    "ignore": "ignore iscrowd difficult isgroupof",
+    "x1": "xmin x1 minx left xtl x0",
+    "y1": "ymin y1 miny top ytl y0",
+    "x2": "xmax x2 maxx right xbr",
+    "y2": "ymax y2 maxy bottom ybr",
+    "cx": "cx xc xcenter xcentre centerx centrex",
+    "cy": "cy yc ycenter ycentre centery centrey",
+    "x": "x",
+    "y": "y",
+    "w": "boxwidth w width",
+    "h": "boxheight h height",
+    "bbox": "bbox box",
+}
+_BOX_COLUMNS: tuple[tuple[tuple[str, ...], BoxFormat | None], ...] = (
+    (("x1", "y1", "x2", "y2"), "xyxy"),
+    (("cx", "cy", "w", "h"), "cxcywh"),
+    (("x1", "y1", "w", "h"), "xywh"),
+    (("x", "y", "w", "h"), None),
+    (("bbox",), None),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """``columns`` gives the position of each role. ``box`` names the roles that hold the box."""
+
+    line: int
+    delimiter: str
+    titles: list[str]
+    columns: dict[str, int]
+    box: tuple[str, ...]
+    box_format: BoxFormat | None
+
+
+def find_header(lines: Iterator[str], path: Path) -> Header:
+    """Take lines up to the first that names the columns of a box, past any title above it."""
+    widest: list[str] = []
+    for number, line in enumerate(islice(lines, MAX_TITLE_LINES), 1):
+        for delimiter in ",;\t|":
+            titles = next(
+                csv.reader([line[:20_000]], delimiter=delimiter, skipinitialspace=True), []
+            )
+            columns = _roles(titles)
+            widest = max(widest, titles, key=len)
+            for box, box_format in _BOX_COLUMNS:
+                if all(role in columns for role in box) and len(titles) > 1:
+                    _check_unique(titles, columns, f"{path}, line {number}")
+                    if box_format == "xyxy":
+                        _take_size_for_picture(titles, columns)
+                    return Header(number, delimiter, titles, columns, box, box_format)
+    if not "".join(widest).strip():
+        raise InputError(f"{path}: the file is empty")
+    raise InputError(
+        f"{path}: found no header with the columns of a box (xmin, ymin, xmax, ymax, or "
+        f"x, y, w, h, or cx, cy, w, h); the widest row has {some(widest, 10)}"
+    )
+
+
+def _plain(title: str) -> str:
+    word = re.sub(r"[\W_]+", "", re.sub(r"[(\[].*", "", title.lower()))  # without a unit
+    return re.sub(r"^b?box(?=[xywhcltrb].*)(?!width|height)|^b(?=box.)", "", word)
+
+
+def _roles(titles: list[str]) -> dict[str, int]:
+    positions = {_plain(title): position for position, title in enumerate(titles)}
+    if "x0" in positions and "x1" in positions and "x2" not in positions:  # corners 0 and 1
+        for old, new in (("x1", "x2"), ("y1", "y2")):
+            if old in positions:
+                positions[new] = positions.pop(old)
+    columns = {}
+    for role, spellings in _SPELLINGS.items():
+        found = [positions[spelling] for spelling in spellings.split() if spelling in positions]
+        if found:
+            columns[role] = found[0]
+    if "name" in positions:
+        others = [positions[s] for s in ("class", "label", "category", "cls") if s in positions]
+        if others and "file" not in columns and "image_id" not in columns:
+            columns["file"] = positions["name"]
+        elif others and columns["class"] == others[0]:  # ultralytics: name, and class for the id
+            columns["class_or_id"], columns["class"] = others[0], positions["name"]
+    return columns
+
+
+def _check_unique(titles: list[str], columns: dict[str, int], place: str) -> None:
+    words = [_plain(title) for title in titles]
+    for position in columns.values():
+        if words.count(words[position]) > 1:
+            raise InputError(f"{place}: two columns are called {titles[position].strip()!r}")
+
+
+def _take_size_for_picture(titles: list[str], columns: dict[str, int]) -> None:
+    """Beside two corners, ``width`` and ``height`` are usually the picture's."""
+    for role, word in (("w", "width"), ("h", "height")):
+        if role in columns and _plain(titles[columns[role]]) == word:
+            columns.setdefault(f"image_{word}", columns[role])

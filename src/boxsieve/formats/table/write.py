@@ -1,0 +1,88 @@
+"""Boxes as a table that a spreadsheet opens safely."""
+
+import codecs
+import csv
+import io
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxsieve.boxes.sets import BoxSet, Picture, ScoredBoxes, Truth
+from boxsieve.formats.table.cells import spreadsheet_text
+from boxsieve.formats.text import suffix_of, writing
+
+
+def write_csv(path: Path, boxes: ScoredBoxes | Truth) -> None:
+    if isinstance(boxes, ScoredBoxes):
+        write_table(path, boxes, {"score": boxes.scores})
+    else:
+        write_table(path, boxes, {"ignore": boxes.ignore.astype(np.int8)})
+
+
+def write_table(path: Path, boxes: BoxSet, columns: Mapping[str, NDArray[Any]]) -> None:
+    """Write each box's picture, class and corners, and then ``columns``, whose text is our own.
+
+    A picture without boxes gets a row that is empty after the picture's own cells.
+    """
+    of_pictures = _picture_columns(boxes)
+    of_classes = _class_columns(boxes)
+    of_boxes = dict(zip(("xmin", "ymin", "xmax", "ymax"), _tidy(boxes.boxes).T, strict=True))
+    of_boxes.update(columns)
+
+    def rows_of(position: int, picture: Picture) -> Iterator[tuple[Any, ...]]:
+        start = tuple(_cell(getattr(picture, field)) for field in of_pictures.values())
+        part = boxes.rows(position)
+        if part.start == part.stop:
+            yield start + ("",) * (len(of_classes) + len(of_boxes))
+        labels = boxes.labels[part].tolist()
+        cells = [[table[label] for label in labels] for table in of_classes.values()]
+        cells += [column[part].tolist() for column in of_boxes.values()]
+        yield from (start + row for row in zip(*cells, strict=True))
+
+    delimiter = "\t" if suffix_of(path) == "tsv" else ","
+    texts = chain(boxes.class_names.values(), map(str, boxes.pictures))
+    with writing(path) as file:
+        if not all(text.isascii() for text in texts):
+            file.write(codecs.BOM_UTF8)  # without it, Excel reads the local code page
+        batches = map(rows_of, range(len(boxes.pictures)), boxes.pictures)
+        for rows in chain([[(*of_pictures, *of_classes, *of_boxes)]], batches):
+            text = io.StringIO()
+            csv.writer(text, delimiter=delimiter).writerows(rows)
+            file.write(text.getvalue().encode(errors="backslashreplace"))
+
+
+def _cell(value: Any) -> Any:
+    return spreadsheet_text(value) if isinstance(value, str) else value
+
+
+def _tidy(corners: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Drop the noise that adding a width left: 30.9, not 30.900000000000006."""
+    short = corners.round(8)
+    return np.where(
+        np.abs(short - corners) <= 1e-14 * np.abs(corners).max(axis=1)[:, None], short, corners
+    )
+
+
+def _picture_columns(boxes: BoxSet) -> dict[str, str]:
+    has_names = any(picture.name for picture in boxes.pictures)
+    columns = {"image_id": "id"} if boxes.source.has_picture_ids or not has_names else {}
+    if has_names:
+        columns["filename"] = "name"
+    if any(picture.width for picture in boxes.pictures):
+        columns.update(image_width="width", image_height="height")
+    return columns
+
+
+def _class_columns(boxes: BoxSet) -> dict[str, dict[int, Any]]:
+    labels = np.unique(boxes.labels).tolist()
+    columns: dict[str, dict[int, Any]] = {}
+    if boxes.source.class_ids != "invented":
+        title = "category_id" if boxes.source.class_ids == "given" else "class_id"
+        columns[title] = {label: label for label in labels}
+    if boxes.class_names:
+        columns["class"] = {label: _cell(boxes.class_names.get(label)) for label in labels}
+    return columns

@@ -1,0 +1,175 @@
+"""Which label files, pictures and class names make up a YOLO data set."""
+
+import os
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from boxsieve.errors import InputError
+from boxsieve.formats.names import names_in_yaml, read_names, read_yaml
+from boxsieve.formats.options import Request
+from boxsieve.formats.text import read_lines, suffix_of
+from boxsieve.formats.wording import quote, some
+from boxsieve.pictures.folder import list_files, list_pictures
+from boxsieve.pictures.names import without_suffix
+
+INDEX_FILE = "boxsieve-index.json"
+
+_SPLITS = ("train", "val", "valid", "test")
+_YAML_FILES = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
+_NAMES_FILES = ("classes.txt", "labels.txt", "names.txt", "_darknet.labels")
+_OTHER_TEXT = re.compile(
+    r"(_darknet|classes|labels|names|train|val|valid|trainval|test|licen[sc]e|readme.*)"
+)
+_BOX_LINE = re.compile(r"\S+([\s,;]+[-+.\deE]+){4,}\s*")
+
+
+@dataclass(frozen=True, slots=True)
+class Dataset:
+    """Label files under the names of their pictures, and picture files if they were found."""
+
+    labels: dict[str, Path]
+    pictures: dict[str, Path]
+    class_names: dict[int, str] = field(default_factory=dict)
+    has_keypoints: bool = False
+    notes: tuple[str, ...] = ()
+
+
+def find_dataset(path: Path, request: Request) -> Dataset:
+    """Take a data.yaml, a data set's folder, a folder of labels or pictures, or one label file."""
+    is_yaml = path.is_file() and suffix_of(path) in ("yaml", "yml")
+    described_by = path if is_yaml else _find_description(path.resolve())
+    document = {}
+    names: dict[int, str] = {}
+    if described_by and suffix_of(described_by) in ("yaml", "yml"):
+        document = read_yaml(described_by, request.encoding)
+        names = names_in_yaml(document, described_by)
+    elif described_by and not request.class_names:
+        names = read_names(described_by, request.encoding)
+    has_splits = any(document.get(split) for split in _SPLITS)
+    if described_by and (is_yaml or (has_splits and described_by.parent == path.resolve())):
+        dataset = _split_of(document, described_by, request)
+    else:
+        dataset = _folder(path, request)
+    if not dataset.labels and not (request.scored and path.is_dir()):
+        raise InputError(f"{path}: found no YOLO label files (.txt)")
+    return replace(
+        dataset,
+        class_names=dict(request.class_names or names),
+        has_keypoints="kpt_shape" in document,
+    )
+
+
+def _find_description(path: Path) -> Path | None:
+    """A data.yaml or a names file, in the folder or up to the data set's root."""
+    folder = path if path.is_dir() else path.parent
+    for _ in range(3):
+        inside = [child for child in (folder, _child(folder, "labels")) if child]
+        files = [
+            f
+            for d in inside
+            for f in list_files(d, {"yaml", "yml", "txt", "names", "labels"}, deep=False)
+        ]
+        for file in sorted(files, key=lambda file: suffix_of(file) not in ("yaml", "yml")):
+            if file.name.lower() in _YAML_FILES or suffix_of(file) == "names":
+                return file
+            if file.name.lower() in _NAMES_FILES and is_other_text(file):
+                return file
+        # Only the folders of the usual layouts lead up: a names file further off may be another's.
+        is_usual = folder.name.lower() in ("labels", "images", "obj_train_data", *_SPLITS)
+        if not is_usual and folder.parent.name.lower() not in ("labels", "images"):
+            return None
+        folder = folder.parent
+    return None
+
+
+def _child(folder: Path, name: str) -> Path | None:
+    spellings = (folder / spelling for spelling in (name, name.title(), name.upper()))
+    return next((child for child in spellings if child.is_dir()), None)
+
+
+def _counterpart(folder: Path, this: str, other: str) -> Path | None:
+    """The folder with the last ``labels`` in its path turned into ``images``, or the reverse."""
+    folder = Path(os.path.normpath(folder.absolute()))
+    for ancestor in (folder, *folder.parents):
+        if ancestor.name.lower() == this:
+            twin = _child(ancestor.parent, other)
+            found = twin and twin / folder.relative_to(ancestor)
+            return found if found and found.is_dir() else None
+    return None
+
+
+def _folder(path: Path, request: Request) -> Dataset:
+    if path.is_file():
+        return Dataset({path.name.rpartition(".")[0] or path.name: path}, {})
+    labels = _child(path, "labels") or _counterpart(path, "images", "labels") or path
+    files = [file for file in list_files(labels, {"txt"}) if not is_other_text(file)]
+    folder = request.images or _counterpart(labels, "labels", "images") or labels
+    return Dataset(
+        {file.relative_to(labels).with_suffix("").as_posix(): file for file in files},
+        {file.relative_to(folder).as_posix(): file for file in list_pictures(folder)},
+    )
+
+
+def is_other_text(file: Path) -> bool:
+    """Whether a file is a list of names or pictures, and not the labels of ``test.jpg``."""
+    if suffix_of(file) not in ("txt", "labels") or not _OTHER_TEXT.fullmatch(file.stem.lower()):
+        return False
+    with file.open(errors="replace") as text:
+        return not _BOX_LINE.fullmatch(text.readline(200))
+
+
+def _split_of(document: dict[str, Any], path: Path, request: Request) -> Dataset:
+    offered = [split for split in _SPLITS if document.get(split)]
+    if not offered:
+        return _folder(path.parent, request)
+    split = request.split or next((s for s in offered if s.startswith("val")), offered[0])
+    split = "valid" if split == "val" and "val" not in offered and "valid" in offered else split
+    entries = document.get(split)
+    entries = [entries] if isinstance(entries, str) else entries
+    if not isinstance(entries, list) or not all(e and isinstance(e, str) for e in entries):
+        raise InputError(f"{path}: no split {quote(split)}; give --split, one of {some(offered)}")
+    pictures = [
+        file
+        for entry in entries
+        for file in _listed_pictures(_resolve(entry, document, path), request.encoding)
+    ]
+    if not pictures:
+        raise InputError(f"{path}: the split {quote(split)} has no pictures")
+    common = os.path.commonpath([picture.parent for picture in pictures])
+    named = {picture.relative_to(common).as_posix(): picture for picture in pictures}
+    labels = {}
+    for parent in dict.fromkeys(picture.parent for picture in pictures):
+        folder = _counterpart(parent, "images", "labels") or parent
+        for file in list_files(folder, {"txt"}, deep=False):
+            labels[(parent / file.stem).relative_to(common).as_posix().casefold()] = file
+    stems = (without_suffix(name) for name in named)
+    return Dataset(
+        {stem: labels[stem.casefold()] for stem in stems if stem.casefold() in labels},
+        named,
+        notes=(f"{path}: read the split {split!r}; --split chooses another",) * (len(offered) > 1),
+    )
+
+
+def _resolve(entry: str, document: dict[str, Any], path: Path) -> Path:
+    """A split's folder or list. Copied data sets keep a stale ``path``, and Roboflow a ``../``."""
+    root = document.get("path")
+    roots = [path.parent / root, path.parent] if isinstance(root, str) else [path.parent]
+    entry = entry.replace("\\", "/")
+    for candidate in (base / tail for base in roots for tail in (entry, entry.removeprefix("../"))):
+        if candidate.exists():
+            return Path(os.path.normpath(candidate.absolute()))
+    raise InputError(f"{path}: {quote(entry)} is not in {roots[0]}")
+
+
+def _listed_pictures(entry: Path, encoding: str) -> list[Path]:
+    if entry.is_dir():
+        return list_pictures(_child(entry, "images") or entry)
+    pictures = []
+    for number, line in enumerate(read_lines(entry, encoding), 1):
+        if name := line.strip().replace("\\", "/"):
+            pictures.append(Path(os.path.normpath(entry.parent / name)))
+            if not pictures[-1].is_file():
+                raise InputError(f"{entry}, line {number}: found no picture {quote(name)}")
+    return pictures
