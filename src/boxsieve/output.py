@@ -17,7 +17,7 @@ MANIFEST = ".boxsieve-files.json"
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike | None]) -> None:
-    """Refuse an output that is an input, holds one, or would replace part of an input folder."""
+    """Refuse an output that is an input, or would replace one or part of one."""
     target = Path(path).resolve()
     if not target.exists():
         return
@@ -27,12 +27,18 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None]) -> None:
         source = Path(given).resolve()
         if target.samefile(source):
             raise InputError(f"{path}: the output is also an input; choose another output")
-        if source.is_relative_to(target):
+        if source.is_relative_to(target) and _holds_as_output(target, source):
             raise InputError(f"{path}: the output holds the input {given}; choose another output")
         if target.is_relative_to(source) and not (target / MANIFEST).exists():
             raise InputError(
                 f"{path}: the output would replace part of the input {given}; choose another output"
             )
+
+
+def _holds_as_output(folder: Path, source: Path) -> bool:
+    """Whether an earlier run wrote ``source`` in the folder. Only such files get replaced."""
+    name = source.relative_to(folder).as_posix()
+    return any(ours == name or ours.startswith(f"{name}/") for ours in _earlier_files(folder))
 
 
 @contextmanager

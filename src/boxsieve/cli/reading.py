@@ -131,7 +131,8 @@ class PairReading(TruthReading, CandidatesReading):
     ) -> "tuple[ScoredBoxes, Truth]":
         from boxsieve.formats import read_pair
 
-        options = vars(self) | {"class_map": dict(assignments(self.class_map, "--class-map"))}
+        options = dict(vars(self))
+        options["class_map"] = dict(assignments(self.class_map, "--class-map"))
         with progress(f"Reading {candidates.name} and {truth.name}"):
             found, known = read_pair(candidates, truth, allow_relative=allow_relative, **options)
         print_notes(known.notes + found.notes)

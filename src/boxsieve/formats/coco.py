@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from boxsieve.boxes.sets import BoxSet, ClassIds, Picture, ScoredBoxes, Source, Truth, offsets_of
 from boxsieve.errors import InputError
-from boxsieve.formats import jsonfile
+from boxsieve.formats import jsonfile, layout
 from boxsieve.formats.numbers import MAX_CLASS_ID
 from boxsieve.formats.options import Request
 from boxsieve.formats.rows import Numbering, Rows, joined, resolve_classes
@@ -87,6 +87,11 @@ def read_coco(path: Path, request: Request) -> Rows:
         pieces = (text[at : at + BLOCK_BYTES] for at in range(0, len(text), BLOCK_BYTES))
         rows = _read_records(path, pieces, "annotation", request)
         _join_tables(rows, _tables_of(document, path))
+    # Some tools write fractions of the picture. No real set has only boxes of under a pixel.
+    head = np.abs(rows.values[:1000])
+    rows.relative = bool(0 < head.max(initial=0) < 1.5) and layout.is_relative(
+        rows.values, rows.where
+    )
     if request.scored and re.search(r'"(segmentation|keypoints)"\s*:\s*(\{|\[\s*[^\s\]])', start):
         rows.notes.append(f"{path}: only boxes are read, not masks or keypoints")
     return rows

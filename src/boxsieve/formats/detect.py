@@ -4,10 +4,12 @@ import re
 from pathlib import Path
 
 from boxsieve.errors import InputError
-from boxsieve.formats.options import Format
-from boxsieve.formats.text import suffix_of, text_blocks
+from boxsieve.formats.options import Format, Request
+from boxsieve.formats.table.header import find_header
+from boxsieve.formats.text import read_lines, suffix_of, text_blocks
 from boxsieve.formats.wording import some
-from boxsieve.formats.yolo.dataset import INDEX_FILE, is_other_text
+from boxsieve.formats.yolo.dataset import INDEX_FILE, find_dataset, is_other_text
+from boxsieve.formats.yolo.lines import split_line
 from boxsieve.pictures.folder import list_files
 
 _BY_SUFFIX: dict[str, Format] = {
@@ -40,7 +42,7 @@ def detect_format(
         return path, stated or "yolo"
     found = _label_files(path, encoding)
     formats = [stated] if stated in found else [] if stated else sorted(found)
-    if not formats and path.name.lower() == "images":
+    if not formats and "images" in (path.name.lower(), path.parent.name.lower()):
         return path, "yolo"
     if not formats and not stated and not any(path.iterdir()):
         return path, "yolo"  # a detector that finds nothing writes nothing
@@ -56,6 +58,26 @@ def detect_format(
         names = [file.relative_to(path).as_posix() for file in files]
         raise InputError(f"{path}: the folder holds {some(names)}; give the one that is meant")
     return files[0] if formats[0] in ("coco", "csv") else path, formats[0]
+
+
+def has_scores(path: Path, stated: Format | None = None, encoding: str = "utf-8") -> bool:
+    """Whether a file looks like candidates, and not truth, from its first rows."""
+    path, format = detect_format(path, stated, encoding, "--format")
+    if format == "csv":
+        return "score" in find_header(read_lines(path, encoding), path).columns
+    if format == "coco":
+        earlier = ""
+        for block in text_blocks(path, encoding):
+            if first := re.search(r'\{[^{}]*"(bbox|score)"[^{}]*\}', earlier + block):
+                return '"score"' in first[0]
+            earlier = block[-1000:]
+        return next(text_blocks(path, encoding), "").lstrip().startswith("[")
+    if format == "yolo":
+        dataset = find_dataset(path, Request(scored=True, encoding=encoding))
+        lines = (line for file in dataset.labels.values() for line in read_lines(file, encoding))
+        fields = len(next(filter(None, map(split_line, lines)), []))
+        return fields == 6
+    return format == "npz"
 
 
 def _label_files(folder: Path, encoding: str) -> dict[Format, list[Path]]:

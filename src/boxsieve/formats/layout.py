@@ -45,9 +45,9 @@ def find_score_column(
         return "last"
     sample = numbers[:: len(numbers) // _SAMPLE + 1]
     if np.median(np.abs(sample).max(axis=1)) > _USUAL_FRACTION:  # pixels: one column is no box
-        second, last = (((sample[:, i] >= 0) & (sample[:, i] <= 1)).all() for i in (0, 4))
-        if second != last:
-            return "second" if second else "last"
+        could_be_score = ((sample >= 0) & (sample <= 1)).all(axis=0)
+        if could_be_score[0] != could_be_score[4]:
+            return "second" if could_be_score[0] else "last"
     else:
         second, last = (
             _share_outside(split_scores(sample, column)[0], box_format or "cxcywh")

@@ -73,7 +73,7 @@ class Rows:
         if not is_empty.any():
             return truth
         empty = int(is_empty.sum())
-        first = int(np.arange(len(is_empty))[order][is_empty.argmax()])
+        first = int(np.arange(len(self.labels))[order][is_empty.argmax()])
         note = f"left out {count(empty, 'empty box')} of the truth (first: {self.where(first)})"
         return replace(truth.select(~is_empty), empty_boxes=empty, notes=(*truth.notes, note))
 
@@ -110,7 +110,7 @@ class Rows:
         to_corners(values, self.box_format)
         return values
 
-    def _refuse(self, is_wrong: NDArray[np.bool_], cause: str) -> None:
+    def _refuse(self, is_wrong: Any, cause: str) -> None:
         if is_wrong.any():
             row = int(is_wrong.argmax())
             numbers = ", ".join(f"{value:g}" for value in self.values[row])

@@ -28,6 +28,7 @@ _YES, _NO = ("1", "1.0", "true", "yes"), ("", "0", "0.0", "false", "no", "unspec
 
 @dataclass(frozen=True, slots=True)
 class _Object:
+    number: int
     name: str
     corners: Sequence[float] | None  # None for a point or a line
     ignore: bool = False
@@ -78,12 +79,12 @@ def _read_files(
         stated, found = read_file(file, request.encoding)
         own_name = file.relative_to(path if path.is_dir() else path.parent).with_suffix("")
         pictures.append(_named(replace(stated, id=owner + 1), own_name.as_posix()))
-        for number, item in enumerate(found, 1):
+        for item in found:
             if item.corners is None:
-                flat.append(f"{file}, {noun} {number}")
+                flat.append(f"{file}, {noun} {item.number}")
             else:
                 objects.append(item)
-                places.append((owner, number))
+                places.append((owner, item.number))
 
     def where(row: int) -> str:
         return f"{files[places[row][0]]}, {noun} {places[row][1]}"
@@ -138,7 +139,7 @@ def _read_voc_file(file: Path, encoding: str) -> tuple[Picture, list[_Object]]:
         if difficult not in _YES + _NO:
             raise InputError(f"{place}: <difficult> must be 0 or 1, not {quote(difficult)}")
         objects.append(
-            _Object(_text(element, "name"), read(box, _CORNERS, place), difficult in _YES)
+            _Object(number, _text(element, "name"), read(box, _CORNERS, place), difficult in _YES)
         )
     sides = read(root, ("size/width", "size/height"), str(file), default="0")
     numbers.finish()
@@ -178,10 +179,10 @@ def _read_labelme_file(file: Path, encoding: str) -> tuple[Picture, list[_Object
     content = jsonfile.decode(read_text(file, encoding, MAX_LABEL_FILE_BYTES), _LabelMeFile, file)
     objects: list[_Object] = []
     groups: dict[tuple[str, int | str], int] = {}
-    for shape in content.shapes:
+    for number, shape in enumerate(content.shapes, 1):
         name = str(shape.label)
         ignore = bool(shape.difficult or (shape.flags or {}).get("difficult"))
-        item = _Object(name, _bounds(shape), ignore)
+        item = _Object(number, name, _bounds(shape), ignore)
         position = len(objects)
         # Polygons of one label and group are the parts of one object, as LabelMe exports them.
         if shape.group_id is not None and item.corners and shape.shape_type in (None, "polygon"):
@@ -189,7 +190,7 @@ def _read_labelme_file(file: Path, encoding: str) -> tuple[Picture, list[_Object
         if position == len(objects):
             objects.append(item)
         else:
-            points = np.reshape([objects[position].corners, item.corners], (-1, 2))  # type: ignore[arg-type]
+            points = np.reshape([objects[position].corners, item.corners], (-1, 2))
             objects[position] = replace(item, corners=[*points.min(axis=0), *points.max(axis=0)])
     width, height = (
         max(side or 0, 0) or None for side in (content.image_width, content.image_height)

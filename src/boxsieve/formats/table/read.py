@@ -43,7 +43,7 @@ def read_csv(path: Path, request: Request) -> Rows:
 
 
 def _check_columns(header: Header, request: Request, path: Path) -> None:
-    needed = {"the picture (filename or image_id)": ("file", "image_id")}
+    needed: dict[str, Cells] = {"the picture (filename or image_id)": ("file", "image_id")}
     if request.scored:
         needed["the score (score or confidence)"] = ("score",)
     for what, roles in needed.items():
@@ -239,7 +239,8 @@ class _Table:
                 if "image_id" in self.header.columns
                 else position + 1,
                 name or None,
-                *(int(side) or None for side in size),
+                int(size[0]) or None,
+                int(size[1]) or None,
             )
             if position == len(pictures):
                 pictures.append(picture)

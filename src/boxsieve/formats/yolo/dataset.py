@@ -105,6 +105,8 @@ def _folder(path: Path, request: Request) -> Dataset:
         return Dataset({path.name.rpartition(".")[0] or path.name: path}, {})
     labels = _child(path, "labels") or _counterpart(path, "images", "labels") or path
     files = [file for file in list_files(labels, {"txt"}) if not is_other_text(file)]
+    for index in labels.glob(f"*/{INDEX_FILE}"):  # an earlier output, kept inside its input
+        files = [file for file in files if not file.is_relative_to(index.parent)] or files
     folder = request.images or _counterpart(labels, "labels", "images") or labels
     return Dataset(
         {file.relative_to(labels).with_suffix("").as_posix(): file for file in files},

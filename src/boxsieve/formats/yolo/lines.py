@@ -35,7 +35,7 @@ def read_label_file(
 ) -> Lines:
     line_numbers, classes, cells = [], [], []
     for number, line in enumerate(read_lines(file, request.encoding, MAX_LABEL_FILE_BYTES), 1):
-        fields = _fields(line)
+        fields = split_line(line)
         if fields:
             line_numbers.append(number)
             classes.append(fields[0])
@@ -64,7 +64,7 @@ def read_label_file(
     return Lines(np.array(line_numbers, np.int64), classes, values.reshape(-1, width), polygons)
 
 
-def _fields(line: str) -> list[str]:
+def split_line(line: str) -> list[str]:
     """The class and the numbers. Commas separate them only where spaces don't."""
     fields = line.split()
     if not fields or fields[0].startswith("#") or fields == ["\x1a"]:

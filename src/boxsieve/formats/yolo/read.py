@@ -4,16 +4,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from boxsieve.boxes.sets import Picture, Source
 from boxsieve.errors import InputError
 from boxsieve.formats import layout
 from boxsieve.formats.coco import read_index
 from boxsieve.formats.matching import match_pictures
-from boxsieve.formats.numbers import NumberReader
+from boxsieve.formats.numbers import NumberReader, whole_number
 from boxsieve.formats.options import Request
-from boxsieve.formats.rows import Numbering, Rows, joined, resolve_classes
-from boxsieve.formats.wording import count
+from boxsieve.formats.rows import Numbering, Rows, Where, joined, resolve_classes
+from boxsieve.formats.wording import count, quote
 from boxsieve.formats.yolo.dataset import INDEX_FILE, Dataset, find_dataset
 from boxsieve.formats.yolo.lines import read_label_file
 from boxsieve.formats.yolo.write import label_names
@@ -63,9 +64,9 @@ def read_yolo(path: Path, request: Request) -> Rows:
         if column == "second" and request.score_column is None:
             notes.append(f"{path}: read the second column as the score")
     relative = is_ours or layout.is_relative(values, where)
-    labels, names, class_ids = resolve_classes(
-        words.keys, joined(codes, dtype=np.int64), known_names, where
-    )
+    class_codes = joined(codes, dtype=np.int64)
+    _check_not_mixed(words.keys, class_codes, known_names, where)
+    labels, names, class_ids = resolve_classes(words.keys, class_codes, known_names, where)
     is_unnamed = ~np.isin(labels, list(names))
     if names and is_unnamed.any() and not is_ours:
         row = int(is_unnamed.argmax())
@@ -86,6 +87,18 @@ def read_yolo(path: Path, request: Request) -> Rows:
         relative=relative,
         notes=notes,
     )
+
+
+def _check_not_mixed(
+    words: list[str], codes: NDArray[np.int64], names: dict[int, str], where: Where
+) -> None:
+    """One stray word among class ids would turn all the ids into names."""
+    is_word = np.array([whole_number(word) is None for word in words], dtype=bool)[codes]
+    if is_word.any() and is_word.mean() < 0.5 and not set(words) <= set(names.values()):
+        row = int(is_word.argmax())
+        raise InputError(
+            f"{where(row)}: the class is {quote(words[codes[row]])}, but the other classes are ids"
+        )
 
 
 def _indexed_pictures(

@@ -1,0 +1,135 @@
+import csv
+
+import numpy as np
+import pytest
+from label_files import PLAIN, coco, csv_text, listed, write
+
+from boxsieve.errors import InputError
+from boxsieve.formats import read_candidates, read_truth, write_boxes
+
+CLEAN = csv_text(scored=True)
+HEADER, *ROWS = CLEAN.splitlines()
+GERMAN = CLEAN.replace(",", ";").replace(".", ",").replace(",jpg", ".jpg")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        GERMAN,
+        "sep=;\n" + GERMAN,
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(HEADER, "File Name,LABEL,X Min (px),y_min,XMax,Y-max,Confidence"),
+        CLEAN.replace("\n", "\n\n,,,,,,\n"),
+        "Line 3, night shift,,\n\n" + CLEAN,
+        CLEAN.replace("0.9", "9e-01").replace("0.75", "75%").replace("60.5", '"60,5"'),
+        CLEAN.replace("\n", ",\n"),
+        "\n".join([HEADER, ROWS[0], HEADER, *ROWS[1:]]),
+        "".join(f"{i or ''},{line}\n" for i, line in enumerate([HEADER, *ROWS])),
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, text):
+    found = read_candidates(write(tmp_path / "found.csv", text))
+    assert listed(found) == PLAIN
+    assert found.scores.tolist() == [0.9, 0.8, 0.75]
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "size"),
+    [
+        ("x1,y1,x2,y2", "10,20,50,60", None),
+        ("x0,y0,x1,y1", "10,20,50,60", None),
+        ("left,top,width,height", "10,20,40,40", None),
+        ("bbox_x,bbox_y,bbox_width,bbox_height,image_width,image_height", "10,20,40,40,99,80", 99),
+        ("x_center,y_center,w,h", "30,40,40,40", None),
+        ("width,height,xmin,ymin,xmax,ymax", "99,80,10,20,50,60", 99),
+        ("width,height,xmin,ymin,xmax,ymax", "40,40,10,20,50,60", None),
+        ("width,height,xmin,ymin,xmax,ymax", "100,80,0.1,0.25,0.5,0.75", 100),
+    ],
+)
+def test_columns_are_known_by_name(tmp_path, columns, cells, size):
+    truth = read_truth(write(tmp_path / "t.csv", f"image,class_id,{columns}\na.jpg,3.0,{cells}\n"))
+    assert listed(truth) == [("a", "3", (10, 20, 50, 60))]
+    assert truth.pictures[0].width == size
+
+
+def test_a_column_of_whole_boxes_needs_its_form(tmp_path):
+    path = write(tmp_path / "t.csv", 'image_id,bbox\n0001,"[10, 20, 40, 40]"\n0002,\n')
+    with pytest.raises(InputError, match="--truth-box-format"):
+        read_truth(path)
+    truth = read_truth(path, box_format="xywh")
+    assert listed(truth) == [("0001", "0", (10, 20, 50, 60))]
+    assert [picture.id for picture in truth.pictures] == ["0001", "0002"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "right"),
+    [("1,5;2;1.234,5;9", 1234.5), ("0,5;2;1,234;9", 1.234), ("1;2;1 234;9", 1234)]
+    + [(cells, None) for cells in ("1;2;1,234;9", "1;2;1.234;9", "0,5;2;1.234;9")],
+)
+def test_thousands_separators_are_never_guessed(tmp_path, cells, right):
+    path = write(tmp_path / "t.csv", f"image;x1;y1;x2;y2\na;{cells}\n")
+    if right is None:
+        with pytest.raises(InputError, match=r"line 2, column 'x2'.*thousands"):
+            read_truth(path)
+    else:
+        assert read_truth(path).boxes[0, 2] == right
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("190.0,0.75\n", "19", "line 4: the row has 6 cells"),
+        ("60.5", "60,5", "line 2: the row has 8 cells"),
+        ("120.0", "", "line 3, column 'xmax': the number is missing"),
+        ("0.8", "high", "line 3, column 'score': 'high' is not a number"),
+        ("380.0", "80.0", "line 4: .*second corner"),
+        ("b.jpg", "", "line 4: the row names no picture"),
+        (",score", ",rank", "line 1: no column for the score"),
+        ("class", "score", "two columns are called 'score'"),
+        ("xmax", "east", "no header with the columns of a box"),
+    ],
+)
+def test_a_wrong_table_is_named(tmp_path, old, new, cause):
+    with pytest.raises(InputError, match=rf"found\.csv.*{cause}"):
+        read_candidates(write(tmp_path / "found.csv", CLEAN.replace(old, new)))
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+x", "-x", "@SUM(A1)", "'=quoted"])
+def test_formulas_stay_text(tmp_path, name):
+    document = coco()
+    document["categories"][0]["name"] = document["images"][0]["file_name"] = name
+    write_boxes(tmp_path / "t.csv", read_truth(write(tmp_path / "t.json", document)))
+    first = next(csv.DictReader((tmp_path / "t.csv").read_text().splitlines()))
+    assert first["class"] == first["filename"] == "'" + name
+    assert listed(read_truth(tmp_path / "t.csv"))[0][:2] == (name, name)
+
+
+def test_npz_of_many_pictures_or_a_folder_of_one_each(tmp_path):
+    names, classes, boxes = map(np.array, zip(*PLAIN, strict=True))
+    arrays = {"boxes": boxes.astype(np.float32), "scores": np.ones(3), "labels": classes}
+    np.savez_compressed(tmp_path / "all.npz", file_names=names, **arrays)
+    (tmp_path / "each").mkdir()
+    for name in "ab":
+        own = {key: array[names == name] for key, array in arrays.items()}
+        np.savez(tmp_path / "each" / f"{name}.npz", **own)
+    assert listed(read_candidates(tmp_path / "all.npz")) == PLAIN
+    assert listed(read_candidates(tmp_path / "each")) == PLAIN
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"labels": np.array([{}, {}])}, "Python objects, which are never loaded"),
+        ({"scores": np.ones(3)}, r"shape \(3,\), but there are 2 boxes"),
+        ({"boxes": np.ones((2, 5))}, r"shape \(N, 4\)"),
+        ({"boxes": np.array([[0, 0, 9, 9], [20, 20, 5, 5]])}, "row 1: .*--box-format"),
+    ],
+)
+def test_a_wrong_npz_is_named(tmp_path, change, cause):
+    np.savez(tmp_path / "x.npz", **({"boxes": np.full((2, 4), 9), "scores": np.ones(2)} | change))
+    with pytest.raises(InputError, match=cause):
+        read_candidates(tmp_path / "x.npz")

@@ -1,0 +1,3 @@
+names:
+  1: cat
+  2: traffic light
