@@ -1,0 +1,98 @@
+// NumPy arrays in and out, through NumPy's own C interface: at a few microseconds a picture,
+// a general array conversion would cost as much as the suppression.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <cstring>
+
+#include "../core.hpp"
+
+namespace boxsieve {
+
+namespace nb = nanobind;
+
+template <class T>
+constexpr int kTypeNumber = std::is_same_v<T, float> ? NPY_FLOAT32 : std::is_same_v<T, double> ? NPY_FLOAT64 : NPY_INT64;
+
+inline PyArrayObject* as_array(nb::handle object) {
+    return PyArray_CheckExact(object.ptr()) ? reinterpret_cast<PyArrayObject*>(object.ptr()) : nullptr;
+}
+
+// The array, if the kernels can read it as it is.
+template <class T>
+PyArrayObject* plain_array(nb::handle object, int dimensions) {
+    PyArrayObject* array = as_array(object);
+    const bool plain = array && PyArray_NDIM(array) == dimensions && PyArray_ISCARRAY_RO(array) &&
+                       (PyArray_TYPE(array) == kTypeNumber<T> || PyArray_EquivTypenums(PyArray_TYPE(array), kTypeNumber<T>));
+    return plain ? array : nullptr;
+}
+
+inline bool holds_doubles(nb::handle object) {
+    PyArrayObject* array = as_array(object);
+    return array && PyArray_TYPE(array) == NPY_FLOAT64;
+}
+
+template <class T>
+bool read_boxes(nb::handle object, const T*& boxes, std::uint32_t& count) {
+    PyArrayObject* array = plain_array<T>(object, 2);
+    if (!array || PyArray_DIM(array, 1) != 4 || std::size_t(PyArray_DIM(array, 0)) > kMostBoxes) return false;
+    boxes = static_cast<const T*>(PyArray_DATA(array));
+    count = std::uint32_t(PyArray_DIM(array, 0));
+    return true;
+}
+
+// None is fine, and leaves the column absent.
+template <class T>
+bool read_column(nb::handle object, std::uint32_t count, const T*& column) {
+    if (object.is_none()) return true;
+    PyArrayObject* array = plain_array<T>(object, 1);
+    if (!array || PyArray_DIM(array, 0) != npy_intp(count)) return false;
+    column = static_cast<const T*>(PyArray_DATA(array));
+    return true;
+}
+
+// Height, width, channels, with any strides.
+inline bool read_image(nb::handle object, Image& image) {
+    if (object.is_none()) return true;
+    PyArrayObject* array = as_array(object);
+    if (!array || PyArray_NDIM(array) != 3 || !PyArray_ISBEHAVED_RO(array) || !PyArray_SIZE(array)) return false;
+    const int type = PyArray_TYPE(array);
+    if (type != NPY_UINT8 && type != NPY_UINT16 && type != NPY_FLOAT32) return false;
+    const npy_intp *shape = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
+    image = {PyArray_BYTES(array),
+             type == NPY_UINT8 ? Sample::uint8 : type == NPY_UINT16 ? Sample::uint16 : Sample::float32,
+             shape[0], shape[1], shape[2], strides[0], strides[1], strides[2]};
+    return true;
+}
+
+template <class T>
+nb::object new_array(std::size_t rows, std::size_t columns, int dimensions, T*& data) {
+    npy_intp shape[] = {npy_intp(rows), npy_intp(columns)};
+    PyObject* array = PyArray_SimpleNew(dimensions, shape, kTypeNumber<T>);
+    if (!array) throw nb::python_error();
+    data = static_cast<T*>(PyArray_DATA(reinterpret_cast<PyArrayObject*>(array)));
+    return nb::steal(array);
+}
+
+// The array takes the column over. Copying is quicker for a short one.
+template <class T>
+nb::object to_array(Column<T>& column, std::size_t rows, std::size_t columns = 1) {
+    const int dimensions = columns == 1 ? 1 : 2;
+    if (rows * columns * sizeof(T) <= 2048) {
+        T* data;
+        nb::object array = new_array(rows, columns, dimensions, data);
+        std::memcpy(data, column.get(), rows * columns * sizeof(T));
+        return array;
+    }
+    npy_intp shape[] = {npy_intp(rows), npy_intp(columns)};
+    nb::capsule owner(column.get(), [](void* data) noexcept { delete[] static_cast<T*>(data); });
+    nb::object array = nb::steal(PyArray_SimpleNewFromData(dimensions, shape, kTypeNumber<T>, column.release()));
+    if (!array.is_valid() || PyArray_SetBaseObject(as_array(array), owner.release().ptr())) throw nb::python_error();
+    return array;
+}
+
+}  // namespace boxsieve

@@ -1,0 +1,132 @@
+// What the kernels take and give. Nothing here depends on an instruction set or on Python.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <type_traits>
+#include <vector>
+
+namespace boxsieve {
+
+// The numbers of these four are repeated in backends/steps.py.
+enum class Method {
+    score_filter, top_k, calibrate, hard, weighted, soft, ellipse, cluster, matrix, fuse, refine, rescore
+};
+enum class Overlap { iou, giou, diou, ciou, ios };
+enum class Decay { gaussian, linear };
+enum class Direction { tensor, gradient, box, fixed };
+
+// The forms of Cluster-NMS, as bits of a step's option.
+constexpr int kScorePenalty = 1, kDistance = 2, kWeighted = 4;
+
+constexpr std::size_t kMostBoxes = (std::size_t{1} << 31) - 64;
+
+struct PerClass {
+    double fallback;                   // NaN where every class must be listed
+    std::vector<std::int64_t> labels;  // ascending
+    std::vector<double> values;
+
+    double of(std::int64_t label) const {
+        if (labels.empty()) return fallback;
+        auto found = std::lower_bound(labels.begin(), labels.end(), label);
+        return found != labels.end() && *found == label ? values[found - labels.begin()] : fallback;
+    }
+};
+
+// Each method's file says what its settings, option and numbers are.
+struct Step {
+    Method method;
+    int stage;  // its place in the recipe, for explanations
+    int option;
+    bool across_classes;
+    std::uint32_t limit;  // top-k's count; a greedy method may stop a class after this many boxes
+    std::vector<PerClass> settings;
+    std::vector<double> numbers;
+};
+
+struct Program {
+    std::vector<Step> steps;
+    double lowest_score, highest_score;  // what the steps accept
+};
+
+enum class Sample { uint8, uint16, float32 };
+
+struct Image {
+    const char* pixels = nullptr;
+    Sample sample = Sample::uint8;
+    std::int64_t height = 0, width = 0, channels = 0;
+    std::int64_t row_stride = 0, column_stride = 0, channel_stride = 0;  // in bytes
+};
+
+template <class T>
+struct Picture {
+    const T* boxes = nullptr;  // x1, y1, x2, y2
+    const T* scores = nullptr;
+    const std::int64_t* labels = nullptr;  // this and what follows may be absent
+    const std::int64_t* models = nullptr;
+    const double* angles = nullptr;
+    Image image;
+    std::uint32_t count = 0;
+};
+
+// One picture's raw network output.
+template <class T>
+struct Head {
+    const T* boxes;
+    const T* scores;
+    const T* objectness;  // may be absent
+    std::size_t anchors, classes;
+    std::size_t box_stride, score_stride;  // from one anchor to the next
+    bool anchors_last;                     // each coordinate and class is a row over the anchors
+    bool centred;                          // cx, cy, w, h
+    bool multi_label;
+    double score_threshold;
+    double pad_x, pad_y, scale_x, scale_y;  // picture = (input - pad) / scale
+    double width, height;                   // detections are clipped to these, unless they are 0
+    Image image;
+};
+
+// Each includes the ones before it.
+enum class Want { indices, scores, detections, explanation };
+
+template <class T>
+using Column = std::unique_ptr<T[]>;
+
+template <class T>
+struct Result {
+    bool refused = false;  // bad input; the Python side finds the row and words the error
+    std::uint32_t count = 0;
+    Column<std::int64_t> indices, labels;
+    Column<T> scores, boxes;
+    // For an explanation, one entry for each input row.
+    Column<std::int64_t> stage, by;
+    Column<T> overlap, last_scores, last_boxes;
+};
+
+template <class T>
+struct TypedKernels {
+    void (*run)(const Program&, const Picture<T>&, Want, Result<T>&);
+    void (*run_head)(const Program&, const Head<T>&, Result<T>&);
+    void (*overlaps)(const T* a, std::size_t rows, const T* b, std::size_t columns, Overlap,
+                     double beta, T* out);
+    void (*angles)(const Image&, const T* boxes, std::size_t count, Direction, double* out);
+};
+
+struct Kernels {
+    const char* name;
+    TypedKernels<float> single;
+    TypedKernels<double> twice;
+
+    template <class T>
+    const TypedKernels<T>& of() const {
+        if constexpr (std::is_same_v<T, float>) return single;
+        else return twice;
+    }
+};
+
+// The builds of the kernels that this processor can run, fastest first.
+std::vector<const Kernels*> supported_kernels();
+
+}  // namespace boxsieve

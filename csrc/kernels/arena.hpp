@@ -1,0 +1,92 @@
+// Scratch memory. An ordinary picture fits in a block that each thread keeps between calls.
+#pragma once
+
+#include <cstddef>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+namespace boxsieve::BOXSIEVE_ISA {
+
+class Arena {
+public:
+    // Gives back what was taken during its life.
+    class Scope {
+    public:
+        explicit Scope(Arena& arena) : arena_(arena), used_(arena.used_), extra_(arena.extra_) {}
+        Scope(const Scope&) = delete;
+        ~Scope() {
+            arena_.used_ = used_;
+            while (arena_.extra_ != extra_) {
+                void* block = arena_.extra_;
+                arena_.extra_ = *static_cast<void**>(block);
+                std::free(block);
+            }
+        }
+
+    private:
+        Arena& arena_;
+        std::size_t used_;
+        void* extra_;
+    };
+
+    static Arena& of_this_thread() {
+        thread_local Arena arena;
+        return arena;
+    }
+
+    Arena() : kept_(allocate(kKeptBytes)) {}
+    Arena(const Arena&) = delete;
+    ~Arena() { std::free(kept_); }
+
+    // Uninitialised, aligned for vectors, and padded to whole vectors.
+    template <class T>
+    T* take(std::size_t count) {
+        const std::size_t bytes = (count * sizeof(T) + kAlignment - 1) & ~(kAlignment - 1);
+        if (bytes > kKeptBytes - used_) return reinterpret_cast<T*>(take_extra(bytes));
+        used_ += bytes;
+        return reinterpret_cast<T*>(kept_ + used_ - bytes);
+    }
+
+    template <class T>
+    T* zeros(std::size_t count) {
+        return static_cast<T*>(std::memset(static_cast<void*>(take<T>(count)), 0, count * sizeof(T)));
+    }
+
+    template <class T>
+    T* copy(const T* from, std::size_t count) {
+        return static_cast<T*>(std::memcpy(take<T>(count), from, count * sizeof(T)));
+    }
+
+private:
+    static constexpr std::size_t kAlignment = 64, kKeptBytes = 8 << 20, kHugePage = 2 << 20;
+
+    static char* allocate(std::size_t bytes, std::size_t alignment = kAlignment) {
+        void* block;
+        if (posix_memalign(&block, alignment, bytes)) throw std::bad_alloc();
+        return static_cast<char*>(block);
+    }
+
+    __attribute__((noinline)) char* take_extra(std::size_t bytes) {
+        const bool huge = bytes >= kHugePage / 2;
+        bytes += kAlignment;
+        if (huge) bytes = (bytes + kHugePage - 1) & ~(kHugePage - 1);
+        char* block = allocate(bytes, huge ? kHugePage : kAlignment);
+#ifdef MADV_HUGEPAGE
+        if (huge) madvise(block, bytes, MADV_HUGEPAGE);  // page faults would cost more than the work
+#endif
+        *reinterpret_cast<void**>(block) = extra_;
+        extra_ = block;
+        return block + kAlignment;
+    }
+
+    char* kept_;
+    std::size_t used_ = 0;
+    void* extra_ = nullptr;  // a list of blocks from the heap, newest first
+};
+
+}  // namespace boxsieve::BOXSIEVE_ISA

@@ -1,0 +1,203 @@
+// One class's boxes in blocks. Few boxes are searched by a scan, many through a tree of bounds;
+// either way a method sees every block that matters, so its result is the same.
+#pragma once
+
+#include "hilbert.hpp"
+#include "overlap.hpp"
+
+namespace boxsieve::BOXSIEVE_ISA {
+
+constexpr u32 kFanOut = 64;
+constexpr int kTallestTree = 5;
+// Where the tree starts to pay for a method that only compares overlaps.
+template <class T> constexpr u32 kScanLimit = 640 / kParts<T>;
+
+template <class T>
+class Field {
+public:
+    // A slot is a lane of a block. `rows` come in the order that each_live will follow.
+    Field(Arena& arena, const T* boxes, const u32* rows, u32 count, u32 scan_limit, T growth = 0)
+        : scope_(arena), count_(count), block_count_(packs_for(count)), rows_(rows),
+          blocks_(arena.take<Block<T>>(block_count_)), live_(arena.take<std::uint16_t>(block_count_)) {
+        for (u32 block = 0; block < block_count_; ++block) live_[block] = kAllLanes;
+        live_[block_count_ - 1] = first_lanes(count - (block_count_ - 1) * kLanes);
+        const bool indexed = count > scan_limit && growth < kInfinity<T>;
+        if (indexed) place_spatially(arena, boxes);
+        fill_blocks(blocks_, boxes, count, [rows = rows_](u32 slot) { return rows[slot]; });
+        if (indexed) build_tree(arena, growth);
+    }
+
+    u32 block_count() const { return block_count_; }
+    const Block<T>& block(u32 index) const { return blocks_[index]; }
+    Box<T> box(u32 slot) const { return blocks_[slot / kLanes].box(slot % kLanes); }
+    u32 row(u32 slot) const { return rows_[slot]; }
+    u32 row(u32 block, u32 lane) const { return rows_[block * kLanes + lane]; }
+    u32 slot_of_rank(u32 rank) const { return slots_ ? slots_[rank] : rank; }
+    Lanes live(u32 block) const { return live_[block]; }
+    void remove(u32 slot) { live_[slot / kLanes] &= ~(1u << slot % kLanes); }
+
+    // A column of the input, laid out like the blocks.
+    Pack<T>* gather(Arena& arena, const T* column) const {
+        Pack<T>* packs = arena.take<Pack<T>>(block_count_);
+        packs[block_count_ - 1] = T(0);
+        for (u32 slot = 0; slot < count_; ++slot) reinterpret_cast<T*>(packs)[slot] = column[rows_[slot]];
+        return packs;
+    }
+
+    // Takes out each box that is still live at its turn, until take(slot) returns false.
+    template <class Take>
+    BOXSIEVE_INLINE void each_live(Take&& take) {
+        if (!slots_) {
+            for (u32 block = 0; block < block_count_; first_block_ = ++block)
+                while (const Lanes lanes = live_[block]) {
+                    live_[block] = lanes & (lanes - 1);
+                    if (!take(block * kLanes + lowest_bit(lanes))) return;
+                }
+            return;
+        }
+        // Looking a pack ahead spares a branch on each dead box, and lets memory fetch the live ones.
+        for (u32 first = 0; first < count_; first += kLookAhead) {
+            u32 waiting[kLookAhead], found = 0;
+            for (u32 rank = first, end = std::min(first + kLookAhead, count_); rank < end; ++rank) {
+                waiting[found] = slots_[rank];
+                found += is_live(slots_[rank]);
+            }
+            if (height_ > 1)
+                for (u32 i = 0; i < found; ++i) prefetch(waiting[i] / kLanes);
+            for (u32 i = 0; i < found; ++i) {
+                if (!is_live(waiting[i])) continue;
+                remove(waiting[i]);
+                if (!take(waiting[i])) return;
+            }
+        }
+    }
+
+    // Calls see(block, live lanes) for each block within reach, and removes the lanes it returns.
+    template <class See>
+    BOXSIEVE_INLINE void visit(Box<T> reach, See&& see) {
+        std::uint16_t* live = live_;
+        if (!slots_) {
+            for (u32 block = first_block_, end = block_count_; block < end; ++block)
+                live[block] &= ~see(block, Lanes(live[block]));
+            return;
+        }
+        u64 pending[kTallestTree];
+        int level = height_ - 1;
+        u32 index = 0;
+        u64 children = tree_[level]->within(reach);
+        for (;;) {
+            if (level == 0) {
+                u64 emptied = 0;
+                for (; children; children &= children - 1) {
+                    const u32 child = lowest_bit(children), block = index * kFanOut + child;
+                    const Lanes lanes = live[block];
+                    live[block] = lanes & ~see(block, lanes);
+                    emptied |= u64(lanes == 0) << child;
+                }
+                tree_[0][index].live &= ~emptied;
+            }
+            while (!children) {
+                if (level == height_ - 1) return;
+                const bool empty = !tree_[level][index].live;
+                tree_[level + 1][index / kFanOut].live &= ~(u64(empty) << index % kFanOut);
+                index /= kFanOut;
+                children = pending[++level];
+            }
+            pending[level--] = children & (children - 1);
+            index = index * kFanOut + lowest_bit(children);
+            children = tree_[level][index].within(reach);
+        }
+    }
+
+    // For methods that build boxes up: starts with none live.
+    void clear() { std::memset(live_, 0, block_count_ * sizeof *live_); }
+
+    // Makes a slot live and gives it a new box.
+    void put(u32 slot, Box<T> box) {
+        u32 index = slot / kLanes;
+        blocks_[index].set_corners(slot % kLanes, box);
+        blocks_[index].area[slot % kLanes] = box.area();
+        live_[index] |= 1u << slot % kLanes;
+        for (int level = 0; level < height_; ++level, index /= kFanOut)
+            tree_[level][index / kFanOut].cover(index % kFanOut, box);
+    }
+
+private:
+    static constexpr u32 kLookAhead = 32;
+
+    struct Node {
+        struct { Pack<T> x1, y1, x2, y2; } bounds[kFanOut / kLanes];
+        u64 live;
+        u32 packs;
+
+        BOXSIEVE_INLINE u64 within(Box<T> reach) const {
+            u64 children = 0;
+            for (u32 pack = 0; pack < packs; ++pack) {
+                const auto& b = bounds[pack];
+                const Mask<T> near = (b.x1 <= reach.x2) & (b.x2 >= reach.x1) & (b.y1 <= reach.y2) & (b.y2 >= reach.y1);
+                children |= u64(near.lanes()) << (pack * kLanes);
+            }
+            return children & live;
+        }
+        BOXSIEVE_INLINE void cover(u32 child, Box<T> box) {
+            auto& b = bounds[child / kLanes];
+            const u32 lane = child % kLanes;
+            b.x1[lane] = std::min(b.x1[lane], box.x1), b.y1[lane] = std::min(b.y1[lane], box.y1);
+            b.x2[lane] = std::max(b.x2[lane], box.x2), b.y2[lane] = std::max(b.y2[lane], box.y2);
+            live |= u64{1} << child;
+        }
+    };
+
+    bool is_live(u32 slot) const { return live_[slot / kLanes] >> slot % kLanes & 1; }
+
+    void prefetch(u32 block) const {
+        for (u32 byte = 0; byte < sizeof(Block<T>); byte += 64)
+            __builtin_prefetch(reinterpret_cast<const char*>(blocks_ + block) + byte);
+    }
+
+    void place_spatially(Arena& arena, const T* boxes) {
+        const u32 *ranked = rows_, count = count_;
+        u32 *placed = arena.take<u32>(count), *slots = slots_ = arena.take<u32>(count);
+        sort_spatially(arena, boxes, placed, count, [ranked](u32 rank) { return ranked[rank]; }, blocks_);
+        for (u32 slot = 0; slot < count; ++slot) {
+            slots[placed[slot]] = slot;
+            placed[slot] = ranked[placed[slot]];
+        }
+        rows_ = placed;
+    }
+
+    void build_tree(Arena& arena, T growth) {
+        for (u32 children = block_count_; !height_ || children > 1; ++height_) {
+            const u32 nodes = (children + kFanOut - 1) / kFanOut;
+            tree_[height_] = arena.take<Node>(nodes);
+            for (u32 index = 0; index < nodes; ++index) {
+                Node& node = tree_[height_][index];
+                node.live = 0;
+                node.packs = packs_for(std::min(kFanOut, children - index * kFanOut));
+                for (u32 pack = 0; pack < node.packs; ++pack)
+                    node.bounds[pack] = {kInfinity<T>, kInfinity<T>, -kInfinity<T>, -kInfinity<T>};
+            }
+            children = nodes;
+        }
+        for (u32 block = 0; block < block_count_; ++block) {
+            const Block<T>& b = blocks_[block];
+            const Pack<T> margin = OverlapTest<T>::margin_of((b.x2 - b.x1) + (b.y2 - b.y1), growth);
+            const Box<T> bounds{(b.x1 - margin).smallest(), (b.y1 - margin).smallest(),
+                                (b.x2 + margin).largest(), (b.y2 + margin).largest()};
+            u32 index = block;
+            for (int level = 0; level < height_; ++level, index /= kFanOut)
+                tree_[level][index / kFanOut].cover(index % kFanOut, bounds);
+        }
+    }
+
+    Arena::Scope scope_;
+    u32 count_, block_count_, first_block_ = 0;
+    const u32* rows_;
+    Block<T>* blocks_;
+    std::uint16_t* live_;
+    u32* slots_ = nullptr;  // by rank; absent without a tree, where slots are ranks
+    Node* tree_[kTallestTree];
+    int height_ = 0;
+};
+
+}  // namespace boxsieve::BOXSIEVE_ISA

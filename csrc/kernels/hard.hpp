@@ -1,0 +1,74 @@
+// Greedy suppression by any overlap, and Weighted-NMS.
+// Settings: threshold, beta. Option: the overlap.
+#pragma once
+
+#include "field.hpp"
+#include "mean_box.hpp"
+#include "scene.hpp"
+
+namespace boxsieve::BOXSIEVE_ISA {
+
+// The common case has a loop of its own, with nothing in it but the test.
+template <class T>
+void keep_by_iou(Field<T>& field, const OverlapTest<T> test, u32 limit, std::uint8_t* kept) {
+    const Block<T>* blocks = &field.block(0);
+    const Pack<T> threshold = test.threshold();
+    field.each_live([&](u32 slot) __attribute__((always_inline)) {
+        const Box<T> box = field.box(slot);
+        kept[field.row(slot)] = 1;
+        if (test.can_pass(box)) {
+            const Block<T> keeper = Block<T>::filled_with(box);
+            field.visit(test.reach(box), [&](u32 block, Lanes) __attribute__((always_inline)) {
+                return (iou_with_solid(keeper, blocks[block]) > threshold).lanes();
+            });
+        }
+        return --limit > 0;
+    });
+}
+
+// Calls dropped(block, lanes, overlaps) for the live boxes that `box` overlaps too much.
+template <class T, class Dropped>
+BOXSIEVE_INLINE void suppress_around(Field<T>& field, const OverlapTest<T>& test, Box<T> box, Dropped&& dropped) {
+    if (!test.can_pass(box)) return;
+    const Block<T> keeper = Block<T>::filled_with(box);
+    field.visit(test.reach(box), [&](u32 block, Lanes lanes) __attribute__((always_inline)) {
+        const Pack<T> overlaps = test.overlaps(keeper, field.block(block), lanes);
+        lanes &= (overlaps > test.threshold()).lanes();
+        dropped(block, lanes, overlaps);
+        return lanes;
+    });
+}
+
+template <bool Weighted, class T>
+void hard_nms(Scene<T>& scene, const Step& step) {
+    T* means = Weighted ? scene.edit_boxes() : nullptr;
+    Arena::Scope scope(scene.arena);
+    std::uint8_t* kept = scene.no_rows();
+    Trace<T>* trace = scene.trace;
+    scene.rank();
+    scene.each_class(step.across_classes, [&](const u32* rows, u32 count, std::int64_t label) {
+        const OverlapTest<T> test(Overlap(step.option), step.settings[0].of(label), step.settings[1].of(label));
+        const bool plain = !Weighted && !trace && test.is_iou();
+        Field<T> field(scene.arena, scene.boxes, rows, count, kScanLimit<T> / (plain ? 1 : 4), test.growth());
+        if (plain) return keep_by_iou(field, test, step.limit, kept);
+        u32 left = step.limit;
+        field.each_live([&](u32 slot) {
+            const u32 keeper = field.row(slot);
+            MeanBox<T> mean(field.box(slot), scene.scores[keeper]);
+            suppress_around(field, test, field.box(slot), [&](u32 block, Lanes lanes, const Pack<T>& overlaps) {
+                if (!Weighted && !trace) return;
+                each_bit(lanes, [&](u32 lane) {
+                    const u32 row = field.row(block, lane);
+                    if (Weighted) mean.add(field.block(block).box(lane), double(scene.scores[row]) * overlaps[lane]);
+                    if (trace) trace->dropped(row, keeper, overlaps[lane]);
+                });
+            });
+            if (Weighted) mean.box().put(means, keeper);
+            kept[keeper] = 1;
+            return --left > 0;
+        });
+    });
+    scene.keep(kept);
+}
+
+}  // namespace boxsieve::BOXSIEVE_ISA

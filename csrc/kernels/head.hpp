@@ -1,0 +1,157 @@
+// Thresholds and decodes a network's raw output into candidates.
+#pragma once
+
+#include "arena.hpp"
+#include "check.hpp"
+
+namespace boxsieve::BOXSIEVE_ISA {
+
+template <class T>
+class HeadDecoder {
+public:
+    HeadDecoder(Arena& arena, const Head<T>& head) : arena_(arena), head_(head), threshold_(T(head.score_threshold)) {
+        reserve(head.anchors + head.classes * kLanes);
+    }
+
+    // False if a score isn't a probability. Candidates come by anchor, then by class.
+    bool decode() { return head_.anchors_last ? scan_columns() : scan_rows(); }
+
+    const u32* anchors() const { return anchors_; }
+
+    Picture<T> candidates() const {
+        T* boxes = arena_.take<T>(4 * count_);
+        const std::size_t step = head_.anchors_last ? head_.anchors : 1;
+        const T pad_x = T(head_.pad_x), pad_y = T(head_.pad_y), scale_x = T(head_.scale_x), scale_y = T(head_.scale_y);
+        for (std::size_t row = 0; row < count_; ++row) {
+            const T* raw = head_.boxes + anchors_[row] * head_.box_stride;
+            Box<T> box{raw[0], raw[step], raw[2 * step], raw[3 * step]};
+            if (head_.centred) box = Box<T>{box.x1, box.y1, box.x1, box.y1}.grown(box.x2 * T(0.5), box.y2 * T(0.5));
+            Box<T>{(box.x1 - pad_x) / scale_x, (box.y1 - pad_y) / scale_y, (box.x2 - pad_x) / scale_x,
+                   (box.y2 - pad_y) / scale_y}.put(boxes, row);
+        }
+        return {boxes, scores_, labels_, nullptr, nullptr, head_.image, u32(count_)};
+    }
+
+private:
+    static BOXSIEVE_INLINE Mask<T> probable(Pack<T> scores) { return (scores >= T(0)) & (scores <= T(1)); }
+
+    static BOXSIEVE_INLINE Pack<T> load_up_to(const T* from, std::size_t count) {
+        if (count >= kLanes) return Pack<T>::load(from);
+        Pack<T> pack = T(0);
+        for (u32 lane = 0; lane < count; ++lane) pack[lane] = from[lane];
+        return pack;
+    }
+
+    void reserve(std::size_t room) {
+        if (room <= capacity_) return;
+        if (room > kMostBoxes) throw std::bad_alloc();
+        capacity_ = std::max(room, 4 * capacity_);
+        const auto move = [&](auto*& column) {
+            auto* larger = arena_.take<std::remove_reference_t<decltype(*column)>>(capacity_);
+            std::copy_n(column, count_, larger);
+            column = larger;
+        };
+        move(anchors_), move(labels_), move(scores_);
+    }
+
+    BOXSIEVE_INLINE void emit(std::size_t anchor, std::size_t label, T score) {
+        anchors_[count_] = u32(anchor), labels_[count_] = std::int64_t(label), scores_[count_] = score;
+        ++count_;
+    }
+
+    bool scan_rows() {
+        const std::size_t classes = head_.classes;
+        // The last pack overlaps the one before it, so that no load is partial.
+        const std::size_t last = classes < kLanes ? 0 : classes - kLanes;
+        for (std::size_t anchor = 0; anchor < head_.anchors; ++anchor) {
+            const T* scores = head_.scores + anchor * head_.score_stride;
+            const T objectness = head_.objectness ? head_.objectness[anchor * head_.score_stride] : 1;
+            if (!(objectness >= 0 && objectness <= 1)) return false;
+            if (!(objectness > threshold_)) continue;
+            T best = 0;
+            if (classes < kLanes) {
+                for (std::size_t label = 0; label < classes; ++label) {
+                    if (!(scores[label] >= 0 && scores[label] <= 1)) return false;
+                    best = std::max(best, scores[label]);
+                }
+            } else {
+                Pack<T> most = Pack<T>::load(scores + last);
+                Mask<T> sound = probable(most);
+                for (std::size_t first = 0; first < last; first += kLanes) {
+                    const Pack<T> pack = Pack<T>::load(scores + first);
+                    most = max(most, pack), sound = sound & probable(pack);
+                }
+                if (sound.lanes() != kAllLanes) return false;
+                if (!(most * objectness > threshold_).lanes()) continue;
+                best = most.largest();
+            }
+            if (best * objectness > threshold_) emit_row(anchor, scores, objectness, best);
+        }
+        return true;
+    }
+
+    void emit_row(std::size_t anchor, const T* scores, T objectness, T best) {
+        reserve(count_ + head_.classes);
+        for (std::size_t first = 0; first < head_.classes; first += kLanes) {
+            const Pack<T> pack = load_up_to(scores + first, head_.classes - first);
+            if (head_.multi_label) {
+                const Lanes passing = (pack * objectness > threshold_).lanes() & first_lanes(u32(head_.classes - first));
+                each_bit(passing, [&](u32 lane) { emit(anchor, first + lane, scores[first + lane] * objectness); });
+            } else if (const Lanes found = (pack == best).lanes()) {
+                return emit(anchor, first + lowest_bit(found), best * objectness);
+            }
+        }
+    }
+
+    // A few classes at a time, so that memory is read as a few straight streams.
+    bool scan_columns() {
+        constexpr std::size_t kStreams = 8;
+        const std::size_t anchors = head_.anchors, classes = head_.classes;
+        const u32 packs = packs_for(u32(anchors));
+        Pack<T>*best = arena_.zeros<Pack<T>>(packs), *best_class = arena_.zeros<Pack<T>>(packs);
+        Mask<T> sound = Mask<T>::of(kAllLanes);
+        for (std::size_t first = 0; first < classes; first += kStreams)
+            for (u32 pack = 0; pack < packs; ++pack) {
+                Pack<T> most = best[pack], most_class = best_class[pack], current_class = T(first);
+                const std::size_t anchor = std::size_t{pack} * kLanes;
+                for (std::size_t label = first; label < std::min(first + kStreams, classes); ++label) {
+                    const Pack<T> scores = load_up_to(head_.scores + label * anchors + anchor, anchors - anchor);
+                    sound = sound & (scores >= T(0));
+                    most_class = where(scores > most, current_class, most_class);
+                    most = max(most, scores);
+                    current_class = current_class + T(1);
+                }
+                best[pack] = most, best_class[pack] = most_class;
+            }
+        for (u32 pack = 0; pack < packs; ++pack) {
+            sound = sound & (best[pack] <= T(1));
+            const std::size_t anchor = std::size_t{pack} * kLanes;
+            const Lanes passing = (best[pack] > threshold_).lanes() & first_lanes(u32(anchors - anchor));
+            if (!head_.multi_label)
+                each_bit(passing, [&](u32 lane) { emit(anchor + lane, std::size_t(best_class[pack][lane]), best[pack][lane]); });
+            else if (passing)
+                emit_columns(anchor, passing);
+        }
+        return sound.lanes() == kAllLanes;
+    }
+
+    void emit_columns(std::size_t first_anchor, Lanes passing) {
+        reserve(count_ + head_.classes * kLanes);
+        each_bit(passing, [&](u32 lane) {
+            for (std::size_t label = 0; label < head_.classes; ++label) {
+                const T score = head_.scores[label * head_.anchors + first_anchor + lane];
+                if (score > threshold_) emit(first_anchor + lane, label, score);
+            }
+        });
+    }
+
+    Arena& arena_;
+    const Head<T>& head_;
+    T threshold_;
+    u32* anchors_ = nullptr;
+    std::int64_t* labels_ = nullptr;
+    T* scores_ = nullptr;
+    std::size_t count_ = 0, capacity_ = 0;
+};
+
+}  // namespace boxsieve::BOXSIEVE_ISA

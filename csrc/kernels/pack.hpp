@@ -1,0 +1,234 @@
+// Sixteen numbers as one value, on whatever vector registers this build has.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#ifdef __SSE2__
+#include <immintrin.h>
+#endif
+
+#define BOXSIEVE_INLINE inline __attribute__((always_inline))
+#define BOXSIEVE_EACH_PART(T) _Pragma("GCC unroll 8") for (int i = 0; i < kParts<T>; ++i)
+
+#if defined(__AVX512F__)
+#define BOXSIEVE_VECTOR_BYTES 64
+#define BOXSIEVE_X86_CALL(name) _mm512_##name
+#elif defined(__AVX2__)
+#define BOXSIEVE_VECTOR_BYTES 32
+#define BOXSIEVE_X86_CALL(name) _mm256_##name
+#elif defined(__SSE2__)
+#define BOXSIEVE_VECTOR_BYTES 16
+#define BOXSIEVE_X86_CALL(name) _mm_##name
+#else
+#define BOXSIEVE_VECTOR_BYTES 16
+#endif
+
+namespace boxsieve::BOXSIEVE_ISA {
+
+using u32 = std::uint32_t;
+using u64 = std::uint64_t;
+using Lanes = u32;  // one bit for each of a pack's numbers
+
+constexpr u32 kLanes = 16;
+constexpr Lanes kAllLanes = 0xffff;
+constexpr int kVectorBytes = BOXSIEVE_VECTOR_BYTES;
+template <class T> constexpr int kWidth = kVectorBytes / sizeof(T);
+template <class T> constexpr int kParts = kLanes / kWidth<T>;
+template <class T> constexpr bool kIsFloat = std::is_same_v<T, float>;
+template <class T> using SameSizeInt = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
+
+template <class T>
+struct VectorOf {
+    typedef T type __attribute__((vector_size(BOXSIEVE_VECTOR_BYTES), may_alias));
+};
+template <class T> using Vector = typename VectorOf<T>::type;
+
+constexpr u32 packs_for(u32 count) { return (count + kLanes - 1) / kLanes; }
+constexpr Lanes first_lanes(u32 count) { return count >= kLanes ? kAllLanes : (1u << count) - 1; }
+BOXSIEVE_INLINE u32 lowest_bit(u64 bits) { return __builtin_ctzll(bits); }
+
+template <class Visit>
+BOXSIEVE_INLINE void each_bit(u64 bits, Visit&& visit) {
+    for (; bits; bits &= bits - 1) visit(lowest_bit(bits));
+}
+
+template <class T, class = std::make_index_sequence<kWidth<T>>>
+struct Shuffle;
+
+template <class T, std::size_t... Lane>
+struct Shuffle<T, std::index_sequence<Lane...>> {
+    using Indices = Vector<SameSizeInt<T>>;
+
+    template <int... From>
+    static BOXSIEVE_INLINE Vector<T> pick(Vector<T> a, Vector<T> b) {
+#ifdef __clang__
+        return __builtin_shufflevector(a, b, From...);
+#else
+        return __builtin_shuffle(a, b, Indices{From...});
+#endif
+    }
+    // Lane i takes lane i ^ Bits.
+    template <int Bits>
+    static BOXSIEVE_INLINE Vector<T> swap(Vector<T> v) { return pick<(Lane ^ Bits)...>(v, v); }
+    // Lanes whose number has Bit come from b, the others from a.
+    template <int Bit>
+    static BOXSIEVE_INLINE Vector<T> blend(Vector<T> a, Vector<T> b) {
+        return pick<(Lane & Bit ? Lane + kWidth<T> : Lane)...>(a, b);
+    }
+    static BOXSIEVE_INLINE Vector<T> splat(T value) { return Vector<T>{((void)Lane, value)...}; }
+    static BOXSIEVE_INLINE Indices lane_bits() { return Indices{(1 << Lane)...}; }
+    static BOXSIEVE_INLINE Vector<T> lane_numbers() { return Vector<T>{T(Lane)...}; }
+};
+
+template <class T>
+BOXSIEVE_INLINE Vector<T> vector_min(Vector<T> a, Vector<T> b) {
+#ifdef BOXSIEVE_X86_CALL
+    if constexpr (kIsFloat<T>) return BOXSIEVE_X86_CALL(min_ps)(a, b);
+    if constexpr (std::is_same_v<T, double>) return BOXSIEVE_X86_CALL(min_pd)(a, b);
+#endif
+    return a < b ? a : b;
+}
+
+template <class T>
+BOXSIEVE_INLINE Vector<T> vector_max(Vector<T> a, Vector<T> b) {
+#ifdef BOXSIEVE_X86_CALL
+    if constexpr (kIsFloat<T>) return BOXSIEVE_X86_CALL(max_ps)(a, b);
+    if constexpr (std::is_same_v<T, double>) return BOXSIEVE_X86_CALL(max_pd)(a, b);
+#endif
+    return a > b ? a : b;
+}
+
+// The outcome of comparing two packs.
+template <class T>
+struct Mask {
+#ifdef __AVX512F__
+    std::uint16_t bits;
+
+    static BOXSIEVE_INLINE Mask of(Lanes lanes) { return {std::uint16_t(lanes)}; }
+    BOXSIEVE_INLINE Lanes lanes() const { return bits; }
+    BOXSIEVE_INLINE Mask operator&(Mask other) const { return {_kand_mask16(bits, other.bits)}; }
+#else
+    using Part = Vector<SameSizeInt<T>>;
+    Part part[kParts<T>];
+
+    static BOXSIEVE_INLINE Mask of(Lanes lanes) {
+        Mask mask;
+        BOXSIEVE_EACH_PART(T) {
+            const Part bits = Shuffle<T>::lane_bits() << (i * kWidth<T>);
+            mask.part[i] = (Part)((bits & SameSizeInt<T>(lanes)) == bits);
+        }
+        return mask;
+    }
+    BOXSIEVE_INLINE Lanes lanes() const {
+        Lanes lanes = 0;
+        BOXSIEVE_EACH_PART(T) lanes |= lanes_of(part[i]) << (i * kWidth<T>);
+        return lanes;
+    }
+    BOXSIEVE_INLINE Mask operator&(Mask other) const {
+        BOXSIEVE_EACH_PART(T) other.part[i] &= part[i];
+        return other;
+    }
+    static BOXSIEVE_INLINE Lanes lanes_of(Part part) {
+#ifdef BOXSIEVE_X86_CALL
+        if constexpr (kIsFloat<T>) return BOXSIEVE_X86_CALL(movemask_ps)((Vector<T>)part);
+        else return BOXSIEVE_X86_CALL(movemask_pd)((Vector<T>)part);
+#else
+        part &= Shuffle<T>::lane_bits();
+        Lanes lanes = 0;
+        for (int lane = 0; lane < kWidth<T>; ++lane) lanes += part[lane];
+        return lanes;
+#endif
+    }
+#endif
+};
+
+template <class T>
+struct Pack {
+    Vector<T> part[kParts<T>];
+
+    Pack() = default;
+    BOXSIEVE_INLINE Pack(T value) { BOXSIEVE_EACH_PART(T) part[i] = Shuffle<T>::splat(value); }
+
+    static BOXSIEVE_INLINE Pack load(const T* from) {
+        Pack pack;
+        BOXSIEVE_EACH_PART(T) std::memcpy(&pack.part[i], from + i * kWidth<T>, kVectorBytes);
+        return pack;
+    }
+    BOXSIEVE_INLINE void store(T* to) const {
+        BOXSIEVE_EACH_PART(T) std::memcpy(to + i * kWidth<T>, &part[i], kVectorBytes);
+    }
+    BOXSIEVE_INLINE T& operator[](u32 lane) { return reinterpret_cast<T*>(part)[lane]; }
+    BOXSIEVE_INLINE T operator[](u32 lane) const { return reinterpret_cast<const T*>(part)[lane]; }
+
+#define BOXSIEVE_LANEWISE(name, expression)            \
+    friend BOXSIEVE_INLINE Pack name(Pack a, Pack b) { \
+        BOXSIEVE_EACH_PART(T) a.part[i] = expression;  \
+        return a;                                      \
+    }
+    BOXSIEVE_LANEWISE(operator+, a.part[i] + b.part[i])
+    BOXSIEVE_LANEWISE(operator-, a.part[i] - b.part[i])
+    BOXSIEVE_LANEWISE(operator*, a.part[i] * b.part[i])
+    BOXSIEVE_LANEWISE(operator/, a.part[i] / b.part[i])
+    BOXSIEVE_LANEWISE(min, vector_min<T>(a.part[i], b.part[i]))
+    BOXSIEVE_LANEWISE(max, vector_max<T>(a.part[i], b.part[i]))
+
+#ifdef __AVX512F__
+#define BOXSIEVE_COMPARISON(op, predicate)                                                   \
+    friend BOXSIEVE_INLINE Mask<T> operator op(Pack a, Pack b) {                             \
+        if constexpr (kIsFloat<T>)                                                           \
+            return {_mm512_cmp_ps_mask(a.part[0], b.part[0], predicate)};                    \
+        else                                                                                 \
+            return {_mm512_kunpackb(_mm512_cmp_pd_mask(a.part[1], b.part[1], predicate),     \
+                                    _mm512_cmp_pd_mask(a.part[0], b.part[0], predicate))};   \
+    }
+#else
+#define BOXSIEVE_COMPARISON(op, predicate)                                                   \
+    friend BOXSIEVE_INLINE Mask<T> operator op(Pack a, Pack b) {                             \
+        Mask<T> mask;                                                                        \
+        BOXSIEVE_EACH_PART(T) mask.part[i] = (typename Mask<T>::Part)(a.part[i] op b.part[i]); \
+        return mask;                                                                         \
+    }
+#endif
+    BOXSIEVE_COMPARISON(>, _CMP_GT_OQ)
+    BOXSIEVE_COMPARISON(>=, _CMP_GE_OQ)
+    BOXSIEVE_COMPARISON(<=, _CMP_LE_OQ)
+    BOXSIEVE_COMPARISON(==, _CMP_EQ_OQ)
+
+    friend BOXSIEVE_INLINE Pack where(Mask<T> mask, Pack yes, Pack no) {
+        BOXSIEVE_EACH_PART(T) {
+#ifdef __AVX512F__
+            if constexpr (kIsFloat<T>) no.part[i] = _mm512_mask_mov_ps(no.part[i], mask.bits, yes.part[i]);
+            else no.part[i] = _mm512_mask_mov_pd(no.part[i], mask.bits >> (8 * i), yes.part[i]);
+#else
+            using Bits = typename Mask<T>::Part;
+            no.part[i] = (Vector<T>)((mask.part[i] & (Bits)yes.part[i]) | (~mask.part[i] & (Bits)no.part[i]));
+#endif
+        }
+        return no;
+    }
+
+    BOXSIEVE_INLINE T largest() const { return reduce<true>(); }
+    BOXSIEVE_INLINE T smallest() const { return reduce<false>(); }
+
+private:
+    template <bool Largest>
+    static BOXSIEVE_INLINE Vector<T> either(Vector<T> a, Vector<T> b) {
+        return Largest ? vector_max<T>(a, b) : vector_min<T>(a, b);
+    }
+    template <bool Largest, int Bit>
+    static BOXSIEVE_INLINE T fold(Vector<T> v) {
+        if constexpr (Bit == 0) return v[0];
+        else return fold<Largest, Bit / 2>(either<Largest>(v, Shuffle<T>::template swap<Bit>(v)));
+    }
+    template <bool Largest>
+    BOXSIEVE_INLINE T reduce() const {
+        Vector<T> all = part[0];
+        BOXSIEVE_EACH_PART(T) if (i) all = either<Largest>(all, part[i]);
+        return fold<Largest, kWidth<T> / 2>(all);
+    }
+};
+
+}  // namespace boxsieve::BOXSIEVE_ISA

@@ -1,0 +1,108 @@
+// The two steps that the tuner fits. Both read each box's neighbourhood, and neither drops a box.
+#pragma once
+
+#include "neighbourhood.hpp"
+#include "scene.hpp"
+
+namespace boxsieve::BOXSIEVE_ISA {
+
+template <class T>
+const double* as_doubles(Arena& arena, const T* values, std::size_t count) {
+    if constexpr (!kIsFloat<T>) return values;
+    double* copies = arena.take<double>(count);
+    std::copy(values, values + count, copies);
+    return copies;
+}
+
+// The features of scene.rows, in their order. They last as long as the caller's scope in the arena.
+template <class T>
+const double* describe_scene(Scene<T>& scene, bool with_competition) {
+    Arena& arena = scene.arena;
+    double* features = arena.take<double>(std::size_t{scene.count} * kFeatures);
+    Arena::Scope scope(arena);
+    double *boxes = arena.take<double>(4 * std::size_t{scene.count}), *scores = arena.take<double>(scene.count);
+    auto* labels = arena.take<std::int64_t>(scene.count);
+    for (u32 i = 0; i < scene.count; ++i) {
+        const u32 row = scene.rows[i];
+        std::copy_n(scene.boxes + 4 * std::size_t{row}, 4, boxes + 4 * std::size_t{i});
+        scores[i] = scene.scores[row];
+        labels[i] = scene.label(row);
+    }
+    Picture<double> current, candidates;
+    current.boxes = boxes, current.scores = scores, current.labels = labels, current.count = scene.count;
+    candidates.count = scene.input.count, candidates.labels = scene.input.labels;
+    candidates.boxes = as_doubles(arena, scene.input.boxes, 4 * std::size_t{candidates.count});
+    candidates.scores = as_doubles(arena, scene.input.scores, candidates.count);
+    Neighbourhoods neighbourhoods(arena, current, features);
+    neighbourhoods.describe_support(candidates);
+    if (with_competition) neighbourhoods.describe_competition();
+    return features;
+}
+
+// Settings: the four inputs' lowest values, their highest, then seven weights for each of the
+// shifts in x and y and the log scales of width and height.
+template <class T>
+void refine(Scene<T>& scene, const Step& step) {
+    constexpr Feature kInputs[] = {kPeak, kSupport, kAspect, kSize};
+    if (!scene.count) return;
+    T* boxes = scene.edit_boxes();
+    Arena::Scope scope(scene.arena);
+    const double* features = describe_scene(scene, false);
+    // Every setting lists the same classes, so one search serves them all.
+    const std::vector<std::int64_t>& listed = step.settings[0].labels;
+    for (u32 i = 0; i < scene.count; ++i, features += kFeatures) {
+        const u32 row = scene.rows[i];
+        const std::size_t place = std::lower_bound(listed.begin(), listed.end(), scene.label(row)) - listed.begin();
+        const bool own = place < listed.size() && listed[place] == scene.label(row);
+        const auto setting = [&](int index) { return own ? step.settings[index].values[place] : step.settings[index].fallback; };
+        double inputs[4], moves[4];
+        for (int k = 0; k < 4; ++k) inputs[k] = std::clamp(features[kInputs[k]], setting(k), setting(4 + k));
+        for (int axis = 0; axis < 4; ++axis) {
+            const int weights = 8 + 7 * axis;
+            double move = setting(weights) + setting(weights + 1) * features[kWideVote + axis] +
+                          setting(weights + 2) * features[kNarrowVote + axis];
+            for (int k = 0; k < 4; ++k) move += setting(weights + 3 + k) * inputs[k];
+            moves[axis] = std::isnan(move) ? 0 : std::clamp(move, -1.0, 1.0);
+        }
+        T* box = boxes + 4 * std::size_t{row};
+        for (int axis = 0; axis < 2; ++axis) {
+            const double side = double(box[axis + 2]) - box[axis], growth = (std::exp(moves[axis + 2]) - 1) / 2;
+            box[axis] = T(box[axis] + (moves[axis] - growth) * side);
+            box[axis + 2] = std::max(box[axis], T(box[axis + 2] + (moves[axis] + growth) * side));
+        }
+    }
+}
+
+// Setting: the bias. Numbers: for each curve its feature and its count of points, then each point's
+// place, its height and the slope to the next.
+template <class T>
+void rescore(Scene<T>& scene, const Step& step) {
+    if (!scene.count) return;
+    T* scores = scene.edit_scores();
+    Arena::Scope scope(scene.arena);
+    const double* features = describe_scene(scene, true);
+    const u32 count = scene.count;
+    double* sums = scene.arena.take<double>(count);
+    for (u32 i = 0; i < count; ++i) sums[i] = step.settings[0].of(scene.label(scene.rows[i]));
+    for (const double *curve = step.numbers.data(), *end = curve + step.numbers.size(); curve < end;) {
+        const double* values = features + int(curve[0]);
+        const u32 points = u32(curve[1]);
+        curve += 2;
+        for (u32 i = 0; i < count; ++i) {
+            const double value = std::max(curve[0], values[std::size_t{i} * kFeatures]);
+            u32 below = 0;
+            for (u32 point = 1; point < points; ++point) below += value >= curve[3 * point];
+            const double* start = curve + 3 * below;
+            sums[i] += start[1] + start[2] * (std::min(value, curve[3 * (points - 1)]) - start[0]);
+        }
+        curve += 3 * points;
+    }
+    std::uint8_t* kept = scene.no_rows();
+    for (u32 i = 0; i < count; ++i) {
+        scores[scene.rows[i]] = T(1 / (1 + std::exp(-sums[i])));
+        kept[scene.rows[i]] = 1;
+    }
+    scene.keep_rescored(kept);
+}
+
+}  // namespace boxsieve::BOXSIEVE_ISA

@@ -1,0 +1,67 @@
+// Soft-NMS. Settings: sigma, IoU threshold, score threshold. Option: the decay.
+#pragma once
+
+#include "exp.hpp"
+#include "rowwise.hpp"
+#include "tournament.hpp"
+
+namespace boxsieve::BOXSIEVE_ISA {
+
+constexpr u32 kDecayScanLimit = 64;  // a decay costs enough that the tree pays early
+
+template <Decay Kind, class T>
+void soften_class(Scene<T>& scene, const Step& step, const u32* rows, u32 count, std::int64_t label,
+                  T* final_scores, std::uint8_t* kept) {
+    const T rate = gaussian_rate<T>(step.settings[0].of(label)), floor = T(step.settings[2].of(label));
+    const OverlapTest<T> test(Overlap::iou, Kind == Decay::linear ? step.settings[1].of(label) : 0);
+    Field<T> field(scene.arena, scene.boxes, rows, count, kDecayScanLimit);
+    Pack<T>* scores = field.gather(scene.arena, scene.scores);
+    const Block<T>* blocks = &field.block(0);
+    Trace<T>* trace = scene.trace;
+    Tournament<T> tournament(scene.arena, field);
+    for (u32 block = 0; block < field.block_count(); ++block) tournament.update(block, scores[block], field.live(block));
+
+    for (u32 left = step.limit; left; --left) {
+        const auto [score, slot] = tournament.best();
+        if (score < 0) break;
+        const u32 keeper = field.row(slot), own = slot / kLanes;
+        final_scores[keeper] = score;
+        kept[keeper] = 1;
+        field.remove(slot);
+        tournament.update(own, scores[own], field.live(own));
+        const Box<T> box = field.box(slot);
+        if (!test.can_pass(box)) continue;
+        const Block<T> picked = Block<T>::filled_with(box);
+        field.visit(test.reach(box), [&](u32 block, Lanes lanes) __attribute__((always_inline)) {
+            const Pack<T> u = iou_with_solid(picked, blocks[block]);
+            const Pack<T> factor = Kind == Decay::gaussian ? exp_of_negative(u * u * rate)
+                                                           : where(u > test.threshold(), T(1) - u, T(1));
+            const Pack<T> decayed = scores[block] * where(Mask<T>::of(lanes), factor, T(1));
+            if (__builtin_expect(trace != nullptr, 0))
+                each_bit((scores[block] > decayed).lanes(), [&, u, decayed](u32 lane) {
+                    trace->decayed(field.row(block, lane), keeper, u[lane]);
+                    final_scores[field.row(block, lane)] = decayed[lane];
+                });
+            scores[block] = decayed;
+            const Lanes staying = lanes & (decayed > floor).lanes();
+            tournament.update(block, decayed, staying);
+            return ~staying;
+        });
+    }
+}
+
+template <class T>
+void soft_nms(Scene<T>& scene, const Step& step) {
+    T* scores = scene.edit_scores();
+    Arena::Scope scope(scene.arena);
+    std::uint8_t* kept = scene.no_rows();
+    drop_low_scores(scene, step.settings[2]);
+    const auto soften = Decay(step.option) == Decay::gaussian ? soften_class<Decay::gaussian, T>
+                                                              : soften_class<Decay::linear, T>;
+    scene.each_class(step.across_classes, [&](const u32* rows, u32 count, std::int64_t label) {
+        soften(scene, step, rows, count, label, scores, kept);
+    });
+    scene.keep_rescored(kept);
+}
+
+}  // namespace boxsieve::BOXSIEVE_ISA

@@ -1,0 +1,1 @@
+"""Where the work runs: the C++ core, and what lets other runtimes call it."""

@@ -1,0 +1,62 @@
+"""Settings of the whole process. None of them changes a result."""
+
+import os
+from numbers import Integral
+
+from boxsieve import _core
+
+MOST_THREADS = 1024
+
+_threads: int | None = None
+
+
+def instruction_sets() -> list[str]:
+    """The builds of the kernels that this processor can run, fastest first."""
+    return list(_core.instruction_sets())
+
+
+def get_instruction_set() -> str:
+    """The build of the kernels in use: ``"avx512"``, ``"avx2"`` or ``"baseline"``."""
+    return str(_core.instruction_set())
+
+
+def set_instruction_set(name: str) -> None:
+    """Force one of ``instruction_sets()``. ``BOXSIEVE_INSTRUCTION_SET`` does this at import."""
+    if name not in instruction_sets():
+        raise ValueError(
+            f"the instruction set must be one that this processor has "
+            f"({', '.join(instruction_sets())}), not {name!r}"
+        )
+    _core.use_instruction_set(name)
+
+
+def get_threads() -> int:
+    """How many threads a batch may use: as set, else ``BOXSIEVE_THREADS``, else one a core."""
+    if _threads is not None:
+        return _threads
+    if given := os.environ.get("BOXSIEVE_THREADS", "").strip():
+        return _checked(int(given) if given.isdecimal() else given, "BOXSIEVE_THREADS")
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def set_threads(count: int | None) -> None:
+    """Set how many threads a batch may use. None restores the default."""
+    global _threads
+    _threads = None if count is None else _checked(count, "threads")
+
+
+def thread_count(threads: int | None) -> int:
+    """The threads for one call."""
+    return get_threads() if threads is None else _checked(threads, "threads")
+
+
+def _checked(count: object, name: str) -> int:
+    if not isinstance(count, Integral) or not 1 <= int(count) <= MOST_THREADS:
+        raise ValueError(f"{name} must be a whole number from 1 to {MOST_THREADS}, not {count!r}")
+    return int(count)
+
+
+if _forced := os.environ.get("BOXSIEVE_INSTRUCTION_SET", "").strip().lower():
+    set_instruction_set(_forced)

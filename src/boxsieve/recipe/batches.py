@@ -1,0 +1,39 @@
+"""Splits the two forms of a batch, lists and padded arrays, into pictures."""
+
+from typing import Any
+
+from boxsieve.boxes.arrays import Array, is_tensor, to_numpy
+from boxsieve.boxes.checks import first_row, id_column
+
+
+def pictures_of(columns: dict[str, Any], counts: Array) -> list[tuple[Any, ...]]:
+    """One tuple for each picture, from ``boxes`` and other columns, any of which may be None."""
+    boxes = columns["boxes"]
+    if getattr(boxes, "ndim", 3) != 3:
+        raise ValueError(
+            "boxes must be a list with an entry for each picture, or have shape (B, N, 4), "
+            f"not {tuple(boxes.shape)}"
+        )
+    split = {name: _entries(values, name, len(boxes)) for name, values in columns.items()}
+    if counts is not None:
+        used = id_column(counts, len(boxes), "counts")
+        room = [len(each) for each in split["boxes"]]
+        if (outside := (used < 0) | (used > room)).any():
+            row = first_row(outside)
+            raise ValueError(f"counts row {row} is {used[row]}, and there are {room[row]} boxes")
+        for name in split.keys() - {"images"}:
+            split[name] = [
+                each[:count] if getattr(each, "ndim", 0) or isinstance(each, list) else each
+                for each, count in zip(split[name], used.tolist(), strict=True)
+            ]
+    return list(zip(*split.values(), strict=True))
+
+
+def _entries(values: Any, name: str, pictures: int) -> list[Any]:
+    if values is None:
+        return [None] * pictures
+    if is_tensor(values) and name != "images":
+        values = to_numpy(values, name)  # one transfer for the whole batch
+    if not hasattr(values, "__len__") or len(values) != pictures:
+        raise ValueError(f"{name} must have an entry for each of the {pictures} pictures")
+    return list(values)

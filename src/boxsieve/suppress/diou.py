@@ -1,0 +1,67 @@
+"""DIoU-NMS: hard NMS that spares boxes whose centres lie apart."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from boxsieve.backends.native import run
+from boxsieve.backends.steps import (
+    INDICES,
+    OVERLAPS,
+    Method,
+    Step,
+)
+from boxsieve.boxes.arrays import Array
+from boxsieve.suppress.plans import plan_for
+from boxsieve.suppress.settings import (
+    PerClassLike,
+    number,
+)
+from boxsieve.suppress.stage import PerClassValue, Suppression
+
+
+@dataclass(frozen=True)
+class DiouNMS(Suppression):
+    """Hard NMS on IoU minus a penalty for the distance between the centres."""
+
+    name: ClassVar[str] = "diou"
+
+    threshold: PerClassValue = number(
+        0.5, "A box goes if its DIoU with a kept one is above this.", (-1, 1), (0.0, 0.9)
+    )
+    beta: PerClassValue = number(
+        1.0,
+        "The power of the distance penalty; a smaller one spares more.",
+        (0.01, 100),
+        (0.5, 2.0),
+    )
+
+    def steps(self) -> tuple[Step, ...]:
+        overlap = OVERLAPS.index("diou")
+        return (Step(Method.HARD, (self.threshold, self.beta), overlap, self.across_classes),)
+
+
+def diou_nms(
+    boxes: Array,
+    scores: Array,
+    threshold: PerClassLike = 0.5,
+    *,
+    beta: PerClassLike = 1.0,
+    labels: Array = None,
+    score_threshold: PerClassLike | None = None,
+    top_k: int | None = None,
+    max_output: int | None = None,
+    across_classes: bool = False,
+) -> Array:
+    """Hard NMS on ``IoU - R ** beta`` (Zheng et al. 2020).
+
+    R is the squared distance of the centres over the squared diagonal of the enclosing box. A
+    negative threshold also removes boxes that are near but don't touch. The other arguments and
+    the result are those of ``nms``.
+
+    Example:
+        >>> boxes = [[0, 0, 30, 10], [9, 0, 39, 10]]  # IoU 0.54, DIoU 0.49
+        >>> diou_nms(boxes, [0.9, 0.8], 0.5).tolist()
+        [0, 1]
+    """
+    plan = plan_for(DiouNMS, score_threshold, top_k, max_output, across_classes, threshold, beta)
+    return run(plan, INDICES, boxes, scores, labels)

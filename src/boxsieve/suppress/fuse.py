@@ -1,0 +1,123 @@
+"""Weighted boxes fusion: one set of boxes from several models'."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from boxsieve.backends.inputs import converted
+from boxsieve.backends.native import run
+from boxsieve.backends.steps import (
+    DETECTIONS,
+    Method,
+    Step,
+)
+from boxsieve.boxes.arrays import Array, device_of, to_device
+from boxsieve.boxes.checks import check_scores, checked_boxes
+from boxsieve.boxes.detections import Detections
+from boxsieve.suppress.plans import plan_for
+from boxsieve.suppress.settings import (
+    PerClassLike,
+    number,
+    setting,
+)
+from boxsieve.suppress.stage import PerClassValue, Suppression
+
+
+@dataclass(frozen=True)
+class FuseBoxes(Suppression):
+    """Merge several models' boxes, and lower the scores of those that few models found."""
+
+    name: ClassVar[str] = "fuse"
+
+    iou_threshold: PerClassValue = number(
+        0.55,
+        "A box joins the fused box that it overlaps most, if above this IoU.",
+        (0, 1),
+        (0.3, 0.9),
+    )
+    weights: Any = setting(
+        None, "A weight for each model; equal by default.", kind="numbers", limits=(0, 1e12)
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.weights is not None and not any(self.weights):
+            raise ValueError("weights must have a number above 0")
+
+    def steps(self) -> tuple[Step, ...]:
+        step = Step(Method.FUSE, (self.iou_threshold,), 0, self.across_classes)
+        return (step._replace(numbers=self.weights or (1.0,), score_range=(0.0, 1.0)),)
+
+
+def fuse_boxes(
+    boxes: Sequence[Array],
+    scores: Sequence[Array],
+    labels: Sequence[Array] | None = None,
+    *,
+    weights: Sequence[float] | None = None,
+    iou_threshold: PerClassLike = 0.55,
+    score_threshold: PerClassLike | None = None,
+    top_k: int | None = None,
+    max_output: int | None = None,
+    across_classes: bool = False,
+) -> Detections:
+    """Weighted boxes fusion (Solovyev et al. 2021) of several models' boxes for one picture.
+
+    By falling score times weight, each box joins the fused box of its class that it overlaps most,
+    or starts one. A fused box is the mean of its members, weighted the same way. Its score is their
+    mean weighted score, times ``min(members, models) / sum(weights)``, and at most 1.
+
+    Args:
+        boxes: One ``(N, 4)`` array for each model, all in the same units, pixels or not.
+        scores: One ``(N,)`` array for each model, from 0 to 1.
+        labels: One ``(N,)`` array for each model.
+        weights: One for each model. A model of weight 0 is left out.
+
+    Returns:
+        The fused boxes. ``indices`` has the row that started each, counted through all the models.
+
+    Example:
+        >>> fused = fuse_boxes([[[0, 0, 10, 10]], [[0, 0, 10, 12]]], [[0.6], [0.6]])
+        >>> fused.boxes.tolist(), fused.scores.tolist()
+        ([[0.0, 0.0, 10.0, 11.0]], [0.6])
+    """
+    count = len(boxes)
+    if not count:
+        raise ValueError("boxes must have an entry for each model, and has none")
+    for name, given in (("scores", scores), ("labels", labels), ("weights", weights)):
+        if given is not None and len(given) != count:
+            raise ValueError(f"{name} has {len(given)} entries for {count} models")
+    shares = (1.0,) * count if weights is None else weights
+    plan = plan_for(
+        FuseBoxes, score_threshold, top_k, max_output, across_classes, iou_threshold, shares
+    )
+    parts = list(zip(boxes, scores, [None] * count if labels is None else labels, strict=True))
+    try:
+        models = [converted(*part, None, None, None) for part in parts]
+        # A model without boxes has no say in the type.
+        filled = [model for model in models if len(model.boxes)] or models
+        result = run(
+            plan,
+            DETECTIONS,
+            np.concatenate([model.boxes for model in filled]),
+            np.concatenate([model.scores for model in filled]),
+            None if labels is None else np.concatenate([model.labels for model in filled]),
+            models=np.arange(count).repeat([len(model.boxes) for model in models]),
+        )
+    except ValueError:
+        _blame_a_model(parts)
+        raise
+    device = next((device for each in boxes if (device := device_of(each)) is not None), None)
+    return Detections(*to_device(result, device))
+
+
+def _blame_a_model(parts: Sequence[tuple[Array, Array, Array]]) -> None:
+    for position, part in enumerate(parts):
+        try:
+            model = converted(*part, None, None, None)
+            checked_boxes(model.boxes)
+            check_scores(model.scores, 0, 1)
+        except ValueError as error:
+            raise ValueError(f"model {position}: {error}") from None

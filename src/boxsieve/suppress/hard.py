@@ -1,0 +1,94 @@
+"""Hard NMS: take the best box, drop those that overlap it too much, repeat."""
+
+import sys
+from dataclasses import dataclass
+from typing import ClassVar
+
+from numpy import ndarray
+
+from boxsieve.backends.native import run
+from boxsieve.backends.steps import INDICES, OVERLAPS, Method, Step
+from boxsieve.boxes.arrays import Array
+from boxsieve.suppress.plans import plan_for
+from boxsieve.suppress.settings import PerClassLike, number, setting, values_of
+from boxsieve.suppress.stage import PerClassValue, Suppression
+
+
+@dataclass(frozen=True)
+class HardNMS(Suppression):
+    """Drop the boxes that overlap a better, kept box above a threshold."""
+
+    name: ClassVar[str] = "hard"
+
+    iou_threshold: PerClassValue = number(
+        0.5, "A box goes if its overlap with a kept one is above this.", (-1, 1), (0.2, 0.9)
+    )
+    overlap: str = setting("iou", "The measure of overlap.", kind="choice", choices=OVERLAPS)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.overlap in ("iou", "ios") and (least := min(values_of(self.iou_threshold))) < 0:
+            raise ValueError(f"iou_threshold must be a number from 0 to 1, not {least!r}")
+
+    def steps(self) -> tuple[Step, ...]:
+        overlap = OVERLAPS.index(self.overlap)
+        return (Step(Method.HARD, (self.iou_threshold, 1.0), overlap, self.across_classes),)
+
+
+def nms(
+    boxes: Array,
+    scores: Array,
+    iou_threshold: PerClassLike = 0.5,
+    *,
+    labels: Array = None,
+    overlap: str = "iou",
+    score_threshold: PerClassLike | None = None,
+    top_k: int | None = None,
+    max_output: int | None = None,
+    across_classes: bool = False,
+) -> Array:
+    """Hard non-maximum suppression.
+
+    Args:
+        boxes: ``(N, 4)`` as ``x1, y1, x2, y2``: an array, a tensor or lists.
+        scores: ``(N,)``. Of equal scores, the lower row wins.
+        iou_threshold: A box goes if its overlap with a kept box is *above* this. One number, a
+            list with class 0 first, or ``{class id: number, "default": number}``.
+        labels: ``(N,)`` class ids. Only boxes of one class suppress each other.
+        overlap: ``"iou"``, ``"giou"``, ``"diou"``, ``"ciou"``, or ``"ios"``, the intersection over
+            the smaller area, which removes nested boxes.
+        score_threshold: Only boxes with a score *above* this take part.
+        top_k: Only this many of the best boxes take part.
+        max_output: At most this many are returned.
+        across_classes: Let boxes of different classes suppress each other too.
+
+    Returns:
+        The int64 rows of the kept boxes, best first; a tensor on their device if they are one.
+
+    Example:
+        >>> nms([[0, 0, 10, 10], [1, 1, 11, 11], [50, 50, 60, 60]], [0.8, 0.9, 0.7]).tolist()
+        [1, 2]
+    """
+    if type(boxes) is not ndarray and _is_compiling():
+        from boxsieve.suppress.compiled import traced_nms
+
+        options = overlap, across_classes, score_threshold, top_k, max_output
+        return traced_nms(boxes, scores, labels, iou_threshold, *options)
+    plan = plan_for(
+        HardNMS, score_threshold, top_k, max_output, across_classes, iou_threshold, overlap
+    )
+    return run(plan, INDICES, boxes, scores, labels)
+
+
+def batched_nms(boxes: Array, scores: Array, idxs: Array, iou_threshold: PerClassLike) -> Array:
+    """``nms`` within each class of ``idxs``, with torchvision's order of arguments.
+
+    Example:
+        >>> batched_nms([[0, 0, 10, 10]] * 3, [0.9, 0.8, 0.7], [0, 0, 1], 0.5).tolist()
+        [0, 2]
+    """
+    return nms(boxes, scores, iou_threshold, labels=idxs)
+
+
+def _is_compiling() -> bool:
+    return "torch" in sys.modules and sys.modules["torch"].compiler.is_compiling()

@@ -1,0 +1,67 @@
+"""DIoU-NMS for the plain duplicates, then Soft-NMS for what is left."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from boxsieve.backends.native import run
+from boxsieve.backends.steps import (
+    SCORES,
+    Step,
+)
+from boxsieve.boxes.arrays import Array
+from boxsieve.suppress import common
+from boxsieve.suppress.diou import DiouNMS
+from boxsieve.suppress.plans import plan_for
+from boxsieve.suppress.settings import (
+    PerClassLike,
+    number,
+)
+from boxsieve.suppress.soft import SoftNMS
+from boxsieve.suppress.stage import PerClassValue, Suppression
+
+
+@dataclass(frozen=True)
+class HybridNMS(Suppression):
+    """DIoU-NMS at a loose threshold, then Gaussian Soft-NMS."""
+
+    name: ClassVar[str] = "hybrid"
+
+    diou_threshold: PerClassValue = number(
+        0.7, "A box goes if its DIoU with a kept one is above this.", (-1, 1), (0.4, 0.95)
+    )
+    sigma: PerClassValue = common.sigma(0.8)
+    score_threshold: PerClassValue = common.decayed_score_threshold()
+
+    def steps(self) -> tuple[Step, ...]:
+        across = self.across_classes
+        soft = SoftNMS(
+            sigma=self.sigma, score_threshold=self.score_threshold, across_classes=across
+        )
+        return DiouNMS(self.diou_threshold, across_classes=across).steps() + soft.steps()
+
+
+def hybrid_nms(
+    boxes: Array,
+    scores: Array,
+    *,
+    diou_threshold: PerClassLike = 0.7,
+    sigma: PerClassLike = 0.8,
+    score_threshold: PerClassLike | None = 0.001,
+    labels: Array = None,
+    top_k: int | None = None,
+    max_output: int | None = None,
+    across_classes: bool = False,
+) -> tuple[Array, Array]:
+    """``diou_nms``, then Gaussian ``soft_nms`` on its survivors; the result is ``soft_nms``'s.
+
+    Example:
+        >>> boxes = [[0, 0, 10, 10], [0, 0, 10, 9], [0, 0, 10, 5]]
+        >>> keep, scores = hybrid_nms(boxes, [0.9, 0.85, 0.8])
+        >>> keep.tolist(), scores.round(3).tolist()
+        ([0, 2], [0.9, 0.585])
+    """
+    floor = common.score_floor(score_threshold)
+    plan = plan_for(
+        HybridNMS, None, top_k, max_output, across_classes, diou_threshold, sigma, floor
+    )
+    return run(plan, SCORES, boxes, scores, labels)

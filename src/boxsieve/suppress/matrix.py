@@ -1,0 +1,67 @@
+"""Matrix NMS: decay all scores at once, sparing what a duplicate would decay."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from boxsieve.backends.native import run
+from boxsieve.backends.steps import (
+    DECAYS,
+    NOT_NEGATIVE,
+    SCORES,
+    Method,
+    Step,
+)
+from boxsieve.boxes.arrays import Array
+from boxsieve.suppress import common
+from boxsieve.suppress.plans import plan_for
+from boxsieve.suppress.settings import (
+    PerClassLike,
+    checked_choice,
+)
+from boxsieve.suppress.stage import PerClassValue, Suppression
+
+
+@dataclass(frozen=True)
+class MatrixNMS(Suppression):
+    """Decay each score by its worst overlap with a better box that is itself no duplicate."""
+
+    name: ClassVar[str] = "matrix"
+
+    decay: str = common.decay()
+    sigma: PerClassValue = common.sigma(0.5)
+    score_threshold: PerClassValue = common.decayed_score_threshold()
+
+    def steps(self) -> tuple[Step, ...]:
+        settings = self.sigma, self.score_threshold
+        decay = DECAYS.index(self.decay)
+        return (
+            Step(Method.MATRIX, settings, decay, self.across_classes, score_range=NOT_NEGATIVE),
+        )
+
+
+def matrix_nms(
+    boxes: Array,
+    scores: Array,
+    *,
+    method: str = "gaussian",
+    sigma: PerClassLike = 0.5,
+    score_threshold: PerClassLike | None = 0.001,
+    labels: Array = None,
+    top_k: int | None = None,
+    max_output: int | None = None,
+    across_classes: bool = False,
+) -> tuple[Array, Array]:
+    """Matrix NMS (Wang et al. 2020) in linear memory. Arguments and result are ``soft_nms``'s.
+
+    With u the IoU of a box with a better one, and c that one's own largest IoU with a better box,
+    the score is multiplied by the least ``exp(-(u**2 - c**2) / sigma)`` or, if ``method`` is
+    ``"linear"``, the least ``(1 - u) / (1 - c)``.
+
+    Example:
+        >>> keep, scores = matrix_nms([[0, 0, 10, 10], [0, 0, 10, 5]], [0.9, 0.8], method="linear")
+        >>> keep.tolist(), scores.tolist()
+        ([0, 1], [0.9, 0.4])
+    """
+    method, floor = checked_choice(method, DECAYS, "method"), common.score_floor(score_threshold)
+    plan = plan_for(MatrixNMS, None, top_k, max_output, across_classes, method, sigma, floor)
+    return run(plan, SCORES, boxes, scores, labels)

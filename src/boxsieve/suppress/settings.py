@@ -1,0 +1,139 @@
+"""A stage's settings: declared once, and read by recipe files, the command line and the tuner."""
+
+import math
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cache
+from numbers import Integral
+from typing import Any, Literal
+
+from boxsieve.backends.steps import PerClass
+
+# As a caller may give it: also a list with class 0 first.
+PerClassLike = float | Sequence[float] | Mapping[Any, float]
+
+_CLASS_ID = re.compile(r"-?[0-9]{1,19}")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One setting of a stage.
+
+    Attributes:
+        kind: A ``"model"`` holds fitted numbers, which its stage checks by itself.
+        limits: The lowest and the highest value that a number may have.
+        search: The range that is worth searching, on a logarithmic scale if ``log``.
+    """
+
+    default: Any
+    help: str
+    kind: Literal["number", "integer", "flag", "choice", "numbers", "model"] = "number"
+    per_class: bool = False
+    choices: tuple[str, ...] = ()
+    limits: tuple[float, float] = (-math.inf, math.inf)
+    search: tuple[float, float] | None = None
+    log: bool = False
+    name: str = ""
+
+    def checked(self, value: Any) -> Any:
+        """The value in its plain form, or a ``ValueError`` that names the setting."""
+        if hasattr(value, "tolist"):
+            value = value.tolist()
+        if self.kind == "model" or (value is None and self.default is None):
+            return value
+        if self.kind == "flag":
+            if not isinstance(value, bool):
+                raise ValueError(f"{self.name} must be true or false, not {value!r}")
+            return value
+        if self.kind == "choice":
+            return checked_choice(value, self.choices, self.name)
+        if self.kind == "integer":
+            return checked_count(value, self.name)
+        if self.kind == "numbers":
+            if not isinstance(value, list | tuple):
+                raise ValueError(f"{self.name} must be a list of numbers, not {value!r}")
+            return tuple(self._number(each, f"each of {self.name}") for each in value)
+        if self.per_class and isinstance(value, list | tuple | Mapping):
+            return self._by_class(value)
+        return self._number(value, self.name)
+
+    def _number(self, value: Any, name: str) -> float:
+        if hasattr(value, "tolist"):
+            value = value.tolist()
+        low, high = self.limits
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        if is_number and low <= value <= high and abs(value) <= sys.float_info.max:
+            return float(value)
+        wanted = f"a number from {low:g} to {high:g}"
+        if math.isinf(high):
+            wanted = "a finite number" if math.isinf(low) else f"a number of at least {low:g}"
+        raise ValueError(f"{name} must be {wanted}, not {value!r}")
+
+    def _by_class(self, given: Sequence[Any] | Mapping[Any, Any]) -> PerClass:
+        table: dict[int | str, float] = {}
+        for key, value in given.items() if isinstance(given, Mapping) else enumerate(given):
+            label = class_key(key, self.name)
+            if label in table:
+                raise ValueError(f"{self.name} lists class {label} twice")
+            table[label] = self._number(value, f"{self.name} of class {label}")
+        if not table:
+            raise ValueError(f"{self.name} is empty; give one number, or one for each class")
+        return table["default"] if list(table) == ["default"] else table
+
+
+def setting(default: Any, help: str, *, kw_only: bool = False, **details: Any) -> Any:
+    """Declare a field of a stage. ``details`` are the other attributes of ``Setting``."""
+    declared = Setting(default, help, **details)
+    return field(default=default, kw_only=kw_only, metadata={"setting": declared})
+
+
+def number(
+    default: float | None,
+    help: str,
+    limits: tuple[float, float] = (-math.inf, math.inf),
+    search: tuple[float, float] | None = None,
+    log: bool = False,
+) -> Any:
+    """Declare a number that may differ by class."""
+    return setting(default, help, per_class=True, limits=limits, search=search, log=log)
+
+
+@cache
+def settings_of(stage_type: Any) -> tuple[Setting, ...]:
+    """The settings of a type of stage, those of its own first."""
+    ordered = sorted(fields(stage_type), key=lambda each: bool(each.kw_only))
+    return tuple(replace(each.metadata["setting"], name=each.name) for each in ordered)
+
+
+def class_key(key: Any, name: str) -> int | str:
+    """A class id, also as JSON spells it, or ``"default"``."""
+    if isinstance(key, str) and _CLASS_ID.fullmatch(key):
+        key = int(key)
+    if isinstance(key, Integral) and -(2**63) <= int(key) < 2**63:
+        return int(key)
+    if key == "default":
+        return "default"
+    raise ValueError(f'{name} has the key {key!r}; its keys are class ids and "default"')
+
+
+def checked_choice(value: Any, choices: Sequence[str], name: str) -> str:
+    if not isinstance(value, str) or value.lower() not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    return value.lower()
+
+
+def checked_count(value: Any, name: str) -> int:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if not isinstance(value, int) or isinstance(value, bool) or value < 0:
+        raise ValueError(f"{name} must be a whole number of 0 or more, not {value!r}")
+    return value
+
+
+def values_of(setting: PerClass) -> list[float]:
+    """Every number in a setting that may differ by class."""
+    return list(setting.values()) if isinstance(setting, Mapping) else [setting]
