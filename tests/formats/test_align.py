@@ -143,6 +143,17 @@ def test_a_misspelt_class_stops_and_an_extra_one_is_named(tmp_path):
         assert "'dog'" in found.notes[0]
 
 
+def test_names_for_the_detector_leave_the_truths_own_alone(tmp_path):
+    scene.pictures(tmp_path / "images")
+    rows = [row | {"category_id": 2 - row["category_id"]} for row in results()]
+    rows = [row | {"image_id": box[0]} for row, box in zip(rows, BOXES, strict=True)]
+    found = write(tmp_path / "found.json", rows)
+    for truth in (scene.yolo(tmp_path / "labels"), scene.voc(tmp_path / "voc")):
+        assert evaluate(*read_pair(found, truth, names=CLASSES[::-1])).ap == pytest.approx(1)
+        with pytest.raises(InputError, match="'kitten'"):
+            read_pair(found, truth, names=["traffic light", "kitten"])
+
+
 def test_two_classes_can_be_mapped_to_one(tmp_path):
     rows = [row | {"category_id": i} for row, i in zip(results(), (7, 8, 9), strict=True)]
     found, truth = pair(tmp_path, rows, class_map={7: "cat", 8: "traffic light", 9: "cat"})

@@ -72,6 +72,13 @@ def test_labelme_shapes_give_their_bounds(tmp_path):
     assert "shape 4" in truth.notes[0]
 
 
+def test_near_spellings_of_a_class_are_joined_or_named(tmp_path):
+    shapes = [{"label": name, "points": [[0, 0], [9, 9]]} for name in ("a b", "a\xa0b ", "A b")]
+    truth = read_truth(write(tmp_path / "x.json", {"shapes": shapes}))
+    assert truth.labels.tolist() == [1, 1, 0]
+    assert "'A b', 'a b' are kept apart" in truth.notes[0]
+
+
 def test_a_folder_of_two_formats_needs_a_choice(tmp_path):
     labelme(voc(tmp_path))
     with pytest.raises(InputError, match=r"labelme, voc.*--truth-format"):

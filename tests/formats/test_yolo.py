@@ -30,6 +30,13 @@ def test_split_is_chosen_or_named(dataset):
         read_truth(dataset, split="test")
 
 
+def test_splits_without_a_data_yaml(dataset):
+    (dataset / "data.yaml").unlink()
+    write(dataset / "classes.txt", "\n".join(CLASSES))
+    assert listed(read_truth(dataset)) == PLAIN
+    assert listed(read_truth(dataset, split="train")) == PLAIN[:2]
+
+
 def test_roboflow_layout_and_lists_of_pictures(tmp_path):
     pictures(tmp_path / "valid" / "images")
     yolo(tmp_path / "valid" / "labels", names=False)

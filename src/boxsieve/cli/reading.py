@@ -35,8 +35,9 @@ class _Reading:
 
     @property
     def inputs(self) -> list[Path]:
-        """The paths among the options, which no output may replace."""
-        return [value for value in vars(self).values() if isinstance(value, Path)]
+        """The files among the options, which no output may replace."""
+        paths = (value for name, value in vars(self).items() if name != "images")
+        return [path for path in paths if isinstance(path, Path)]
 
 
 @flattened

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 
 
 def printable(text: str) -> str:
-    """Text from a file, without characters that would steer a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    """Text from a file, without characters that would steer the terminal or that it lacks."""
+    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,6 +1,7 @@
 """Reading and writing truth and candidates, and making the two meet."""
 
 from boxsieve.formats.align import align
+from boxsieve.formats.merge import merge
 from boxsieve.formats.names import read_names
 from boxsieve.formats.read import read_candidates, read_pair, read_truth
 from boxsieve.formats.table import spreadsheet_text
@@ -8,6 +9,7 @@ from boxsieve.formats.write import write_boxes
 
 __all__ = [
     "align",
+    "merge",
     "read_candidates",
     "read_names",
     "read_pair",

@@ -31,7 +31,9 @@ def align_classes(
     by_name = bool(candidates.class_names and truth.class_names)
     notes: list[str] = []
     if by_name:
-        pairs = _by_name(candidates.class_names, truth.class_names) | told
+        # Truth that has only names has no classes but those of its boxes.
+        own = labelled if truth.source.class_ids == "invented" else truth.class_names
+        pairs = pair_by_name(candidates.class_names, {c: truth.class_name(c) for c in own}) | told
     elif told or not used:
         pairs = told  # the other ids can't be trusted to mean the same, if these didn't
     else:
@@ -66,7 +68,7 @@ def align_classes(
 
 def find_class(boxes: BoxSet, word: int | str, side: str) -> int:
     """The id of the class that a user calls by its name or its id."""
-    if isinstance(word, str) and (found := _by_name({0: word}, boxes.class_names)):
+    if isinstance(word, str) and (found := pair_by_name({0: word}, boxes.class_names)):
         return found[0]
     label = whole_number(str(word).strip())
     if label is None or (boxes.class_names and label not in _known(boxes)):
@@ -94,7 +96,7 @@ def _titles(boxes: BoxSet, labels: Iterable[int]) -> str:
     return some([boxes.class_names.get(label, label) for label in labels], 8) or "none"
 
 
-def _by_name(ours: Mapping[int, str], theirs: Mapping[int, str]) -> dict[int, int]:
+def pair_by_name(ours: Mapping[int, str], theirs: Mapping[int, str]) -> dict[int, int]:
     """Equal names meet first, then those that differ only in case, spaces and underscores."""
 
     def loose(name: str) -> str:
@@ -156,10 +158,10 @@ def _renumber(
     names.update(candidates.class_names)  # a recipe finds the detector's classes by its own names
     merged = {ours: of_truth[theirs] for ours, theirs in pairs.items()}
     truth = replace(truth, source=replace(truth.source, class_ids=candidates.source.class_ids))
-    return _relabel(candidates, merged, names), _relabel(truth, of_truth, names)
+    return relabelled(candidates, merged, names), relabelled(truth, of_truth, names)
 
 
-def _relabel(boxes: Boxes, new_ids: Mapping[int, int], names: Mapping[int, str]) -> Boxes:
+def relabelled(boxes: Boxes, new_ids: Mapping[int, int], names: Mapping[int, str]) -> Boxes:
     if all(old == new for old, new in new_ids.items()):
         return replace(boxes, class_names=names)
     old, codes = np.unique(boxes.labels, return_inverse=True)

@@ -45,7 +45,7 @@ def find_score_column(
         return "last"
     sample = numbers[:: len(numbers) // _SAMPLE + 1]
     if np.median(np.abs(sample).max(axis=1)) > _USUAL_FRACTION:  # pixels: one column is no box
-        could_be_score = ((sample >= 0) & (sample <= 1)).all(axis=0)
+        could_be_score = (sample.min(axis=0) >= 0) & (sample.max(axis=0) <= 1)
         if could_be_score[0] != could_be_score[4]:
             return "second" if could_be_score[0] else "last"
     else:

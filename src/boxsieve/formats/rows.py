@@ -1,5 +1,6 @@
 """What every reader gives: rows as the file has them, and their checked, grouped form."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count as counter
@@ -12,7 +13,7 @@ from boxsieve.boxes.sets import ClassIds, Picture, ScoredBoxes, Source, Truth, o
 from boxsieve.errors import InputError
 from boxsieve.formats.numbers import MAX_CLASS_ID, whole_number
 from boxsieve.formats.options import BOX_FORMAT_ADVICE, BoxFormat
-from boxsieve.formats.wording import count, quote
+from boxsieve.formats.wording import count, quote, some
 
 Key = TypeVar("Key", bound=Hashable)
 Where = Callable[[int], str]
@@ -81,6 +82,16 @@ class Rows:
         is_grouped = (self.owners[1:] >= self.owners[:-1]).all()
         return slice(None) if is_grouped else np.argsort(self.owners, kind="stable")
 
+    def _spelling_notes(self) -> list[str]:
+        spellings = defaultdict(list)
+        for name in self.class_names.values():
+            spellings[name.casefold()].append(name)
+        return [
+            f"{self.source.path}: the classes {some(names)} are kept apart"
+            for names in spellings.values()
+            if len(set(names)) > 1
+        ]
+
     def _shared_fields(self, order: Any) -> dict[str, Any]:
         return {
             "pictures": self.pictures,
@@ -90,7 +101,7 @@ class Rows:
             "class_names": self.class_names,
             "relative": self.relative,
             "source": self.source,
-            "notes": tuple(self.notes),
+            "notes": (*self.notes, *self._spelling_notes()),
         }
 
     def _corners(self) -> NDArray[np.float64]:
@@ -147,7 +158,7 @@ def resolve_classes(
     def place(word: int) -> str:
         return where(int((codes == word).argmax()))
 
-    words = [word.strip() for word in words]
+    words = [word.replace("\xa0", " ").strip().rstrip("\0") for word in words]
     if "" in words:
         raise InputError(f"{place(words.index(''))}: the class is missing")
     numbers = [whole_number(word) for word in words]

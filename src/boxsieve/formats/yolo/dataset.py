@@ -45,18 +45,20 @@ def find_dataset(path: Path, request: Request) -> Dataset:
     if described_by and suffix_of(described_by) in ("yaml", "yml"):
         document = read_yaml(described_by, request.encoding)
         names = names_in_yaml(document, described_by)
-    elif described_by and not request.class_names:
+    elif described_by:
         names = read_names(described_by, request.encoding)
     has_splits = any(document.get(split) for split in _SPLITS)
     if described_by and (is_yaml or (has_splits and described_by.parent == path.resolve())):
         dataset = _split_of(document, described_by, request)
+    elif len(splits := _split_folders(path)) > 1:
+        dataset = _split_of(splits, path, request)
     else:
         dataset = _folder(path, request)
     if not dataset.labels and not (request.scored and path.is_dir()):
         raise InputError(f"{path}: found no YOLO label files (.txt)")
     return replace(
         dataset,
-        class_names=dict(request.class_names or names),
+        class_names=dict(names or request.class_names or {}),
         has_keypoints="kpt_shape" in document,
     )
 
@@ -82,6 +84,12 @@ def _find_description(path: Path) -> Path | None:
             return None
         folder = folder.parent
     return None
+
+
+def _split_folders(root: Path) -> dict[str, Any]:
+    """The splits of a data set that has no data.yaml, as one would list them."""
+    places = ((split, f) for split in _SPLITS for f in (f"images/{split}", f"{split}/images"))
+    return {split: folder for split, folder in places if (root / folder).is_dir()}
 
 
 def _child(folder: Path, name: str) -> Path | None:
@@ -123,9 +131,10 @@ def is_other_text(file: Path) -> bool:
 
 
 def _split_of(document: dict[str, Any], path: Path, request: Request) -> Dataset:
+    home = path if path.is_dir() else path.parent
     offered = [split for split in _SPLITS if document.get(split)]
     if not offered:
-        return _folder(path.parent, request)
+        return _folder(home, request)
     split = request.split or next((s for s in offered if s.startswith("val")), offered[0])
     split = "valid" if split == "val" and "val" not in offered and "valid" in offered else split
     entries = document.get(split)
@@ -135,7 +144,7 @@ def _split_of(document: dict[str, Any], path: Path, request: Request) -> Dataset
     pictures = [
         file
         for entry in entries
-        for file in _listed_pictures(_resolve(entry, document, path), request.encoding)
+        for file in _listed_pictures(_resolve(entry, document, home, path), request.encoding)
     ]
     if not pictures:
         raise InputError(f"{path}: the split {quote(split)} has no pictures")
@@ -154,10 +163,10 @@ def _split_of(document: dict[str, Any], path: Path, request: Request) -> Dataset
     )
 
 
-def _resolve(entry: str, document: dict[str, Any], path: Path) -> Path:
+def _resolve(entry: str, document: dict[str, Any], home: Path, path: Path) -> Path:
     """A split's folder or list. Copied data sets keep a stale ``path``, and Roboflow a ``../``."""
     root = document.get("path")
-    roots = [path.parent / root, path.parent] if isinstance(root, str) else [path.parent]
+    roots = [home / root, home] if isinstance(root, str) else [home]
     entry = entry.replace("\\", "/")
     for candidate in (base / tail for base in roots for tail in (entry, entry.removeprefix("../"))):
         if candidate.exists():

@@ -28,7 +28,7 @@ def read_yolo(path: Path, request: Request) -> Rows:
     if is_ours:
         index = read_index(path / INDEX_FILE)
         source = replace(index.source, path=path, format="yolo")
-        known_names = dict(request.class_names or index.class_names)
+        known_names = dict(index.class_names or request.class_names or {})
         listed = dict(zip(label_names(index.pictures), index.pictures, strict=True))
         pictures, owner_of_file = _indexed_pictures(dataset, listed)
         request = replace(request, box_format="cxcywh", score_column="last")
@@ -72,7 +72,7 @@ def read_yolo(path: Path, request: Request) -> Rows:
         row = int(is_unnamed.argmax())
         raise InputError(
             f"{where(row)}: class {labels[row]} has no name; the names go from {min(names)} to "
-            f"{max(names)} (--names gives another list)"
+            f"{max(names)}"
         )
     return Rows(
         source=source if is_ours else replace(source, class_ids=class_ids),

@@ -1,0 +1,112 @@
+"""Time ``boxsieve apply`` on a large COCO results file, beside ``json.load`` alone.
+
+    python benchmarks/files.py [CANDIDATES] [--rows 5000000]
+
+The large file repeats the pictures of CANDIDATES under new ids, or else is generated to resemble a
+COCO validation run. Each measurement is a new process on one thread. Needs Linux or macOS.
+"""
+
+import argparse
+import gzip
+import json
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from itertools import cycle, groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+JSON_LOAD = "import json, sys; json.load(open(sys.argv[1]))"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+
+def generated_pictures() -> Iterator[list[dict]]:
+    """A thousand candidates a picture, in clusters around objects of 80 classes."""
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        objects = np.hstack([rng.uniform(0, 500, (150, 2)), rng.uniform(10, 200, (150, 2))])
+        owners = rng.integers(150, size=1000)
+        boxes = objects[owners] + rng.normal(0, 0.1, (1000, 4)) * objects[owners][:, [2, 3, 2, 3]]
+        labels, scores = rng.integers(1, 81, 150)[owners], 0.001 + 0.99 * rng.random(1000) ** 8
+        yield [
+            {"category_id": label, "bbox": box, "score": score}
+            for label, box, score in zip(
+                labels.tolist(), boxes.round(2).tolist(), scores.round(6).tolist(), strict=True
+            )
+        ]
+
+
+def pictures_of(path: Path) -> Iterator[list[dict]]:
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+        for _, rows in groupby(json.load(file), key=itemgetter("image_id")):
+            yield [{key: row[key] for key in ("category_id", "bbox", "score")} for row in rows]
+
+
+def write_results(path: Path, rows: int, source: Path | None) -> None:
+    pictures = [
+        [json.dumps(row, separators=(",", ":"))[1:] for row in picture]
+        for picture in (pictures_of(source) if source else generated_pictures())
+    ]
+    with path.open("w") as file:
+        for image_id, picture in enumerate(cycle(pictures)):
+            if rows <= 0:
+                break
+            file.write("," if image_id else "[")
+            file.write(",".join(f'{{"image_id":{image_id},{row}' for row in picture[:rows]))
+            rows -= len(picture)
+        file.write("]")
+
+
+def measure(*arguments: object) -> Cost:
+    start = time.perf_counter()
+    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=sys.stderr) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"failed: {arguments}")
+    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("candidates", nargs="?", type=Path, help="COCO results to repeat")
+    parser.add_argument("--rows", type=int, default=5_000_000)
+    parser.add_argument("--method", default="hard")
+    options = parser.parse_args()
+    lines = ["| candidates | file, MB | what | time, s | CPU time, s | peak memory, MB |"]
+    lines.append("|---:|---:|---|---:|---:|---:|")
+    with tempfile.TemporaryDirectory() as folder:
+        path, output = Path(folder, "candidates.json"), Path(folder, "detections.json")
+        for rows in (options.rows // 10, options.rows):
+            # A child's peak memory starts at its parent's, so this process has to stay small.
+            writer = multiprocessing.Process(
+                target=write_results, args=(path, rows, options.candidates)
+            )
+            writer.start()
+            writer.join()
+            command = ("apply", path, "-o", output, "--method", options.method, "--threads", 1)
+            for name, cost in (
+                ("`json.load`", measure("-c", JSON_LOAD, path)),
+                ("`boxsieve apply`", measure("-m", "boxsieve", *command)),
+            ):
+                lines.append(
+                    f"| {rows:,} | {path.stat().st_size / 1e6:.0f} | {name} | {cost.seconds:.2f} "
+                    f"| {cost.cpu_seconds:.2f} | {cost.megabytes:,.0f} |"
+                )
+    print("\n".join(lines))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,158 @@
+"""``boxsieve apply``"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter, validators
+
+from boxsieve.cli.progress import progress
+from boxsieve.cli.reading import CandidatesReading, print_notes
+from boxsieve.cli.stage_options import MethodName, MethodOptions, given_options, method_stages
+from boxsieve.cli.tables import printable
+from boxsieve.errors import InputError
+from boxsieve.output import check_output
+from boxsieve.recipe import PRESETS, FuseBoxes, Recipe, Stage, TopK
+
+Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
+
+# Stretching a picture changes no ratio of areas, so these stages work on fractions of it too.
+_AREAS_ONLY = ("score_filter", "top_k", "hard", "soft", "cluster", "weighted", "matrix", "fuse")
+
+
+def run(
+    *candidates: Annotated[Path, Parameter(required=True)],
+    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    method: MethodName | None = None,
+    recipe: str | None = None,
+    top_k: Count = None,
+    max_output: Count = None,
+    explain: Path | None = None,
+    output_format: Literal["coco", "coco-results", "yolo", "csv", "npz"] | None = None,
+    threads: Count = None,
+    settings: MethodOptions = MethodOptions(),  # noqa: B008
+    reading: CandidatesReading = CandidatesReading(),  # noqa: B008
+) -> None:
+    """Turn candidates into detections, with one method or a recipe.
+
+    Args:
+        candidates: COCO JSON, a folder of YOLO text, CSV or .npz. For fusion, one for each model.
+        output: A .json, .json.gz, .csv or .npz file, or a folder for YOLO text.
+        method: The method, whose settings are listed below.
+        recipe: A recipe file, such as tune writes, or the preset "article".
+        top_k: Only this many candidates of a picture, the best, take part.
+        max_output: Keep at most this many detections of a picture.
+        explain: Also write a .csv that says what became of every candidate, and why.
+        output_format: By default, the one that the output's name shows.
+        threads: By default, one for each core. The result doesn't depend on it.
+    """
+    from boxsieve import formats
+    from boxsieve.formats.classes import find_class
+    from boxsieve.formats.locate import in_pixels
+    from boxsieve.formats.wording import count
+    from boxsieve.pictures import load_picture
+    from boxsieve.pictures.names import SUFFIXES
+
+    if (method is None) == (recipe is None):
+        raise InputError("give either --method NAME, such as --method hard, or --recipe FILE")
+    given = given_options(settings, method)
+    saved = None if recipe is None else _load_recipe(recipe)
+    inputs = [*candidates, *reading.inputs, recipe]
+    if output.suffix[1:].lower() in SUFFIXES:  # other files may be kept beside the pictures
+        check_output(output, [reading.images])
+    _check_outputs(output, output_format, explain, inputs)
+
+    sets = [reading.candidates(path, allow_relative=True) for path in candidates]
+    found, models = formats.merge(sets) if len(sets) > 1 else (sets[0], None)
+    del sets
+    if saved is None:
+        stages = method_stages(str(method), given, lambda w: find_class(found, w, "candidates"))
+    else:
+        stages = list(saved.for_classes(found.class_names).stages)
+    stages = [_for_models(stage, len(candidates)) for stage in stages]
+    chosen = Recipe([*_limit(top_k), *stages, *_limit(max_output)])
+    if not all(map(_uses_areas_only, chosen.stages)):
+        found = in_pixels(found)
+    load_image = load_picture if _reads_pictures(chosen, reading) else None
+
+    try:
+        with progress("Suppressing", len(found.pictures)) as advance:
+            detections, _ = chosen.apply(
+                found, load_image=load_image, models=models, threads=threads, advance=advance
+            )
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{', '.join(map(str, candidates))}: {error}") from None
+    with progress(f"Writing {output.name}"):
+        formats.write_boxes(output, detections, output_format, inputs=inputs)
+    if explain:
+        from boxsieve.cli.explain import write_explanation
+
+        write_explanation(explain, chosen, found, load_image, models)
+    print(
+        printable(
+            f"{output}: {count(len(detections.scores), 'detection')} from "
+            f"{count(len(found.scores), 'candidate')} in {count(len(found.pictures), 'picture')}, "
+            f"by {', then '.join(map(str, chosen.stages))}"
+        )
+    )
+
+
+def _load_recipe(name: str) -> Recipe:
+    if name in PRESETS and not Path(name).is_file():
+        return Recipe.preset(name)
+    if not Path(name).exists():
+        raise InputError(f"{name}: no such recipe file; the presets are: {', '.join(PRESETS)}")
+    return Recipe.load(Path(name, "recipe.json") if Path(name).is_dir() else name)
+
+
+def _check_outputs(output: Path, format: str | None, explain: Path | None, inputs: Any) -> None:
+    """Refuse wrong names before the work, and not after it."""
+    from boxsieve.formats.text import suffix_of
+    from boxsieve.formats.write import output_format
+
+    check_output(output, inputs)
+    if format is None:
+        output_format(output)
+    if explain is not None:
+        check_output(explain, inputs)
+        if suffix_of(explain) not in ("csv", "tsv"):
+            raise InputError(f"{explain}: the table of --explain must be a .csv file")
+        if explain.resolve().is_relative_to(output.resolve()):
+            raise InputError(f"{explain}: --explain needs a place apart from --output")
+
+
+def _limit(count: int | None) -> list[Stage]:
+    return [] if count is None else [TopK(count)]
+
+
+def _for_models(stage: Stage, models: int) -> Stage:
+    """Spell out fusion's weights, so that a model that found nothing still counts."""
+    if not isinstance(stage, FuseBoxes):
+        return stage
+    if stage.weights and len(stage.weights) != models:
+        raise InputError(
+            f"fusion needs one weight for each candidates file: {len(stage.weights)} "
+            f"given for {models}"
+        )
+    return replace(stage, weights=stage.weights or (1,) * models)
+
+
+def _uses_areas_only(stage: Stage) -> bool:
+    by_distance = getattr(stage, "distance", False) or getattr(stage, "overlap", "") in (
+        "diou",
+        "ciou",
+    )
+    return stage.name in _AREAS_ONLY and not by_distance
+
+
+def _reads_pictures(recipe: Recipe, reading: CandidatesReading) -> bool:
+    if recipe.needs_image and reading.images is None:
+        raise InputError(
+            "these settings take a direction from the pictures: give their folder with --images "
+            "(and for COCO results, --index with a COCO file that lists them)"
+        )
+    if recipe.uses_image and reading.images is None:
+        print_notes(["without --images, each ellipse lies along the long side of its box"])
+    return recipe.uses_image and reading.images is not None

@@ -1,0 +1,51 @@
+"""The table of ``apply --explain``: what became of every candidate."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxsieve.boxes.sets import Picture, ScoredBoxes
+from boxsieve.cli.progress import track
+from boxsieve.formats.table import write_table
+from boxsieve.recipe import FATES, Recipe
+
+
+def write_explanation(
+    path: Path,
+    recipe: Recipe,
+    candidates: ScoredBoxes,
+    load_image: Callable[[Picture], Any] | None,
+    models: NDArray[np.int64] | None,
+) -> None:
+    """One row for each candidate. ``row`` and ``by_row`` count within the picture, from 0."""
+    size = len(candidates.scores)
+    fate, stage, by = (np.zeros(size, np.int64) for _ in range(3))
+    overlap, scores, boxes = np.zeros(size), np.zeros(size), np.zeros((size, 4))
+    for position in track(np.flatnonzero(np.diff(candidates.offsets)), "Explaining"):
+        rows = candidates.rows(position)
+        found = recipe.explain(
+            candidates.boxes[rows],
+            candidates.scores[rows],
+            candidates.labels[rows],
+            load_image(candidates.pictures[position]) if load_image else None,
+            models=None if models is None else models[rows],
+        )
+        fate[rows], stage[rows], by[rows] = found.fate, found.stage, found.by
+        overlap[rows], scores[rows], boxes[rows] = found.overlap, found.scores, found.boxes
+    titles = [f"{number} {each.name}" for number, each in enumerate(recipe.stages, 1)]
+    columns = {"score": candidates.scores} | ({} if models is None else {"model": models})
+    columns |= {
+        "row": np.arange(size) - candidates.offsets[candidates.picture_of_row()],
+        "fate": np.array(FATES, object)[fate],
+        "stage": np.array([*titles, ""], object)[stage],
+        "by_row": np.ma.masked_less(by, 0),
+        "overlap": np.ma.masked_invalid(overlap.round(6)),
+        "final_score": scores,
+    }
+    if not np.array_equal(boxes, candidates.boxes):
+        sides = ("final_xmin", "final_ymin", "final_xmax", "final_ymax")
+        columns.update(zip(sides, boxes.T, strict=True))
+    write_table(path, candidates, columns)

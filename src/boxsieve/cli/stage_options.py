@@ -1,0 +1,132 @@
+"""The options of ``apply --method``, made from the stages' own declarations."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import field, make_dataclass
+from typing import Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+from boxsieve.errors import InputError
+from boxsieve.recipe import STAGES, ScoreFilter, Setting, Stage, settings_of
+
+METHODS: dict[str, Any] = {name: stage for name, stage in STAGES.items() if stage.is_method}
+MethodName: Any = Literal[tuple(METHODS)]
+
+# Every method takes this. One that has no use of its own for it gets a filter in front.
+_FILTER = "score_threshold"
+_KEEP_ALL = -1e30
+_GROUP = Group(
+    "Settings of the methods",
+    help="A number can differ by class, named by id or name: --iou-threshold 0.5,person=0.7",
+    sort_key=10,
+)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _help(name: str, users: Mapping[str, Setting]) -> str:
+    """Each distinct meaning of an option, after the methods that have it and their defaults."""
+    meanings: dict[str, list[str]] = {}
+    for method, setting in users.items():
+        has_default = setting.kind != "flag" and setting.default is not None
+        meanings.setdefault(setting.help, []).append(
+            f"{method} ({setting.default})" if has_default else method
+        )
+    if len(users) == len(METHODS) and len(meanings) == 1:
+        return next(iter(meanings))
+    lines = [f"{', '.join(methods)}: {text}" for text, methods in meanings.items()]
+    if name == _FILTER:
+        lines.append("Other methods: only candidates with a score above this take part.")
+    return "\n\n".join(lines)
+
+
+def _options_class() -> Any:
+    users: dict[str, dict[str, Setting]] = {}
+    for method, stage in METHODS.items():
+        for setting in settings_of(stage):
+            users.setdefault(setting.name, {})[method] = setting
+    fields = []
+    for name, settings in users.items():
+        choices = dict.fromkeys(choice for each in settings.values() for choice in each.choices)
+        is_flag = all(each.kind == "flag" for each in settings.values())
+        kind: Any = bool if is_flag else Literal[tuple(choices)] if choices else list[str]
+        metavar = None if is_flag or choices else "NUMBER"
+        parameter = Parameter(help=_help(name, settings), metavar=metavar)
+        fields.append((name, Annotated[kind | None, parameter], field(default=None)))
+    options = make_dataclass("MethodOptions", fields, frozen=True, kw_only=True)
+    options.__module__ = __name__  # cyclopts doesn't unpack a class that seems to be built in
+    return Parameter(name="*", group=_GROUP, negative=())(options)
+
+
+MethodOptions = _options_class()
+
+
+def given_options(options: Any, method: str | None) -> dict[str, Any]:
+    """The options that were given. One that the method doesn't have is an error."""
+    given = {name: value for name, value in vars(options).items() if value is not None}
+    own = (
+        [*dict.fromkeys([*(s.name for s in settings_of(METHODS[method])), _FILTER])]
+        if method
+        else []
+    )
+    for name in given:
+        if method is None:
+            raise InputError(f"{_flag(name)} goes with --method; a recipe holds its own settings")
+        if name not in own:
+            raise InputError(
+                f"--method {method} has no {_flag(name)}; it has {', '.join(map(_flag, own))}"
+            )
+    return given
+
+
+def method_stages(
+    method: str, given: Mapping[str, Any], class_id: Callable[[str], int]
+) -> list[Stage]:
+    """The stages that the options describe. ``class_id`` looks up a class by its name or id."""
+    settings = {setting.name: setting for setting in settings_of(METHODS[method])}
+    stages: list[Stage] = []
+    if _FILTER in given and _FILTER not in settings:
+        floor = Setting(None, "", per_class=True, name=_FILTER)
+        stages.append(ScoreFilter(_value(floor, given[_FILTER], class_id)))
+    values = {
+        name: _value(settings[name], given[name], class_id) for name in given if name in settings
+    }
+    try:
+        return [*stages, METHODS[method](**values)]
+    except ValueError as error:
+        message = re.sub(r"^\w+(?= must| of)", lambda name: _flag(name[0]), str(error))
+        raise InputError(f"--method {method}: {message}") from None
+
+
+def _value(setting: Setting, given: Any, class_id: Callable[[str], int]) -> Any:
+    if not isinstance(given, list):
+        return given
+    flag = _flag(setting.name)
+    parts = [part.strip() for text in given for part in text.split(",")]
+    if setting.kind == "numbers":
+        return [_number(part, flag) for part in parts]
+    table: dict[int | str, float] = {}
+    for part in parts:
+        word, _, number = (side.strip() for side in part.rpartition("="))
+        if word and not setting.per_class:
+            raise InputError(f"{flag} is one number for all classes")
+        key = "default" if word in ("", "default") else class_id(word)
+        if key in table:
+            raise InputError(
+                f"{flag} has two values for {word or 'all classes'}; write numbers with a "
+                "decimal point, and values for single classes as CLASS=NUMBER"
+            )
+        table[key] = _number(number, flag)
+    if list(table) == ["default"]:
+        return table["default"]
+    return {"default": _KEEP_ALL if setting.default is None else setting.default} | table
+
+
+def _number(text: str, flag: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"{flag}: {text!r} is not a number") from None
