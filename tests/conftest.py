@@ -1,9 +1,12 @@
+from dataclasses import astuple, is_dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
+import boxsieve
 from boxsieve.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -32,5 +35,26 @@ def cli(capsys):
             code = stop.code
         out, err = capsys.readouterr()
         return SimpleNamespace(code=code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def on_each_build():
+    """Runs a call with every instruction set that the processor has; all must give the same bits."""
+    chosen = boxsieve.get_instruction_set()
+
+    def run(function, *arguments, **options):
+        results = []
+        try:
+            for name in boxsieve.instruction_sets():
+                boxsieve.set_instruction_set(name)
+                results.append(function(*arguments, **options))
+        finally:
+            boxsieve.set_instruction_set(chosen)
+        plain = [astuple(each) if is_dataclass(each) else each for each in results]
+        for other in plain[1:]:
+            np.testing.assert_equal(other, plain[0])
+        return results[0]
 
     return run

@@ -1,0 +1,77 @@
+"""Candidates to time: from files, generated, or tiled into one huge picture."""
+
+from itertools import cycle
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from boxsieve.formats import read_candidates
+
+
+class Scene(NamedTuple):
+    """One picture's float32 candidates. ``labels`` is None where the set has one class."""
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray | None
+
+
+def load_sets(paths: list[Path]) -> dict[str, list[Scene]]:
+    """Each file's pictures, under its folder's name; generated ones if there are no files."""
+    if not paths:
+        return {
+            "generated, 1 class": generated(50, 200, 1),
+            "generated, 3 classes": generated(50, 1700, 3),
+            "generated, 80 classes": generated(50, 1000, 80),
+        }
+    folders = [path.resolve().parent.name for path in paths]
+    names = folders if len(set(folders)) == len(paths) else [str(path) for path in paths]
+    return {name: read_scenes(path) for name, path in zip(names, paths, strict=True)}
+
+
+def read_scenes(path: Path) -> list[Scene]:
+    found = read_candidates(path)
+    one_class = len(np.unique(found.labels)) == 1
+    return [
+        Scene(
+            found.boxes[rows].astype(np.float32),
+            found.scores[rows].astype(np.float32),
+            None if one_class else found.labels[rows].copy(),
+        )
+        for rows in map(found.rows, range(len(found.pictures)))
+        if rows.stop > rows.start
+    ]
+
+
+def generated(pictures: int, count: int, classes: int, seed: int = 0) -> list[Scene]:
+    """Clusters of about eight boxes, as a dense detector leaves around each object."""
+    random = np.random.default_rng(seed)
+    scenes = []
+    for _ in range(pictures):
+        objects = max(count // 8, 1)
+        owner = random.integers(objects, size=count)
+        size = random.uniform(20, 90, (objects, 2))[owner]
+        centre = random.uniform(0, 640, (objects, 2))[owner] + random.normal(0, 0.1 * size)
+        size = size * np.exp(random.normal(0, 0.15, size.shape))
+        boxes = np.hstack([centre - size / 2, centre + size / 2]).astype(np.float32)
+        scores = (0.002 + 0.99 * random.random(count) ** 4).astype(np.float32)
+        labels = random.integers(classes, size=objects)[owner] if classes > 1 else None
+        scenes.append(Scene(boxes, scores, labels))
+    return scenes
+
+
+def tiled(scenes: list[Scene], count: int) -> Scene:
+    """The pictures side by side in a square, over and over, up to ``count`` boxes."""
+    corners = np.concatenate([scene.boxes for scene in scenes]).reshape(-1, 2)
+    pitch = np.ceil(corners.max(axis=0) - corners.min(axis=0))
+    columns = int(np.ceil(np.sqrt(count * len(scenes) / (len(corners) / 2))))
+    parts, total = [], 0
+    for tile, scene in enumerate(cycle(scenes)):
+        shift = np.tile(pitch * np.float32([tile % columns, tile // columns]), 2)
+        parts.append(scene._replace(boxes=scene.boxes + shift))
+        total += len(scene.boxes)
+        if total >= count:
+            break
+    columns_of = zip(*parts, strict=True)
+    return Scene(*(None if c[0] is None else np.concatenate(c)[:count] for c in columns_of))

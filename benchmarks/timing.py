@@ -1,0 +1,49 @@
+"""Timing that a noisy machine disturbs little: contenders take turns, and the best round counts."""
+
+import math
+import platform
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import boxsieve
+
+Work = Callable[[], object]
+
+
+def best_seconds(contenders: Mapping[str, Work], budget: float = 0.3) -> dict[str, float]:
+    """Each contender's best time, from about ``budget`` seconds each and at least two rounds."""
+    best = dict.fromkeys(contenders, math.inf)
+    spent = dict.fromkeys(contenders, 0.0)
+    for turn in range(1, 6):
+        for name, work in contenders.items():
+            while spent[name] < budget * turn / 5 or (turn <= 2 and spent[name] < 10):
+                start = time.perf_counter()
+                work()
+                seconds = time.perf_counter() - start
+                best[name] = min(best[name], seconds)
+                spent[name] += seconds
+                if spent[name] >= budget * turn / 5:
+                    break
+    return best
+
+
+def readable(seconds: float) -> str:
+    """Three figures and a unit."""
+    unit, size = ("s", 1) if seconds > 0.999 else ("ms", 1e-3) if seconds > 999e-6 else ("µs", 1e-6)
+    return f"{seconds / size:.3g} {unit}"
+
+
+def machine() -> str:
+    """The processor and the build of the kernels."""
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return f"{names[0] if names else platform.machine()}, {boxsieve.get_instruction_set()} kernels"
+
+
+def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
+    """As Markdown, ready for the docs."""
+    print(f"\n{title}\n")
+    for cells in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(cells) + " |", flush=True)
