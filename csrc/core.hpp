@@ -105,6 +105,12 @@ struct Result {
     Column<T> overlap, last_scores, last_boxes;
 };
 
+// What the fitted steps know of a box; repeated in suppress/rescore.py. A vote has four numbers.
+enum Feature {
+    kScore, kRelativeScore, kPeak, kSupport, kAgreement, kWideSpread, kNarrowSpread, kOverlap, kCovered, kCovers,
+    kRival, kAspect, kSize, kWideVote, kNarrowVote = kWideVote + 4, kFeatures = kNarrowVote + 4
+};
+
 template <class T>
 struct TypedKernels {
     void (*run)(const Program&, const Picture<T>&, Want, Result<T>&);
@@ -118,6 +124,7 @@ struct Kernels {
     const char* name;
     TypedKernels<float> single;
     TypedKernels<double> twice;
+    void (*describe)(const Picture<double>& current, const Picture<double>& candidates, double* features);
 
     template <class T>
     const TypedKernels<T>& of() const {

@@ -11,6 +11,6 @@ template <class T>
 constexpr TypedKernels<T> kTyped{run_program<T>, run_on_head<T>, pairwise_overlaps<T>, estimate_angles<T>};
 
 extern const Kernels kernels;
-const Kernels kernels{BOXSIEVE_NAME(BOXSIEVE_ISA), kTyped<float>, kTyped<double>};
+const Kernels kernels{BOXSIEVE_NAME(BOXSIEVE_ISA), kTyped<float>, kTyped<double>, describe_boxes};
 
 }  // namespace boxsieve::BOXSIEVE_ISA

@@ -1,6 +1,7 @@
 // What the boxes around a box say about it. docs/tuning.md defines each feature.
 #pragma once
 
+#include "../core.hpp"
 #include "field.hpp"
 
 namespace boxsieve::BOXSIEVE_ISA {

@@ -8,6 +8,7 @@
 #include "hard.hpp"
 #include "head.hpp"
 #include "matrix.hpp"
+#include "rescore.hpp"
 #include "rowwise.hpp"
 #include "soft.hpp"
 
@@ -26,8 +27,8 @@ void run_step(Scene<T>& scene, const Step& step) {
         case Method::cluster: return cluster_nms(scene, step);
         case Method::matrix: return matrix_nms(scene, step);
         case Method::fuse: return fuse_boxes(scene, step);
-        case Method::refine:
-        case Method::rescore: return;
+        case Method::refine: return refine(scene, step);
+        case Method::rescore: return rescore(scene, step);
     }
 }
 

@@ -82,7 +82,7 @@ void rescore(Scene<T>& scene, const Step& step) {
     Arena::Scope scope(scene.arena);
     const double* features = describe_scene(scene, true);
     const u32 count = scene.count;
-    double* sums = scene.arena.take<double>(count);
+    double* sums = scene.arena.template take<double>(count);
     for (u32 i = 0; i < count; ++i) sums[i] = step.settings[0].of(scene.label(scene.rows[i]));
     for (const double *curve = step.numbers.data(), *end = curve + step.numbers.size(); curve < end;) {
         const double* values = features + int(curve[0]);

@@ -10,6 +10,7 @@ from boxsieve.suppress.fuse import FuseBoxes
 from boxsieve.suppress.hard import HardNMS
 from boxsieve.suppress.hybrid import HybridNMS
 from boxsieve.suppress.matrix import MatrixNMS
+from boxsieve.suppress.rescore import Refine, Rescore
 from boxsieve.suppress.rowwise import Calibrate, ScoreFilter, TopK
 from boxsieve.suppress.settings import Setting, settings_of
 from boxsieve.suppress.soft import SoftNMS
@@ -30,6 +31,8 @@ __all__ = [
     "HybridNMS",
     "MatrixNMS",
     "Recipe",
+    "Refine",
+    "Rescore",
     "ScoreFilter",
     "Setting",
     "SoftNMS",

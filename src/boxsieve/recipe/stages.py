@@ -7,6 +7,7 @@ from boxsieve.suppress.fuse import FuseBoxes
 from boxsieve.suppress.hard import HardNMS
 from boxsieve.suppress.hybrid import HybridNMS
 from boxsieve.suppress.matrix import MatrixNMS
+from boxsieve.suppress.rescore import Refine, Rescore
 from boxsieve.suppress.rowwise import Calibrate, ScoreFilter, TopK
 from boxsieve.suppress.soft import SoftNMS
 from boxsieve.suppress.stage import Stage
@@ -25,6 +26,8 @@ _TYPES: tuple[type[Stage], ...] = (
     MatrixNMS,
     FuseBoxes,
     Calibrate,
+    Refine,
+    Rescore,
 )
 STAGES = {stage.name: stage for stage in _TYPES}
 

@@ -168,12 +168,14 @@ class RecallEvidence:
 
     Attributes:
         wanted: The recall asked for.
-        reachable: The highest recall that the recipe reaches at any score threshold.
+        reachable: The highest recall that the recipe reaches at any score threshold, on unseen
+            pictures.
         recall: At the recipe's score threshold, on unseen pictures.
         lower_bound: Its one-sided 95% lower confidence bound.
         score_threshold: The last stage of the recipe.
         targets: How many targets are labelled.
-        targets_needed: The fewest that could show the wanted recall, if none were missed.
+        targets_needed: The fewest that could show the wanted recall, if none were missed; 0 for a
+            recall of 1, which no number can show.
     """
 
     wanted: float

@@ -1,0 +1,133 @@
+"""The recipes that the search tries, read from the stages' own declarations."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from optuna.trial import BaseTrial
+from scipy.stats import qmc
+
+from boxsieve.recipe import STAGES, Setting, Stage, settings_of
+from boxsieve.tune.scene import Stages
+
+# Fusion needs several models, and the ellipse of anisotropic NMS is fitted, not searched.
+METHODS = {
+    name: stage
+    for name, stage in STAGES.items()
+    if stage.is_method and name not in ("fuse", "anisotropic")
+}
+NOTHING = "none"
+_DEFAULT_SHARE = 0.6  # of the survey's draws for a choice or a flag
+
+
+def stage_name(stage: Stage) -> str:
+    return next(name for name, kind in STAGES.items() if type(stage) is kind)
+
+
+def numeric_settings(kind: type[Stage]) -> list[Setting]:
+    """The settings that declare a range to search."""
+    return [setting for setting in settings_of(kind) if setting.search is not None]
+
+
+def active_settings(stage: Stage) -> list[Setting]:
+    """The numeric settings that have an effect with the stage's options as they are."""
+    decay = getattr(stage, "decay", None)
+    decays = getattr(stage, "score_penalty", True) or getattr(stage, "distance", False)
+    idle = {
+        "iou_threshold": decay == "gaussian",
+        "sigma": decay == "linear" or not decays,
+    }
+    return [setting for setting in numeric_settings(type(stage)) if not idle.get(setting.name)]
+
+
+def value_at(setting: Setting, position: float) -> float:
+    """The value at a position from 0 to 1 in the setting's range."""
+    assert setting.search is not None
+    low, high = setting.search
+    value = low * (high / low) ** position if setting.log else low + (high - low) * position
+    return min(max(rounded(value), low), high)
+
+
+def rounded(value: float, digits: int = 3) -> float:
+    """Recipes are for people to read, and further digits are noise."""
+    return float(f"{value:.{digits}g}")
+
+
+class Space:
+    """One method, or two in a row, with their settings."""
+
+    def __init__(self, several_classes: bool, seed: int) -> None:
+        self.several_classes = several_classes
+        self.seed = seed
+
+    def stages(self, trial: BaseTrial) -> Stages:
+        """Ask the trial for a recipe."""
+        first = trial.suggest_categorical("first", list(METHODS))
+        second = trial.suggest_categorical("second", [NOTHING, *METHODS])
+        places = (("first", first), ("second", second))
+        return tuple(self._stage(trial, place, name) for place, name in places if name != NOTHING)
+
+    def survey_point(self, index: int) -> dict[str, Any]:
+        """Parameters that cover the space evenly, whatever the labels say.
+
+        Each method has its turn, and then a pair of methods. The first round is at the defaults.
+        """
+        names = list(METHODS)
+        round_, turn = divmod(index, len(names) + 1)
+        if turn < len(names):
+            name = names[turn]
+            point = self._spread(len(self._settings(name)), round_) if round_ else None
+            return {"second": NOTHING} | self._parameters("first", name, point)
+        rng = np.random.default_rng([self.seed, round_])
+        parameters = {}
+        for place, name in zip(("first", "second"), rng.permutation(names).tolist(), strict=False):
+            parameters |= self._parameters(place, name, rng.random(len(self._settings(name))))
+        return parameters
+
+    def _stage(self, trial: BaseTrial, place: str, name: str) -> Stage:
+        def ask(settings: list[Setting]) -> dict[str, Any]:
+            return {s.name: _suggest(trial, f"{place}.{name}.{s.name}", s) for s in settings}
+
+        stage = METHODS[name](**ask(self._options(name)))
+        return replace(stage, **ask(active_settings(stage)))
+
+    def _settings(self, name: str) -> list[Setting]:
+        return numeric_settings(METHODS[name]) + self._options(name)
+
+    def _options(self, name: str) -> list[Setting]:
+        return [
+            setting
+            for setting in settings_of(METHODS[name])
+            if setting.kind in ("choice", "flag")
+            and (self.several_classes or setting.name != "across_classes")
+        ]
+
+    def _spread(self, dimensions: int, index: int) -> NDArray[np.float64]:
+        return qmc.Halton(dimensions, seed=self.seed).fast_forward(index).random(1)[0]
+
+    def _parameters(
+        self, place: str, name: str, point: NDArray[np.float64] | None
+    ) -> Mapping[str, Any]:
+        parameters: dict[str, Any] = {place: name}
+        for axis, setting in enumerate(self._settings(name)):
+            value = setting.default
+            if point is not None and setting.search is not None:
+                value = value_at(setting, point[axis])
+            elif point is not None and point[axis] > _DEFAULT_SHARE:
+                others = [option for option in _alternatives(setting) if option != setting.default]
+                share = (point[axis] - _DEFAULT_SHARE) / (1 - _DEFAULT_SHARE)
+                value = others[int(share * len(others))]
+            parameters[f"{place}.{name}.{setting.name}"] = value
+        return parameters
+
+
+def _alternatives(setting: Setting) -> list[Any]:
+    return [False, True] if setting.kind == "flag" else list(setting.choices)
+
+
+def _suggest(trial: BaseTrial, key: str, setting: Setting) -> Any:
+    if setting.search is None:
+        return trial.suggest_categorical(key, _alternatives(setting))
+    return rounded(trial.suggest_float(key, *setting.search, log=setting.log))

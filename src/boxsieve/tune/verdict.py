@@ -1,0 +1,108 @@
+"""The outcome in words, and the evidence for a wanted recall."""
+
+import math
+
+import numpy as np
+from scipy import stats
+
+from boxsieve.recipe import ScoreFilter
+from boxsieve.suppress.rescore import Refine, Rescore
+from boxsieve.tune.goals import FewestFalseBoxes, Goal
+from boxsieve.tune.proof import Judge, Outcome
+from boxsieve.tune.ranking import passed_counts
+from boxsieve.tune.result import RecallEvidence
+from boxsieve.tune.scene import Scene, Stages
+
+
+def recall_evidence(goal: FewestFalseBoxes, judge: Judge, outcome: Outcome) -> RecallEvidence:
+    weights = np.vstack([goal.scene.weights(), judge.resamples])
+    found, targets = passed_counts(outcome.unseen, weights)[0], weights @ goal.targets
+    recalls = found / np.maximum(targets, 1)
+    # The binomial bound takes targets for independent, and the bootstrap can't see past the
+    # misses that happened. Each covers the other's blind spot.
+    binomial = stats.binomtest(int(found[0]), int(targets[0]), alternative="greater")
+    lower = min(binomial.proportion_ci(0.95).low, judge.bounds(recalls[1:], 0.90)[0])
+    last = outcome.finalist.stages[-1]
+    assert isinstance(last, ScoreFilter) and isinstance(last.threshold, float)
+    return RecallEvidence(
+        wanted=goal.recall,
+        reachable=float(goal.reach(outcome.unseen, weights[:1])[0]),
+        recall=float(recalls[0]),
+        lower_bound=float(lower),
+        score_threshold=last.threshold,
+        targets=int(targets[0]),
+        targets_needed=math.ceil(math.log(0.05) / math.log(goal.recall)) if goal.recall < 1 else 0,
+    )
+
+
+def verdict(
+    goal: Goal, used: Outcome, attempt: Outcome, plain: Outcome, name: str, quick_enough: bool
+) -> str:
+    """``quick_enough`` says that plain NMS is within the time budget, if there is one."""
+    if used.finalist is plain.finalist:
+        tried = f" (the search's gain was {_gain(goal, attempt)})" * (attempt.gain.value != 0)
+        return f"No gain: nothing beat plain NMS on unseen pictures{tried}, so the recipe is plain NMS."
+    figures = f"from {_figure(goal, plain.score)} to {_figure(goal, used.score)}"
+    measure = f"{goal.name.upper()} {figures}"
+    if isinstance(goal, FewestFalseBoxes):
+        measure = (
+            f"false boxes a picture near recall {min(goal.recall, goal.ceiling):.3g} {figures}"
+        )
+    change = f"{measure} on unseen pictures, a gain over plain NMS of {_gain(goal, used)}"
+    if used.proven:
+        return f"Use {name}: it {'cuts' if goal.name == 'recall' else 'raises'} {change}."
+    reason = "can't reach the recall" if quick_enough else "is over the time budget"
+    return f"Plain NMS {reason}, so use {name}: it takes {change}."
+
+
+def recall_notes(goal: FewestFalseBoxes, evidence: RecallEvidence) -> list[str]:
+    wanted, notes = f"{evidence.wanted:g}", []
+    if goal.ceiling < evidence.wanted:
+        notes.append(
+            f"The detector can't reach recall {wanted}: even with nothing suppressed, its "
+            f"candidates find only {goal.ceiling:.3f} of the targets. The recipe keeps as many as "
+            "it can. Lower the detector's own score threshold, or improve the detector."
+        )
+    elif evidence.reachable < evidence.wanted:
+        notes.append(
+            f"The recipe can't reach recall {wanted}: at any score threshold it finds at most "
+            f"{evidence.reachable:.3f} of the targets in unseen pictures."
+        )
+    if evidence.wanted == 1:
+        notes.append("Any labelled set is too small to show a recall of exactly 1.")
+    elif evidence.targets < evidence.targets_needed:
+        notes.append(
+            f"The labelled set is too small to support recall {wanted}: that takes at least "
+            f"{evidence.targets_needed} targets with none missed, and it has {evidence.targets}."
+        )
+    elif evidence.lower_bound < evidence.wanted <= evidence.reachable:
+        notes.append(
+            f"The recall's lower bound, {evidence.lower_bound:.3f}, is below {wanted}. To be sure "
+            f"of {wanted}, ask for a higher recall or label more pictures."
+        )
+    return notes
+
+
+def usage_notes(scene: Scene, stages: Stages, best_threshold: float) -> list[str]:
+    notes = []
+    if any(isinstance(stage, Refine | Rescore) for stage in stages):
+        notes.append(
+            "The recipe is fitted to this detector and scene. Give it candidates as they were "
+            f"here: in the same pixels, and down to a score of {scene.candidates.scores.min():.2g}."
+        )
+    if isinstance(stages[-1], Rescore):
+        notes.append(
+            "The recipe gives scores a new scale, so an earlier score threshold doesn't carry "
+            f"over. F1 is best here for scores above {best_threshold:g}."
+        )
+    return notes
+
+
+def _figure(goal: Goal, value: float, sign: str = "") -> str:
+    return f"{value:{sign}.2f}" if goal.name == "recall" else f"{100 * value:{sign}.1f}"
+
+
+def _gain(goal: Goal, outcome: Outcome) -> str:
+    gain = outcome.gain
+    value, low, high = (_figure(goal, number, "+") for number in (gain.value, gain.low, gain.high))
+    return f"{value}, with a 95% interval of {low} to {high}"
