@@ -1,0 +1,81 @@
+"""Exported files in ONNX Runtime, and the description that each carries."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnxruntime
+
+from boxsieve.errors import InputError
+from boxsieve.recipe import Recipe
+
+FORMAT_VERSION = 1
+METADATA_KEY = "boxsieve"
+
+_SILENT = 4  # errors are raised, and needn't be logged as well
+_GPU, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+
+
+class Session:
+    """A model that is ready to run. The runtime's errors come as ``InputError``.
+
+    Args:
+        model: The model, or its file.
+        name: What errors call it.
+        device: ``"cpu"``, ``"cuda"``, or ``"auto"`` for a GPU where the runtime has one.
+    """
+
+    def __init__(self, model: onnx.ModelProto | Path, name: object, device: str = "cpu") -> None:
+        self._name = name
+        has_gpu = _GPU in onnxruntime.get_available_providers()
+        if device == "cuda" and not has_gpu:
+            raise InputError("this ONNX Runtime can't use a CUDA GPU; use --device cpu")
+        providers = [_GPU, _CPU] if has_gpu and device != "cpu" else [_CPU]
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = _SILENT
+        # Threads that spin between a recipe's many small nodes slow a busy machine down.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        source = str(model) if isinstance(model, Path) else model.SerializeToString()
+        try:
+            self._session = onnxruntime.InferenceSession(source, options, providers=providers)
+        except Exception as error:  # the runtime's errors share no other base
+            raise InputError(f"{name}: ONNX Runtime can't load it: {_reason(error)}") from None
+        self.inputs = [each.name for each in self._session.get_inputs()]
+        self.outputs = [each.name for each in self._session.get_outputs()]
+
+    def __call__(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        """All outputs by name. Feeds that the model has no input for are left out."""
+        wanted = {name: feeds[name] for name in self.inputs}
+        try:
+            return dict(zip(self.outputs, self._session.run(None, wanted), strict=True))
+        except Exception as error:
+            raise InputError(f"{self._name}: ONNX Runtime failed: {_reason(error)}") from None
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return dict(self._session.get_modelmeta().custom_metadata_map)
+
+
+def describe(model: onnx.ModelProto, kind: str, recipe: Recipe, **details: Any) -> None:
+    """Record in the model what it is."""
+    document = {"version": FORMAT_VERSION, "kind": kind, "recipe": recipe.to_dict(), **details}
+    model.metadata_props.add(key=METADATA_KEY, value=json.dumps(document))
+
+
+def description_of(session: Session, path: Path) -> dict[str, Any]:
+    """What ``describe`` recorded, with the recipe as a ``Recipe``; empty if there is none."""
+    if (text := session.metadata.get(METADATA_KEY)) is None:
+        return {}
+    try:
+        document = json.loads(text)
+        if document["version"] <= FORMAT_VERSION:
+            return dict(document, recipe=Recipe.from_dict(document["recipe"]))
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path}: its boxsieve metadata is damaged: {error}") from None
+    raise InputError(f"{path}: format version {document['version']} needs a newer boxsieve")
+
+
+def _reason(error: Exception) -> str:
+    return " ".join(str(error).split(" : ", 3)[-1].split())

@@ -1,0 +1,87 @@
+"""Puts a recipe's steps one after the other."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from boxsieve.backends.steps import Method, Plan, Step, class_table
+from boxsieve.errors import InputError
+from boxsieve.export.steps import decay, ellipse, fitted, hard, merge, rowwise
+from boxsieve.export.steps.scene import Scene, place_among
+from boxsieve.recipe import Recipe
+
+_LARGEST_COORDINATE = 1e18
+
+_BUILDERS: dict[Method, Callable[[Scene, Step], Scene]] = {
+    Method.SCORE_FILTER: rowwise.score_filter,
+    Method.TOP_K: rowwise.top_k,
+    Method.CALIBRATE: rowwise.calibrate,
+    Method.HARD: hard.hard,
+    Method.WEIGHTED: merge.weighted,
+    Method.SOFT: decay.soft,
+    Method.ELLIPSE: ellipse.ellipse,
+    Method.CLUSTER: merge.cluster,
+    Method.MATRIX: decay.matrix,
+    Method.FUSE: merge.fuse,
+    Method.REFINE: fitted.refine,
+    Method.RESCORE: fitted.rescore,
+}
+
+
+def check_exportable(recipe: Recipe) -> None:
+    """Name the first stage that has no ONNX form."""
+    for step in recipe.plan.steps:
+        if step.method == Method.FUSE and len(step.numbers) > 1:
+            reason = f"it fuses {len(step.numbers)} models' boxes, and an ONNX file has one model"
+        elif step.method not in _BUILDERS:
+            reason = "it has no ONNX form"
+        else:
+            continue
+        name = recipe.stages[step.stage].name
+        raise InputError(f"stage {step.stage + 1} of the recipe, {name}, can't export: {reason}")
+
+
+def run_recipe(recipe: Recipe, candidates: Scene, *, probabilities: bool = False) -> Scene:
+    """The detections, best first. With ``probabilities``, a score beyond 0 to 1 is refused."""
+    scene = _guarded(candidates, recipe.plan, probabilities)
+    scene = replace(scene, candidates=scene)
+    steps = recipe.plan.steps
+    for position, step in enumerate(steps):
+        if step.method == Method.SOFT:
+            step = _stopping_early(step, steps[position + 1 :])
+        scene = _BUILDERS[step.method](scene, step)
+    return scene.best_first()
+
+
+def _stopping_early(soft: Step, later: Sequence[Step]) -> Step:
+    """A box decays only weaker ones, so Soft-NMS may skip those that are cut right after it."""
+    if later and later[0].method == Method.TOP_K:
+        return soft._replace(limit=min(soft.limit, later[0].limit))
+    if later and later[0].method == Method.SCORE_FILTER:
+        own, cut = soft.settings[2], later[0].settings[0]
+        if not isinstance(own, Mapping) and not isinstance(cut, Mapping):
+            raised = soft._replace(settings=(*soft.settings[:2], max(own, cut)))
+            return _stopping_early(raised, later[1:])
+    return soft
+
+
+def _guarded(scene: Scene, plan: Plan, probabilities: bool) -> Scene:
+    """Input that the core refuses stops the run."""
+    graph, scores = scene.graph, scene.scores
+    low, high = scene.boxes.cut(0, 2, 1), scene.boxes.cut(2, 4, 1)
+    # Strict comparisons, which NaN can't pass in any runtime.
+    sound = (low > -_LARGEST_COORDINATE) & (high < _LARGEST_COORDINATE) & ~(high < low)
+    scores = graph.checked(scores, sound, "a box is not finite, or not x1 y1 x2 y2")
+    least, most = (0, 1) if probabilities else (plan.lowest_score, plan.highest_score)
+    sound = (scores.op("Abs") < np.inf) & ~(scores < least) & ~(scores > most)
+    scores = graph.checked(
+        scores, sound, f"a score is not a finite number from {least:g} to {most:g}"
+    )
+    tables = (class_table(each) for step in plan.steps for each in step.settings)
+    for listed in sorted({tuple(labels) for default, labels, _ in tables if np.isnan(default)}):
+        sound = place_among(scene.labels, listed) < len(listed)
+        scores = graph.checked(scores, sound, "a label has no setting in the recipe")
+    equal = scene.boxes.count().equals(scores.count()) & scene.labels.count().equals(scores.count())
+    scores = graph.checked(scores, equal, "boxes, scores and labels differ in length")
+    return replace(scene, scores=scores)

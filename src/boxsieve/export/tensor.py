@@ -1,0 +1,169 @@
+"""A tensor in a graph that is being built. Arithmetic on it adds nodes, as NumPy would compute."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from onnx import helper
+
+if TYPE_CHECKING:
+    from boxsieve.export.graph import Graph
+
+_END = np.iinfo(np.int64).max
+# From these opsets on, a reduction takes its axes as an input.
+_AXES_INPUT_SINCE = {"ReduceSum": 13, "ReduceMax": 18, "ReduceMin": 18, "ReduceProd": 18}
+
+
+def _operator(kind: str, dtype: DTypeLike | None = None, *, reflected: bool = False) -> Any:
+    def apply(self: "Tensor", other: Any) -> "Tensor":
+        pair = self, self.like(other)
+        return self.graph.op(kind, *(pair[::-1] if reflected else pair), dtype=dtype)
+
+    return apply
+
+
+class Tensor:
+    """Plain numbers and arrays that meet it become constants of its type."""
+
+    __array_ufunc__ = None  # so that NumPy leaves `array * tensor` to the methods below
+
+    def __init__(self, graph: "Graph", name: str, dtype: DTypeLike) -> None:
+        self.graph, self.name, self.dtype = graph, name, np.dtype(dtype)
+
+    __add__ = __radd__ = _operator("Add")
+    __mul__ = __rmul__ = _operator("Mul")
+    __sub__, __rsub__ = _operator("Sub"), _operator("Sub", reflected=True)
+    __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", reflected=True)
+    __floordiv__ = _operator("Div")  # of integers that aren't negative
+    __matmul__, __rmatmul__ = _operator("MatMul"), _operator("MatMul", reflected=True)
+    __pow__ = _operator("Pow")
+    __gt__, __ge__ = _operator("Greater", bool), _operator("GreaterOrEqual", bool)
+    __lt__, __le__ = _operator("Less", bool), _operator("LessOrEqual", bool)
+    __and__, __or__ = _operator("And"), _operator("Or")
+    equals = _operator("Equal", bool)
+    at_least, at_most = _operator("Max"), _operator("Min")
+
+    def __invert__(self) -> "Tensor":
+        return self.op("Not")
+
+    def __bool__(self) -> bool:
+        raise TypeError("a tensor has no value until its graph runs")
+
+    def __getitem__(self, index: Any) -> "Tensor":
+        """Rows, by position or by a slice."""
+        if isinstance(index, slice):
+            return self.cut(index.start, index.stop)
+        return self.take(index)
+
+    def op(self, kind: str, *others: Any, **attributes: Any) -> "Tensor":
+        return self.graph.op(kind, self, *others, **attributes)
+
+    def like(self, value: Any) -> "Tensor":
+        return value if isinstance(value, Tensor) else self.graph.constant(value, self.dtype)
+
+    def to(self, dtype: DTypeLike) -> "Tensor":
+        if self.dtype == dtype:
+            return self
+        return self.op("Cast", dtype=dtype, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def clip(self, low: Any, high: Any) -> "Tensor":
+        return self.at_least(low).at_most(high)
+
+    def only(self, mask: "Tensor") -> "Tensor":
+        """Zero where the mask is false. Quicker than ``where``, but only for finite values."""
+        return self * mask.to(self.dtype)
+
+    def shape(self) -> "Tensor":
+        return self.op("Shape", dtype=np.int64)
+
+    def count(self, axis: int = 0) -> "Tensor":
+        """The length of an axis, as a list of one number, which is what most operators take."""
+        return self.shape().take([axis])
+
+    def positions(self) -> "Tensor":
+        """0, 1, 2 and so on, for each row."""
+        return self.count().range()
+
+    def range(self) -> "Tensor":
+        return self.graph.op("Range", 0, self.reshape(), 1)
+
+    def reshape(self, *shape: int) -> "Tensor":
+        return self.op("Reshape", shape)
+
+    def with_axis(self, axis: int) -> "Tensor":
+        return self.op("Unsqueeze", [axis])
+
+    def without_axis(self, axis: int) -> "Tensor":
+        return self.op("Squeeze", [axis])
+
+    def transposed(self, *order: int) -> "Tensor":
+        return self.op("Transpose", perm=order or (1, 0))
+
+    def repeated(self, count: "Tensor") -> "Tensor":
+        return self.op("Expand", count)
+
+    def take(self, positions: Any, axis: int = 0) -> "Tensor":
+        return self.op("Gather", positions, axis=axis)
+
+    def put(self, positions: "Tensor", values: "Tensor") -> "Tensor":
+        """A copy with these rows replaced."""
+        return self.op("ScatterND", positions.with_axis(1), values)
+
+    def cut(self, start: Any, stop: Any, axis: int = 0) -> "Tensor":
+        bounds = 0 if start is None else start, _END if stop is None else stop, axis
+        return self.op("Slice", *(each if isinstance(each, Tensor) else [each] for each in bounds))
+
+    def split(self, parts: int, axis: int) -> list["Tensor"]:
+        """Pieces that are one long on this axis."""
+        return self.graph.node("Split", [self, [1] * parts], [self.dtype] * parts, axis=axis)
+
+    def columns(self, count: int) -> list["Tensor"]:
+        return [self.take(column, axis=1) for column in range(count)]
+
+    def sum(self, axis: int) -> "Tensor":
+        return self._reduced("ReduceSum", axis)
+
+    def product(self, axis: int) -> "Tensor":
+        return self._reduced("ReduceProd", axis)
+
+    def max(self, axis: int) -> "Tensor":
+        return self._reduced("ReduceMax", axis)
+
+    def min(self, axis: int) -> "Tensor":
+        return self._reduced("ReduceMin", axis)
+
+    def argmax(self, axis: int) -> "Tensor":
+        """The first of equal values wins."""
+        return self.op("ArgMax", dtype=np.int64, axis=axis, keepdims=0)
+
+    def nonzero(self) -> "Tensor":
+        """Where a list of flags is true."""
+        return self.op("NonZero", dtype=np.int64).without_axis(0)
+
+    def order(self, *, falling: bool = False, count: Any = None) -> "Tensor":
+        """The positions that sort a list, or the first ``count`` of them. Ties keep their order."""
+        wanted = self.count() if count is None else self.count().at_most(count)
+        types = [self.dtype, np.int64]
+        return self.graph.node("TopK", [self, wanted], types, axis=0, largest=int(falling))[1]
+
+    def _reduced(self, kind: str, axis: int) -> "Tensor":
+        if self.graph.opset >= _AXES_INPUT_SINCE[kind]:
+            return self.op(kind, [axis], keepdims=0)
+        return self.op(kind, axes=[axis], keepdims=0)
+
+
+def where(mask: Tensor, chosen: Any, otherwise: Any) -> Tensor:
+    typed = chosen if isinstance(chosen, Tensor) else otherwise
+    return mask.op("Where", typed.like(chosen), typed.like(otherwise), dtype=typed.dtype)
+
+
+def concat(parts: list[Tensor], axis: int = 0) -> Tensor:
+    return parts[0].op("Concat", *parts[1:], axis=axis)
+
+
+def as_columns(lists: list[Tensor]) -> Tensor:
+    return concat([each.with_axis(1) for each in lists], axis=1)
+
+
+def square(values: Tensor) -> Tensor:
+    return values * values
