@@ -1,0 +1,123 @@
+"""What the commands that learn from labelled pictures have in common."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+from boxsieve.cli.progress import progress
+from boxsieve.cli.reading import TruthReading, print_notes
+from boxsieve.detector.training.settings import Settings
+from boxsieve.errors import InputError
+from boxsieve.synth.variation import Variation
+
+if TYPE_CHECKING:
+    from boxsieve.boxes.sets import Truth
+    from boxsieve.detector.training.plan import Data
+
+Device = Literal["auto", "cpu", "cuda"]
+Output = Annotated[Path, Parameter(name=["--output", "-o"])]
+Flag = Annotated[bool, Parameter(negative=())]
+SettingsOptions = Annotated[Settings, Parameter(name="*", group=Group("Training", sort_key=10))]
+VariationOptions = Annotated[
+    Variation, Parameter(name="*", group=Group("Varying the examples", sort_key=20), negative=())
+]
+
+_FEWEST_TO_HOLD_OUT = 30
+_MOST_HELD_OUT = 1000
+
+
+def read_examples(path: Path, reading: TruthReading, *, cutouts: bool) -> "Truth":
+    """Labelled pictures, a set that synth wrote, or if allowed a folder of cut-outs."""
+    from boxsieve.synth.cutouts import is_cutout_folder, read_cutouts
+
+    if cutouts and is_cutout_folder(path):
+        truth = read_cutouts(path)
+        print_notes([f"{path} has no label files, so each of its pictures is one whole target"])
+        return truth
+    return checked(read_training_split(path, reading))
+
+
+def read_training_split(path: Path, reading: TruthReading) -> "Truth":
+    return reading.truth(_index_file(path, "train"), default_split=_split(path, "train"))
+
+
+def read_data(
+    path: Path, val: Path | None, backgrounds: Path | None, reading: TruthReading
+) -> "Data":
+    """Read and check everything that a training run will open."""
+    import numpy as np
+
+    from boxsieve.detector.training.plan import Data
+    from boxsieve.synth.layout import read_record
+    from boxsieve.synth.sources import list_backgrounds
+
+    paths = list_backgrounds(backgrounds) if backgrounds else []
+    truth = read_examples(path, reading, cutouts=backgrounds is not None)
+    record = read_record(path if path.is_dir() else path.parent)
+    data = Data(truth=truth, backgrounds=backgrounds, pasted_scale=record.scale if record else None)
+    if val is None and (record or (_split(path, "val") and not backgrounds)):
+        val = path if path.is_dir() or not record else path.parent
+    if val is not None:
+        is_real = read_record(val if val.is_dir() else val.parent) is None
+        validation = read_other_split(val, "val", truth, reading)
+        data = replace(data, validation=validation, validation_is_real=is_real)
+    elif not backgrounds and len(truth.pictures) >= _FEWEST_TO_HOLD_OUT:
+        order = np.random.default_rng(0).permutation(len(truth.pictures))
+        held, rest = np.split(order, [min(len(order) // 10, _MOST_HELD_OUT)])
+        validation, training = (truth.select_pictures(np.sort(part)) for part in (held, rest))
+        if not validation.ignore.all() and set(training.labels) == set(truth.labels):
+            data = replace(data, truth=training, validation=validation)
+    check_all(paths, "Checking backgrounds")
+    return data
+
+
+def read_other_split(path: Path, split: str, training: "Truth", reading: TruthReading) -> "Truth":
+    """Labelled pictures to score on, with the class ids of ``training``."""
+    from boxsieve.detector.collect import with_classes_of
+
+    # Its pictures may lie beside it, and not in the folder that --images names.
+    options = replace(reading, images=None, split=None, truth_format=None)
+    file, split_name = _index_file(path, split), _split(path, split)
+    try:
+        truth = options.truth(file, default_split=split_name)
+        is_found = all(picture.path for picture in truth.pictures)
+    except InputError:
+        if reading.images is None:
+            raise
+        is_found = False
+    if reading.images and not is_found:
+        truth = replace(options, images=reading.images).truth(file, default_split=split_name)
+    return checked(with_classes_of(training, truth))
+
+
+def checked(truth: "Truth") -> "Truth":
+    from boxsieve.synth.checks import check_pictures
+
+    with progress("Checking pictures", len(truth.pictures)) as advance:
+        return check_pictures(truth, advance)
+
+
+def check_all(paths: list[Path], description: str) -> None:
+    from boxsieve.synth.checks import check_files
+
+    with progress(description, len(paths)) as advance:
+        check_files(paths, advance)
+
+
+def _index_file(path: Path, split: str) -> Path:
+    from boxsieve.synth.layout import Layout, read_record
+
+    record = read_record(path) if path.is_dir() else None
+    if record is None:
+        return path / "data.yaml" if (path / "data.yaml").is_file() else path
+    file = Layout(path, record.format).index_file(split)
+    if not file.exists():
+        raise InputError(f"{path}: the set is unfinished; run its `boxsieve synth` command again")
+    return file
+
+
+def _split(path: Path, split: str) -> str | None:
+    """The split to ask for, where the file has splits."""
+    return split if _index_file(path, split).suffix.lower() in (".yaml", ".yml") else None

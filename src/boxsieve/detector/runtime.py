@@ -1,0 +1,52 @@
+"""Running the network with PyTorch."""
+
+import ctypes
+import platform
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from boxsieve.detector.network import Detector
+from boxsieve.errors import InputError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def choose_device(name: str) -> torch.device:
+    """``"cpu"``, ``"cuda"``, or ``"auto"`` for a GPU where there is one."""
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("PyTorch finds no CUDA GPU here; use --device cpu")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing tensors' memory back after each step, only to ask for it again.
+
+    That costs a tenth of the time on a CPU. It holds for the whole process, so commands call this.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, 1 << 30)
+
+
+def as_input(pixels: Tensor, device: torch.device) -> Tensor:
+    """``(B, H, W, 3)`` bytes as the network's input, still with the channels last in memory."""
+    return pixels.to(device, non_blocking=True).permute(0, 3, 1, 2).float().div_(255)
+
+
+class TorchModel:
+    """A :class:`Detector` as a :class:`boxsieve.detector.model.Model`."""
+
+    fixed_shape: tuple[int, int] | None = None
+
+    def __init__(self, network: Detector) -> None:
+        self.network, self.card = network.eval(), network.card
+
+    @torch.inference_mode()
+    def __call__(self, pixels: NDArray[np.uint8]) -> tuple[NDArray[Any], NDArray[Any]]:
+        device = self.network.head.anchors.device
+        boxes, scores = self.network(as_input(torch.from_numpy(pixels)[None], device))
+        return boxes[0].cpu().numpy(), scores[0].cpu().numpy()

@@ -1,0 +1,1 @@
+"""Training: settings, data, the objective and the loop."""

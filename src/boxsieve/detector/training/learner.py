@@ -1,0 +1,100 @@
+"""A network with its optimizer and its running average: one step of learning."""
+
+import copy
+import math
+
+import torch
+from accelerate import Accelerator
+from torch import Tensor, nn
+
+from boxsieve import losses
+from boxsieve.detector.network import Detector
+from boxsieve.detector.runtime import as_input
+from boxsieve.detector.training.depthwise import speed_up_depthwise
+from boxsieve.detector.training.objective import BoxLoss, detection_loss
+from boxsieve.detector.training.plan import Plan
+from boxsieve.detector.training.settings import MOMENTUM
+
+_WARM_UP = 0.05  # of the run
+_FINAL_RATE = 0.02  # of the highest
+_PRETRAINED_RATE = 0.3  # of the rate of the new layers
+_AVERAGED = 0.1  # the running average reaches back over about this share of the steps so far
+_MAX_GRADIENT = 10.0
+_DECAY = {"adamw": 0.05, "sgd": 0.0005}
+
+
+class Learner:
+    def __init__(self, plan: Plan, accelerator: Accelerator) -> None:
+        self._settings, self._accelerator = plan.settings, accelerator
+        torch.manual_seed(plan.settings.seed)
+        with accelerator.local_main_process_first():  # one download for each machine
+            self.network = Detector(plan.card, pretrained=plan.settings.pretrained)
+        self.network.to(accelerator.device)
+        self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
+        self.both = nn.ModuleDict({"network": self.network, "average": self.average})
+        if accelerator.device.type == "cpu":
+            speed_up_depthwise(self.network)
+        self.optimizer = self._make_optimizer()
+        self._shared = accelerator.prepare_model(self.network)
+        self._box_loss = _choose_box_loss(plan)
+        self._in_bfloat16 = _has_fast_bfloat16(accelerator.device)
+        pairs = zip(
+            self.average.state_dict().values(), self.network.state_dict().values(), strict=True
+        )
+        self._averaged = [pair for pair in pairs if pair[0].is_floating_point()]
+
+    def rate(self, step: int) -> float:
+        """A straight rise, then half a cosine."""
+        steps = self._settings.steps
+        rise = min((step + 1) / (_WARM_UP * steps), 1)
+        fall = _FINAL_RATE + (1 - _FINAL_RATE) * (1 + math.cos(math.pi * step / steps)) / 2
+        return (self._settings.rate or 0) * rise * fall
+
+    def learn(self, step: int, pixels: Tensor, targets: Tensor) -> Tensor:
+        """Take one step, and give the parts of the loss."""
+        device = self._accelerator.device
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.rate(step) * group["share"]
+        with torch.autocast(device.type, torch.bfloat16, self._in_bfloat16):
+            logits = self._shared(as_input(pixels, device), decode=False)
+        anchors = self.network.head.anchors
+        parts = detection_loss(logits, anchors, targets.to(device), self._box_loss)
+        self._accelerator.backward(parts.sum())
+        nn.utils.clip_grad_norm_(self.network.parameters(), _MAX_GRADIENT, foreach=True)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        weight = 1 / (1 + _AVERAGED * step)
+        for mean, latest in self._averaged:
+            mean.lerp_(latest, weight)
+        return parts.detach()
+
+    def _make_optimizer(self) -> torch.optim.Optimizer:
+        name = str(self._settings.optimizer)
+        groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+        for path, parameter in self.network.named_parameters():
+            if parameter.requires_grad:
+                is_pretrained = self._settings.pretrained and path.startswith("backbone.body.")
+                share = _PRETRAINED_RATE if is_pretrained else 1.0
+                decay = _DECAY[name] if parameter.ndim > 1 else 0.0
+                groups.setdefault((share, decay), []).append(parameter)
+        listed = [
+            {"params": parameters, "share": share, "weight_decay": decay}
+            for (share, decay), parameters in groups.items()
+        ]
+        if name == "sgd":
+            return torch.optim.SGD(listed, momentum=MOMENTUM, nesterov=True)
+        return torch.optim.AdamW(listed, betas=(0.9, 0.99), fused=True)
+
+
+def _choose_box_loss(plan: Plan) -> BoxLoss:
+    if plan.settings.box_loss == "ratio":
+        truth = plan.data.truth
+        return losses.RatioIoULoss.from_truth(truth.boxes[~truth.ignore], reduction="none")
+    return getattr(losses, f"{plan.settings.box_loss}_loss")
+
+
+def _has_fast_bfloat16(device: torch.device) -> bool:
+    """Where the hardware lacks it, bfloat16 is emulated and slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

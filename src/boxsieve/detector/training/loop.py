@@ -1,0 +1,130 @@
+"""A training run, from its first step or from where it was stopped."""
+
+import math
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator
+from torch.utils.data import DataLoader
+
+from boxsieve.detector.checkpoint import save_detector
+from boxsieve.detector.model import MODEL_FILE
+from boxsieve.detector.runtime import TorchModel, choose_device
+from boxsieve.detector.training import state
+from boxsieve.detector.training.batches import Batches
+from boxsieve.detector.training.curves import CURVE_FILES, write_curves
+from boxsieve.detector.training.learner import Learner
+from boxsieve.detector.training.plan import Plan
+from boxsieve.detector.training.state import STATE_FILE, Progress, Report
+from boxsieve.detector.training.validation import validate
+from boxsieve.errors import InputError
+
+RUN_FILES = (MODEL_FILE, STATE_FILE, *CURVE_FILES)
+SAVE_EVERY_SECONDS = 60.0
+_MAX_WORKERS = 8
+
+
+class Run:
+    """Trains into ``folder``. If that holds the same run unfinished, it goes on from there.
+
+    Args:
+        plan: The data and the settings.
+        folder: Gets the best model, the state to resume from, and the curves.
+        device: ``"auto"``, ``"cpu"`` or ``"cuda"``.
+        overwrite: Start afresh, in place of whatever run the folder holds.
+    """
+
+    def __init__(
+        self, plan: Plan, folder: Path, *, device: str = "auto", overwrite: bool = False
+    ) -> None:
+        self.plan, self.folder = plan, folder
+        self.progress = Progress(choices=state.describe_choices(plan))
+        saved = None if overwrite else self._read_earlier()
+        self.accelerator = Accelerator(
+            cpu=choose_device(device).type == "cpu", mixed_precision="no"
+        )
+        if (plan.settings.batch or 0) < 2 * self.accelerator.num_processes:
+            raise InputError(
+                f"{self.accelerator.num_processes} processes need a --batch of twice that or more"
+            )
+        self.learner = Learner(plan, self.accelerator)
+        if saved:
+            state.restore(saved, self.learner.both, self.learner.optimizer)
+        self.accelerator.wait_for_everyone()
+        if self.accelerator.is_main_process and not saved:
+            self._save()
+            for name in (MODEL_FILE, *CURVE_FILES):
+                (folder / name).unlink(missing_ok=True)
+
+    def train(self, validations: int = 10, workers: int | None = None) -> Iterator[Report | None]:
+        """Take the remaining steps. After each, yield the validation if there was one."""
+        progress, steps = self.progress, self.plan.settings.steps
+        due = {math.ceil(steps * (count + 1) / validations) for count in range(validations)}
+        saved_at = time.monotonic()
+        began = saved_at - progress.seconds
+        for pixels, targets in self._loader(workers):
+            parts = self.learner.learn(progress.step, pixels, targets).tolist()
+            if not math.isfinite(sum(parts)):
+                raise InputError(f"training diverged at step {progress.step}: lower the --rate")
+            progress.loss_sums = tuple(map(sum, zip(progress.loss_sums, parts, strict=True)))
+            progress.step += 1
+            progress.seconds = time.monotonic() - began
+            report = None
+            if self.accelerator.is_main_process:
+                report = self._validate() if progress.step in due else None
+                if report or time.monotonic() - saved_at > SAVE_EVERY_SECONDS:
+                    self._save()
+                    saved_at = time.monotonic()
+            yield report
+        self.accelerator.wait_for_everyone()
+
+    def _read_earlier(self) -> dict[str, torch.Tensor] | None:
+        advice = "choose another output, or add --overwrite"
+        if not (self.folder / STATE_FILE).exists():
+            for name in RUN_FILES:
+                if (self.folder / name).exists():
+                    raise InputError(f"{self.folder / name} exists: {advice}")
+            return None
+        earlier, tensors = state.read_state(self.folder)
+        changed = [k for k, v in self.progress.choices.items() if earlier.choices.get(k) != v]
+        if changed and not earlier.step:
+            return None
+        if changed:
+            raise InputError(f"{self.folder} holds a run with other {', '.join(changed)}: {advice}")
+        self.progress = earlier
+        return tensors
+
+    def _loader(self, workers: int | None) -> DataLoader[tuple[torch.Tensor, torch.Tensor]]:
+        on_gpu = self.accelerator.device.type != "cpu"
+        if workers is None:  # on a CPU, the network needs the cores more
+            share = (os.cpu_count() or 1) // max(torch.cuda.device_count(), 1)
+            workers = min(share - 1, _MAX_WORKERS) if on_gpu else torch.get_num_threads() // 6
+        return DataLoader(
+            Batches(self.plan, self.accelerator.process_index, self.accelerator.num_processes),
+            batch_size=None,
+            sampler=range(self.progress.step, self.plan.settings.steps),
+            num_workers=max(workers, 0),
+            pin_memory=on_gpu,
+        )
+
+    def _validate(self) -> Report:
+        progress, average = self.progress, self.learner.average
+        result = validate(TorchModel(average), self.plan)
+        steps = progress.step - (progress.reports[-1].step if progress.reports else 0)
+        box, objectness, classes = (total / steps for total in progress.loss_sums)
+        rate = self.learner.rate(progress.step - 1)
+        report = Report(
+            progress.step, progress.seconds, rate, box, objectness, classes, result.ap, result.ap50
+        )
+        progress.reports.append(report)
+        progress.loss_sums = (0.0, 0.0, 0.0)
+        if progress.best is report:
+            save_detector(self.folder / MODEL_FILE, average)
+        write_curves(self.folder, progress)
+        return report
+
+    def _save(self) -> None:
+        state.save_state(self.folder, self.progress, self.learner.both, self.learner.optimizer)

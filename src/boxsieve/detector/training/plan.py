@@ -1,0 +1,116 @@
+"""The choices that follow from the data: resizing, tile size and anchors."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxsieve.boxes.sets import Truth
+from boxsieve.detector.anchors import fit_anchors, resized_sizes
+from boxsieve.detector.card import Card
+from boxsieve.detector.sizing import Sizing, padded_length
+from boxsieve.detector.training.settings import Settings
+from boxsieve.synth.compose import Composer
+from boxsieve.synth.sources import Backgrounds, Examples
+from boxsieve.synth.variation import Variation
+
+# Sides of targets in the network's pixels: enough to place a box well, and no more, for speed.
+_TYPICAL_SIDE = 36.0
+_SMALLEST_CLASS_SIDE = 20.0
+_LARGEST_SCALE = 2.0
+_TILES = (192, 640)
+_TILE_OVER_TARGET = 1.5
+_ANCHOR_TILES = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data:
+    """What to learn from.
+
+    Attributes:
+        truth: Labelled pictures, each with its path and size.
+        validation: Other labelled pictures. Without them, fresh tiles are scored.
+        backgrounds: A folder of photographs to paste ``truth`` on.
+        pasted_scale: If ``boxsieve synth`` wrote ``truth``, the scale at which it pasted.
+        validation_is_real: False where ``validation`` was pasted at that scale too.
+    """
+
+    truth: Truth
+    validation: Truth | None = None
+    backgrounds: Path | None = None
+    pasted_scale: float | None = None
+    validation_is_real: bool = True
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A run that is ready to start."""
+
+    data: Data
+    settings: Settings
+    card: Card
+    validation_sizing: Sizing
+    composer: Composer
+
+
+def make_plan(data: Data, settings: Settings, variation: Variation) -> Plan:
+    settings, truth = settings.resolved(), data.truth
+    sizing = choose_sizing(data, settings.scale, settings.size)
+    tile = settings.tile or _choose_tile(resized_sizes(truth, sizing))
+    composer = Composer(
+        Examples(truth, sizing.scale or 1.0, sizing.long_side),
+        Backgrounds(data.backgrounds, 2 * tile) if data.backgrounds else None,
+        tile,
+        variation,
+        settings.seed,
+    )
+    # Anchors must fit the targets as they are drawn, which vary more than the truth's own.
+    drawn = np.concatenate([composer(index).boxes for index in range(_ANCHOR_TILES)])
+    sizes = drawn[:, 2:] - drawn[:, :2] if len(drawn) else resized_sizes(truth, sizing)
+    real = Sizing(sizing.scale * (data.pasted_scale or 1)) if sizing.scale else sizing
+    validation_sizing = real if data.validation_is_real else sizing
+    seen = _picture_sizes(data.validation or truth)
+    width, height = np.median([size * validation_sizing.factor(*size) for size in seen], axis=0)
+    classes = np.unique(truth.labels[~truth.ignore]).tolist()
+    card = Card(
+        architecture=str(settings.model),
+        class_ids=tuple(classes),
+        class_names=tuple(map(truth.class_name, classes)),
+        anchors=tuple(map(tuple, fit_anchors(sizes).round(1).clip(1).tolist())),
+        sizing=real,
+        input_shape=(padded_length(height), padded_length(width)),
+    )
+    return Plan(data, settings, card, validation_sizing, composer)
+
+
+def choose_sizing(data: Data, scale: float | None = None, size: int | None = None) -> Sizing:
+    """Pasted examples say how large targets are, and photographs also how large pictures are."""
+    if scale is not None or size is not None:
+        return Sizing(scale, size)
+    truth = data.truth
+    is_pasted = data.backgrounds is not None or data.pasted_scale is not None
+    usual = int(np.clip(np.median(_picture_sizes(truth).max(axis=1)), 32, 8192))
+    sizes = resized_sizes(truth, Sizing(scale=1.0) if is_pasted else Sizing(long_side=usual))
+    sides, labels = np.sqrt(sizes.prod(axis=1)), truth.labels[~truth.ignore]
+    medians = np.array([np.median(sides[labels == label]) for label in np.unique(labels)])
+    factor = min(
+        max(_TYPICAL_SIDE / np.exp(np.log(medians).mean()), _SMALLEST_CLASS_SIDE / medians.min()),
+        _TILES[1] / (_TILE_OVER_TARGET * _large_side(sizes)),
+        _LARGEST_SCALE,
+    )
+    if is_pasted:
+        return Sizing(scale=float(f"{factor:.2g}"))
+    return Sizing(long_side=int(np.clip(32 * round(usual * factor / 32), _TILES[0], 8192)))
+
+
+def _choose_tile(sizes: NDArray[np.float64]) -> int:
+    return max(padded_length(_TILE_OVER_TARGET * _large_side(sizes)), _TILES[0])
+
+
+def _large_side(sizes: NDArray[np.float64]) -> float:
+    return float(np.quantile(sizes.max(axis=1), 0.98))
+
+
+def _picture_sizes(truth: Truth) -> NDArray[np.int64]:
+    return np.array([(picture.width, picture.height) for picture in truth.pictures])

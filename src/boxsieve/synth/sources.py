@@ -1,0 +1,173 @@
+"""Examples and backgrounds, read on demand and kept in a bounded cache."""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from cachetools import LRUCache
+from numpy.typing import NDArray
+
+from boxsieve.boxes.sets import Truth
+from boxsieve.errors import InputError
+from boxsieve.pictures import list_pictures, load_picture, read_picture
+
+Pixels = NDArray[Any]
+Points = NDArray[np.float64]
+
+OPAQUE = 128
+CACHE_BYTES = 256 << 20
+_TURNS = np.linspace(0, 2 * np.pi, 32, endpoint=False)
+_CIRCLE = np.stack([np.cos(_TURNS), np.sin(_TURNS)], axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A labelled picture, ready to paste.
+
+    Attributes:
+        pixels: RGB, perhaps reduced, and already multiplied by ``alpha``.
+        alpha: Kept apart, because OpenCV is much faster on three channels than on four.
+        scale: The factor at which ``pixels`` is pasted, before any zoom.
+        boxes: ``(N, 4)`` in ``pixels``.
+        labels: ``(N,)`` class ids.
+        ignore: ``(N,)``, set for regions that are neither target nor background.
+        outlines: For each box, the points whose bounds are the box after any rotation.
+    """
+
+    pixels: Pixels
+    alpha: Pixels
+    scale: float
+    boxes: NDArray[np.float64]
+    labels: NDArray[np.int64]
+    ignore: NDArray[np.bool_]
+    outlines: Sequence[Points]
+
+
+class Examples:
+    """The pictures of a truth, for pasting at ``scale`` times their size, or ``long_side``."""
+
+    def __init__(self, truth: Truth, scale: float = 1.0, long_side: int | None = None) -> None:
+        self.truth, self._scale, self._long_side = truth, scale, long_side
+        self._cache: LRUCache[int, Example] = LRUCache(CACHE_BYTES, _example_bytes)
+
+    def __len__(self) -> int:
+        return len(self.truth.pictures)
+
+    def get(self, position: int, largest_zoom: float) -> Example:
+        return _remember(self._cache, position, lambda: self._load(position, largest_zoom))
+
+    def _load(self, position: int, largest_zoom: float) -> Example:
+        pixels: Pixels = load_picture(self.truth.pictures[position], alpha=True)
+        height, width = pixels.shape[:2]
+        wanted = self._long_side / max(height, width) if self._long_side else self._scale
+        if pixels[..., 3].min() < 255:
+            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGBA2mRGBA)
+        kept = min(wanted * largest_zoom, 1.0)
+        pixels, factors = shrink(pixels, kept)
+        rows = self.truth.rows(position)
+        boxes = self.truth.boxes[rows].clip(0, [width, height] * 2) * np.tile(factors, 2)
+        alpha = cv2.extractChannel(pixels, 3)
+        return Example(
+            cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB),
+            alpha,
+            wanted / kept,
+            boxes,
+            self.truth.labels[rows],
+            self.truth.ignore[rows],
+            [_outline(alpha, box) for box in boxes],
+        )
+
+
+class Backgrounds:
+    """The photographs of a folder, each made a square of ``side`` pixels."""
+
+    def __init__(self, folder: Path, side: int) -> None:
+        self.paths, self.side = list_backgrounds(folder), side
+        self._cache: LRUCache[int, Pixels] = LRUCache(CACHE_BYTES, _pixel_bytes)
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def get(self, position: int) -> Pixels:
+        path = self.paths[position]
+        return _remember(
+            self._cache, position, lambda: mirror_to_square(read_picture(path), self.side)
+        )
+
+
+def list_backgrounds(folder: Path) -> list[Path]:
+    paths = list_pictures(folder)
+    if not paths:
+        raise InputError(f"{folder}: no pictures here to use as backgrounds")
+    return paths
+
+
+def mirror_to_square(pixels: Pixels, side: int) -> Pixels:
+    """Fit the long side, and fill the rest with mirror images, which leave no edge to learn."""
+    height, width = pixels.shape[:2]
+    factor = side / max(height, width)
+    size = (max(round(width * factor), 1), max(round(height * factor), 1))
+    if size != (width, height):
+        method = cv2.INTER_AREA if factor < 0.7 else cv2.INTER_LINEAR
+        pixels = cv2.resize(pixels, size, interpolation=method)
+    left, top = (side - size[0]) // 2, (side - size[1]) // 2
+    return cv2.copyMakeBorder(
+        pixels, top, side - size[1] - top, left, side - size[0] - left, cv2.BORDER_REFLECT
+    )
+
+
+def shrink(pixels: Pixels, factor: float) -> tuple[Pixels, Points]:
+    """Reduce without aliasing. Also gives the exact factors of x and y, after rounding."""
+    height, width = pixels.shape[:2]
+    size = (max(round(width * factor), 1), max(round(height * factor), 1))
+    if size != (width, height):
+        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+    return pixels, np.array(size) / (width, height)
+
+
+def digest_files(paths: Iterable[Path], more: bytes = b"") -> str:
+    """Tells sets of files apart by names and sizes, so that a moved folder is still the same."""
+    listed = repr([(path.name, path.stat().st_size) for path in paths]).encode()
+    return hashlib.sha256(listed + more).hexdigest()[:12]
+
+
+def digest_truth(truth: Truth) -> str:
+    paths = [picture.path for picture in truth.pictures if picture.path]
+    return digest_files(paths, truth.boxes.tobytes() + truth.labels.tobytes())
+
+
+def _outline(alpha: Pixels, box: Points) -> Points:
+    """The hull of a target that is all of its cut-out; otherwise the ellipse in its box.
+
+    The bounds of a box's turned corners would be too large for nearly every real target.
+    """
+    left, top, right, bottom = *map(math.floor, box[:2]), *map(math.ceil, box[2:])
+    solid = alpha[top:bottom, left:right] >= OPAQUE
+    around = alpha[max(top - 3, 0) : bottom + 3, max(left - 3, 0) : right + 3] >= OPAQUE
+    if not solid.any() or solid.sum() < around.sum():
+        return (box[:2] + box[2:]) / 2 + _CIRCLE * (box[2:] - box[:2]) / 2
+    hull = cv2.convexHull(cv2.findNonZero(solid.view(np.uint8))).reshape(-1, 1, 2)
+    corners = hull + np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) + (left, top)
+    return corners.reshape(-1, 2).clip(box[:2], box[2:])
+
+
+def _remember(cache: LRUCache[int, Any], key: int, load: Callable[[], Any]) -> Any:
+    value = cache.get(key)
+    if value is None:
+        value = load()
+        if cache.getsizeof(value) <= cache.maxsize:
+            cache[key] = value
+    return value
+
+
+def _example_bytes(example: Example) -> int:
+    return example.pixels.nbytes + example.alpha.nbytes
+
+
+def _pixel_bytes(pixels: Pixels) -> int:
+    return pixels.nbytes

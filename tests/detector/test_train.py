@@ -1,0 +1,203 @@
+import csv
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+from accelerate import Accelerator
+from PIL import Image
+from safetensors.torch import load_file
+
+from boxsieve.cli.examples import read_data
+from boxsieve.cli.reading import TruthReading
+from boxsieve.detector.training.batches import Batches
+from boxsieve.detector.training.learner import Learner
+from boxsieve.detector.training.plan import make_plan
+from boxsieve.detector.training.settings import Settings
+from boxsieve.synth.variation import Variation
+
+
+def plan_for(scene, data=None, backgrounds=None, **settings):
+    data = read_data(data or scene.truth, None, backgrounds, TruthReading())
+    return make_plan(data, Settings(**settings), Variation())
+
+
+def test_synth_train_predict_and_tune_learn_the_parts(cli, scene, trained, tmp_path):
+    candidates, found = tmp_path / "candidates.json", tmp_path / "found.json"
+    assert cli("predict", trained, scene.photographs, "--candidates", "-o", candidates).code == 0
+    assert (
+        cli(
+            "tune", candidates, "--truth", scene.truth, "-o", tmp_path / "tuned", "--trials=10"
+        ).code
+        == 0
+    )
+    recipe = ["--recipe", tmp_path / "tuned/recipe.json", "--min-score=0"]
+    assert cli("predict", trained, scene.photographs, *recipe, "-o", found).code == 0
+    scores = json.loads(cli("eval", found, "--truth", scene.truth, "--json").out)
+    assert scores["ap50"] > 0.9
+    assert scores["ap"] > 0.5
+
+
+def test_a_run_leaves_its_history_and_curves(trained):
+    first, last = csv.DictReader((trained / "history.csv").read_text().splitlines())
+    assert (first["step"], last["step"]) == ("100", "200")
+    assert float(last["box_loss"]) < float(first["box_loss"])
+    assert float(last["ap50"]) > 0.7
+    assert Image.open(trained / "curves.png").width > 500
+
+
+def test_a_killed_run_resumes_to_the_same_weights(cli, scene, tmp_path):
+    command = ["train", str(scene.truth), *scene.tiny, "--steps=24", "--validations=3", "--batch=4"]
+    killed, whole = tmp_path / "killed", tmp_path / "whole"
+    threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}
+    with subprocess.Popen(
+        [sys.executable, "-m", "boxsieve", *command, "-o", killed],
+        stdout=subprocess.PIPE,
+        text=True,
+        env=os.environ | threads,
+    ) as process:
+        assert any(line.startswith("step") for line in process.stdout)
+        time.sleep(0.05)
+        process.kill()
+    assert "Resuming after step" in cli(*command, "-o", killed).out
+    assert cli(*command, "-o", whole).code == 0
+    torch.testing.assert_close(
+        *(load_file(run / "resume.safetensors") for run in (killed, whole)), rtol=0, atol=0
+    )
+    before = (whole / "model.safetensors").read_bytes()
+    assert "run with other seed" in cli(*command, "-o", whole, "--seed=1").err
+    (whole / "resume.safetensors").unlink()
+    assert "--overwrite" in cli(*command, "-o", whole).err
+    assert (whole / "model.safetensors").read_bytes() == before
+
+
+WORKER = """
+import os, sys
+from boxsieve.cli import main
+from boxsieve.detector.training.learner import Learner
+
+learn = Learner.learn
+
+def spy(self, step, pixels, targets):
+    parts = learn(self, step, pixels, targets)
+    weights = sum(parameter.double().sum().item() for parameter in self.network.parameters())
+    with open(f"rank{os.environ['RANK']}.txt", "a") as file:
+        print(len(pixels), pixels.sum().item(), weights, file=file)
+    return parts
+
+Learner.learn = spy
+sys.exit(main(sys.argv[1:]))
+"""
+
+
+def test_two_processes_share_each_batch_and_keep_equal_weights(scene, tmp_path):
+    (tmp_path / "worker.py").write_text(WORKER)
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    launch += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command = ["train", scene.truth, "-o", "run", *scene.tiny, "--steps=4", "--validations=2"]
+    done = subprocess.run(
+        [*launch, "worker.py", *command], cwd=tmp_path, capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("2 processes") == done.stdout.count("Kept step") == 1
+    first, second = (
+        [line.split() for line in (tmp_path / f"rank{rank}.txt").read_text().splitlines()]
+        for rank in (0, 1)
+    )
+    alone = Batches(plan_for(scene, tile=64, scale=1))
+    for step, (ours, theirs) in enumerate(zip(first, second, strict=True)):
+        assert ours[0] == theirs[0] == "4"
+        assert int(ours[1]) + int(theirs[1]) == alone[step][0].sum()
+        assert ours[2] == theirs[2]
+    assert len({weights for _, _, weights in first}) == 4
+
+
+def test_the_papers_preset(scene):
+    plan = plan_for(scene, preset="paper", steps=100)
+    learner = Learner(plan, Accelerator(cpu=True))
+    assert (plan.card.architecture, plan.settings.batch) == ("yolov5s", 56)
+    assert isinstance(learner.optimizer, torch.optim.SGD)
+    assert learner.optimizer.defaults["momentum"] == 0.937
+    rates = [learner.rate(step) for step in range(100)]
+    assert rates[0] < rates[2] < max(rates) == pytest.approx(0.01, rel=0.01)
+    assert rates[-1] < 0.001
+    assert Settings(preset="paper", batch=8).resolved().batch == 8
+
+
+def test_a_pretrained_backbone_learns_but_keeps_its_first_filters(scene):
+    plan = plan_for(scene, tile=64, batch=2)
+    try:
+        learner = Learner(plan, Accelerator(cpu=True))
+    except ValueError as error:
+        if "can't download" not in str(error):
+            raise
+        pytest.skip(str(error))
+    before = {name: value.clone() for name, value in learner.network.state_dict().items()}
+    learner.learn(300, *Batches(plan)[0])
+    after, average = learner.network.state_dict(), learner.average.state_dict()
+    changed = {name for name in before if not torch.equal(before[name], after[name])}
+    assert not any(
+        name.startswith(("backbone.body.conv_stem", "backbone.body.bn1")) for name in changed
+    )
+    assert any(name.startswith("backbone.body.blocks.2") for name in changed)
+    bias = "head.levels.0.bias"
+    torch.testing.assert_close(average[bias], before[bias].lerp(after[bias], 1 / 31))
+
+
+def test_pasted_examples_fix_a_scale_and_photographs_a_size(scene):
+    pasted = plan_for(scene, scene.cutouts, scene.backgrounds)
+    assert pasted.card.sizing.scale == pytest.approx(36 / (28 * 28 * 28 * 14) ** 0.25, abs=0.05)
+    assert pasted.data.validation is None
+    plain = plan_for(scene)
+    assert plain.card.sizing.long_side == 256
+    held, used = (
+        {p.id for p in part.pictures} for part in (plain.data.validation, plain.data.truth)
+    )
+    assert (len(held), len(used), len(held | used)) == (3, 27, 30)
+
+
+def test_bad_input_stops_it_before_any_work(cli, scene, tmp_path):
+    def error(*arguments):
+        result = cli("train", *arguments, "-o", tmp_path / "run")
+        assert result.code == 1
+        assert not (tmp_path / "run").exists()
+        return result.err
+
+    broken = shutil.copytree(scene.photographs, tmp_path / "broken")
+    renamed = broken / "renamed.json"
+    renamed.write_text(scene.truth.read_text().replace("bar", "nut").replace("disc", "pin"))
+    assert "not those of the training data" in error(scene.truth, "--val", renamed)
+    (broken / "117.png").write_bytes((broken / "117.png").read_bytes()[:500])
+    assert "117.png: the picture is damaged" in error(broken / "truth.json")
+    assert "117.png: the picture is damaged" in error(scene.truth, "--val", broken / "truth.json")
+    assert "117.png: the picture is damaged" in error(scene.cutouts, "--backgrounds", broken)
+    (tmp_path / "empty").mkdir()
+    assert "empty: no pictures" in error(scene.truth, "--backgrounds", tmp_path / "empty")
+    assert "empty" in error(tmp_path / "empty")
+    assert "unknown model" in error(scene.truth, "--model=yolov9")
+    assert "multiple of 32" in error(scene.truth, "--tile=100")
+
+
+@pytest.mark.parametrize(
+    "command", [["train"], ["ablate", "--test=t"], ["synth", "--backgrounds=b"]]
+)
+def test_a_missing_extra_is_named(cli, monkeypatch, command):
+    monkeypatch.setitem(sys.modules, "cv2", None)
+    assert 'pip install ".[train]"' in cli(*command, "data", "-o", "out").err
+
+
+def test_ablate_scores_every_loss_and_seed_and_keeps_finished_runs(cli, scene, tmp_path):
+    command = ["ablate", scene.truth, "--test", scene.truth, "-o", tmp_path, *scene.tiny]
+    command += ["--steps=2", "--losses", "diou", "ratio"]
+    assert "±" not in cli(*command, "--seeds=1").out.split("above")[1]
+    result = cli(*command, "--seeds=2")
+    assert result.out.count("step 2/2") == 2
+    assert "±" in result.out.split("above")[1]
+    trials = json.loads((tmp_path / "ablation.json").read_text())["trials"]
+    assert len({(trial["loss"], trial["seed"], trial["suppression"]) for trial in trials}) == 12
+    models = {(run / "model.safetensors").read_bytes() for run in tmp_path.glob("*-*")}
+    assert len(models) == 4
