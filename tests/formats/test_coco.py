@@ -119,3 +119,9 @@ def test_fractions_in_bbox_are_scaled_by_the_picture(tmp_path):
     rows = [results()[0] | {"bbox": [0.1, 0.2, 0.5, 0.5]}]
     found, _ = read_pair(write(tmp_path / "found.json", rows), write(tmp_path / "t.json", coco()))
     assert found.boxes.tolist() == [[20, 20, 120, 70]]
+    write_boxes(
+        tmp_path / "out.json", read_candidates(tmp_path / "found.json", allow_relative=True)
+    )
+    assert json.loads((tmp_path / "out.json").read_text()) == rows
+    one_pixel = write(tmp_path / "found.json", [rows[0] | {"bbox": [0, 0, 1, 1]}])
+    assert not read_candidates(one_pixel).relative

@@ -53,6 +53,12 @@ def test_labels_beside_their_pictures(tmp_path):
     assert listed(read_truth(tmp_path)) == PLAIN
 
 
+def test_an_empty_folder_has_no_candidates_and_one_of_pictures_is_a_mistake(tmp_path):
+    assert "no label files" in read_candidates(tmp_path).notes[0]
+    with pytest.raises(InputError, match="found no YOLO label files"):
+        read_candidates(pictures(tmp_path / "images"))
+
+
 def test_fractions_need_sizes(tmp_path):
     folder = yolo(tmp_path / "found", scored=True)
     with pytest.raises(InputError, match=r"--images.*--index"):

@@ -3,12 +3,13 @@ import unicodedata
 import cv2
 import numpy as np
 import pytest
+from label_files import write
 from PIL import Image, ImageOps
 
 from boxsieve.boxes.sets import Picture
 from boxsieve.errors import InputError
+from boxsieve.formats import read_truth
 from boxsieve.pictures import (
-    PictureFolder,
     class_colour,
     draw_boxes,
     load_picture,
@@ -71,13 +72,17 @@ def test_pictures_are_found_by_any_spelling(tmp_path):
     for name in names:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    folder = PictureFolder(tmp_path)
-    assert folder.find("größe.png") == tmp_path / names[0]
-    assert folder.find("D:\\shots\\b\\1.png") == tmp_path / "b/1.png"
-    assert folder.find("f.2") == tmp_path / "f.2.jpg"
-    assert folder.find("f") is None
+
+    def find(name):
+        labels = write(tmp_path / "truth.csv", f"filename,x1,y1,x2,y2\n{name},0,0,9,9\n")
+        return read_truth(labels, images=tmp_path).pictures[0].path
+
+    assert find("größe.png") == tmp_path / names[0]
+    assert find("D:\\shots\\b\\1.png") == tmp_path / "b/1.png"
+    assert find("f.2") == tmp_path / "f.2.jpg"
+    assert find("f") is None
     with pytest.raises(InputError, match="could be"):
-        folder.find("1.png")
+        find("1.png")
 
 
 def test_a_box_is_drawn_on_its_own_edge():

@@ -92,6 +92,8 @@ def read_coco(path: Path, request: Request) -> Rows:
     rows.relative = bool(0 < head.max(initial=0) < 1.5) and layout.is_relative(
         rows.values, rows.where
     )
+    if rows.relative:
+        rows.notes.append(f"{path}: read the boxes as fractions of their pictures")
     if request.scored and re.search(r'"(segmentation|keypoints)"\s*:\s*(\{|\[\s*[^\s\]])', start):
         rows.notes.append(f"{path}: only boxes are read, not masks or keypoints")
     return rows

@@ -21,6 +21,8 @@ def is_relative(values: NDArray[np.float64], where: Where) -> bool:
     has_size = largest > 0
     if (largest[has_size] <= _USUAL_FRACTION).sum() * 2 <= has_size.sum():
         return False
+    if np.array_equal(values, values.round()):  # boxes of one pixel
+        return False
     in_pixels = np.isfinite(largest) & (largest > _LARGEST_FRACTION)
     if in_pixels.any():
         raise InputError(

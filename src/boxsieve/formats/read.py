@@ -224,7 +224,11 @@ def _with_index(candidates: ScoredBoxes, index: BoxSet) -> ScoredBoxes:
             f"{source.path} ({some(strays)})"
         )
     candidates = locate.moved_to(candidates, pictures, match.positions)
-    source = replace(source, has_picture_ids=index.source.has_picture_ids)
+    source = replace(
+        source,
+        has_picture_ids=index.source.has_picture_ids,
+        lists_every_picture=index.source.lists_every_picture,
+    )
     # An id that counts from 0 in a list of names needn't be the index's id of that class.
     takes_names = source.class_ids == "given" and not candidates.class_names
     if takes_names and set(used_labels(candidates)) <= set(index.class_names):

@@ -9,7 +9,7 @@ import numpy as np
 from boxsieve.boxes.sets import BoxSet, ScoredBoxes, Truth
 from boxsieve.errors import InputError
 from boxsieve.formats.coco import write_coco, write_results
-from boxsieve.formats.locate import in_pixels
+from boxsieve.formats.locate import Boxes, in_pixels
 from boxsieve.formats.npz import write_npz
 from boxsieve.formats.options import OutputFormat, check_choice
 from boxsieve.formats.table import write_csv
@@ -61,13 +61,18 @@ def write_boxes(
     elif chosen == "csv":
         write_csv(target, boxes)
     elif chosen == "coco" and (format or isinstance(boxes, Truth) or _needs_tables(boxes)):
-        write_coco(target, in_pixels(boxes))
+        write_coco(target, _in_coco_units(boxes))
     elif isinstance(boxes, Truth):
         raise InputError(f"{path}: {chosen} is a format for candidates, not for truth")
     elif chosen == "npz":
         write_npz(target, boxes)
     else:
-        write_results(target, _with_real_ids(in_pixels(boxes)))
+        write_results(target, _with_real_ids(_in_coco_units(boxes)))
+
+
+def _in_coco_units(boxes: Boxes) -> Boxes:
+    """Pixels, but a COCO file that came with fractions of unknown sizes goes back with them."""
+    return boxes if boxes.source.format in ("coco", "coco-results") else in_pixels(boxes)
 
 
 def _needs_tables(boxes: BoxSet) -> bool:

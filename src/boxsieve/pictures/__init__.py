@@ -2,10 +2,9 @@
 
 from boxsieve.pictures.draw import class_colour, contact_sheet, draw_boxes
 from boxsieve.pictures.files import load_picture, picture_size, read_picture, save_picture
-from boxsieve.pictures.folder import PictureFolder, list_pictures
+from boxsieve.pictures.folder import list_pictures
 
 __all__ = [
-    "PictureFolder",
     "class_colour",
     "contact_sheet",
     "draw_boxes",

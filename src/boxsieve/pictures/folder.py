@@ -6,7 +6,7 @@ from pathlib import Path
 
 from boxsieve.errors import InputError
 from boxsieve.output import PathLike
-from boxsieve.pictures.names import SUFFIXES, NameIndex
+from boxsieve.pictures.names import SUFFIXES
 
 
 def list_files(folder: PathLike, suffixes: Collection[str], *, deep: bool = True) -> list[Path]:
@@ -33,27 +33,3 @@ def list_files(folder: PathLike, suffixes: Collection[str], *, deep: bool = True
 def list_pictures(folder: PathLike, *, deep: bool = True) -> list[Path]:
     """The pictures in a folder and, if ``deep``, in the folders under it."""
     return list_files(folder, SUFFIXES, deep=deep)
-
-
-class PictureFolder:
-    """Finds pictures by the names that label files give them."""
-
-    def __init__(self, folder: PathLike, *, deep: bool = True) -> None:
-        self.folder = Path(folder)
-        self.paths = list_pictures(folder, deep=deep)
-        self.names = [path.relative_to(folder).as_posix() for path in self.paths]
-        self._index = NameIndex(self.names)
-
-    def matches(self, name: str) -> list[Path]:
-        """Every file that fits this name equally well."""
-        return [self.paths[position] for position in self._index.find(name)]
-
-    def find(self, name: str) -> Path | None:
-        """The file of this name, in any letter case, with any suffix and in any subfolder."""
-        found = self.matches(name)
-        if len(found) > 1:
-            raise InputError(
-                f"{self.folder}: {name!r} could be {found[0]} or {found[1]}; "
-                "give the folder that holds just one of them with --images"
-            )
-        return found[0] if found else None

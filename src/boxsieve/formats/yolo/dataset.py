@@ -54,8 +54,11 @@ def find_dataset(path: Path, request: Request) -> Dataset:
         dataset = _split_of(splits, path, request)
     else:
         dataset = _folder(path, request)
-    if not dataset.labels and not (request.scored and path.is_dir()):
-        raise InputError(f"{path}: found no YOLO label files (.txt)")
+    if not dataset.labels:
+        # A detector that finds nothing writes no files. A folder of pictures is a mistake.
+        if not request.scored or not path.is_dir() or list_pictures(path):
+            raise InputError(f"{path}: found no YOLO label files (.txt)")
+        dataset = replace(dataset, notes=(f"{path}: no label files, so no candidates",))
     return replace(
         dataset,
         class_names=dict(names or request.class_names or {}),
