@@ -1,6 +1,6 @@
 """The demo's labelled sets, with the candidates that template matching finds in them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,7 @@ class DemoSet:
     """Drawn pictures with their truth and candidates. Picture ids count from 1."""
 
     name: str
+    summary: str
     images: Sequence[NDArray[np.uint8]]
     truth: Truth
     candidates: ScoredBoxes
@@ -46,7 +47,9 @@ def roll_set(
     """Rolls with one groove each, where ghosts line up along every roll."""
     detector = TemplateMatcher(roll_examples(seed), blur=1.0, power=3)
     rng = np.random.default_rng([seed, 1])
-    return _detect("rolls", "groove", lambda: rolls.draw_rolls(rng), detector, count, advance)
+    scenes = (rolls.draw_rolls(rng) for _ in range(count))
+    summary = "one groove on each, and marks along the roll that look like it."
+    return _detect("rolls", summary, "groove", scenes, detector, advance)
 
 
 def ring_set(
@@ -55,10 +58,10 @@ def ring_set(
     """Heaps of rings, where plain NMS takes true neighbours for duplicates."""
     rng = np.random.default_rng([seed, 2])
     radii = np.linspace(*rings.RADII, 8).tolist()
-    detector = TemplateMatcher(
-        [rings.draw_ring_example(rng, r) for r in radii], blur=0.8, power=1.5
-    )
-    return _detect("rings", "ring", lambda: rings.draw_rings(rng), detector, count, advance)
+    detector = TemplateMatcher([rings.draw_ring_example(rng, r) for r in radii], blur=0.8, power=2)
+    scenes = (rings.draw_rings(rng) for _ in range(count))
+    summary = "a crowd, where true neighbours overlap as duplicates do."
+    return _detect("rings", summary, "ring", scenes, detector, advance)
 
 
 def truth_of(scenes: Sequence[Scene], stem: str, suffix: str, class_name: str) -> Truth:
@@ -79,16 +82,16 @@ def truth_of(scenes: Sequence[Scene], stem: str, suffix: str, class_name: str) -
 
 def _detect(
     name: str,
+    summary: str,
     class_name: str,
-    draw: Callable[[], Scene],
+    drawn: Iterable[Scene],
     detector: TemplateMatcher,
-    count: int,
     advance: Callable[[], None],
 ) -> DemoSet:
     scenes, found = [], []
-    for _ in range(count):
-        scenes.append(draw())
-        found.append(detector(scenes[-1].image))
+    for scene in drawn:
+        scenes.append(scene)
+        found.append(detector(scene.image))
         advance()
     truth = truth_of(scenes, name, "jpg", class_name)
     boxes, scores = map(np.concatenate, zip(*found, strict=True))
@@ -100,4 +103,4 @@ def _detect(
         labels=np.full(len(scores), LABEL),
         class_names=truth.class_names,
     )
-    return DemoSet(name, [scene.image for scene in scenes], truth, candidates)
+    return DemoSet(name, summary, [scene.image for scene in scenes], truth, candidates)

@@ -33,6 +33,7 @@ def write_report(
     *,
     load_image: ImageLoader | None = None,
     recipe_path: PathLike = "recipe.json",
+    subject: str | None = None,
 ) -> None:
     """Write the tuner's findings as one HTML file that needs no network.
 
@@ -42,13 +43,17 @@ def write_report(
         load_image: Gives a picture's pixels, as :func:`boxsieve.pictures.load_picture` does. The
             pictures that are shown are stored in the file. Without it, boxes are drawn alone.
         recipe_path: Where the report's lines of code load the recipe from.
+        subject: What the report is about, for its title. By default, the candidates' file name.
     """
-    page = _render(result, load_image, str(recipe_path))
-    with whole_file(path, [result.candidates.source.path, result.truth.source.path]) as temporary:
+    source = result.candidates.source.path
+    page = _render(result, load_image, str(recipe_path), subject or (source.name if source else ""))
+    with whole_file(path, [source, result.truth.source.path]) as temporary:
         temporary.write_text(page, "utf-8", errors="replace")
 
 
-def _render(result: TuneResult, load_image: ImageLoader | None, recipe_path: str) -> str:
+def _render(
+    result: TuneResult, load_image: ImageLoader | None, recipe_path: str, subject: str
+) -> str:
     pictures = exhibits(result, load_image)
     figures: list[charts.Chart] = []
 
@@ -61,7 +66,6 @@ def _render(result: TuneResult, load_image: ImageLoader | None, recipe_path: str
 
     digits = 2 if result.goal == "recall" else 1
     names = result.truth.class_names
-    source = result.candidates.source.path
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("boxsieve.report", "assets"),
         autoescape=True,
@@ -70,7 +74,7 @@ def _render(result: TuneResult, load_image: ImageLoader | None, recipe_path: str
     )
     return environment.get_template("page.html").render(
         result=result,
-        subject=source and source.name,
+        subject=subject,
         changes=result.recipe.stages != result.baseline.recipe.stages,
         targets=int((~result.truth.ignore).sum()),
         groups=len(np.unique(result.groups)),

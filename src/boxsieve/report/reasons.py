@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from boxsieve.boxes.sets import ScoredBoxes
 from boxsieve.recipe import FATES, AnisotropicNMS, Recipe, ScoreFilter, Stage, TopK
-from boxsieve.report.words import stage_name, stage_title
+from boxsieve.report.words import stage_title
 
 _DROPPED = FATES.index("dropped")
 
@@ -43,7 +43,7 @@ class Account:
         sentences: list[str] = []
         cause = None
         for position, (stage, step) in enumerate(zip(self._stages, self._steps, strict=True)):
-            title = stage_title(stage_name(stage))
+            title = stage_title(stage.name)
             overlap = None
             if step.stage[row] == position and step.by[row] not in (-1, row):
                 cause, overlap = int(step.by[row]), float(step.overlap[row])

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from boxsieve.recipe import STAGES, Recipe, Stage, settings_of
+from boxsieve.recipe import Recipe, Stage, settings_of
 from boxsieve.tune.result import Overlaps
 
 _STAGES = {
@@ -38,11 +38,6 @@ class StageText:
     settings: str
 
 
-def stage_name(stage: Stage) -> str:
-    """The stage's name in a recipe file."""
-    return next(name for name, kind in STAGES.items() if type(stage) is kind)
-
-
 def stage_title(name: str) -> str:
     """The name for people of the stage that has this name in a recipe file."""
     return _STAGES.get(name, (name, ""))[0]
@@ -57,8 +52,7 @@ def describe_stage(stage: Stage, class_names: Mapping[int, str]) -> StageText:
         and (value := getattr(stage, setting.name)) is not None
         and (setting.search or value != setting.default)
     ]
-    name = stage_name(stage)
-    return StageText(*_STAGES.get(name, (name, "")), ", ".join(settings))
+    return StageText(*_STAGES.get(stage.name, (stage.name, "")), ", ".join(settings))
 
 
 def outline(recipe: Recipe, class_names: Mapping[int, str]) -> str:
@@ -69,7 +63,7 @@ def outline(recipe: Recipe, class_names: Mapping[int, str]) -> str:
 
 def usage(recipe: Recipe, recipe_path: str) -> dict[str, str]:
     """The lines that apply a saved recipe, under their titles."""
-    image, folder = (", image=image", " --images pictures/") if recipe.needs_image else ("", "")
+    image, folder = (", image=image", " --images pictures/") if recipe.uses_image else ("", "")
     return {
         "Use it in Python": (
             "import boxsieve\n\n"

@@ -1,0 +1,93 @@
+"""``boxsieve demo``"""
+
+import shlex
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from boxsieve.cli.progress import progress
+from boxsieve.cli.tables import print_table, printable
+
+if TYPE_CHECKING:
+    from boxsieve.demo import DemoSet
+    from boxsieve.demo.compare import MethodResult
+
+_TRIALS = 48
+_SHEETS = 3
+
+
+def run(
+    *, output: Annotated[Path, Parameter(name=("--output", "-o"))] = Path("boxsieve-demo")
+) -> None:
+    """Compare the methods and tune a recipe on drawn pictures. Needs no files and no network.
+
+    Args:
+        output: The folder for the pictures, their boxes, the recipes and the reports.
+    """
+    from boxsieve.demo import write_files
+    from boxsieve.demo.scenes import RING_PICTURES, ROLL_PICTURES, ring_set, roll_set
+    from boxsieve.output import whole_folder
+
+    with whole_folder(output) as folder:
+        print(
+            "These pictures are drawn, not photographed. Their candidates come from a\n"
+            "template-matching detector that runs on them now.\n",
+            flush=True,
+        )
+        with progress("Drawing and detecting", ROLL_PICTURES + RING_PICTURES) as advance:
+            scenes = [ring_set(advance=advance), roll_set(advance=advance)]
+            write_files(folder, scenes)
+        for scene in scenes:
+            _compare(scene, folder / "before-after")
+            _tune(scene, folder / scene.name, output / scene.name)
+
+    def shown(*parts: str) -> str:
+        return printable(str(output.joinpath(*parts)))
+
+    candidates, truth = (shlex.quote(shown("rolls", f"{n}.json")) for n in ("candidates", "truth"))
+    print("The data are ordinary files, so try the other commands on them, such as")
+    print(f"  boxsieve tune {candidates} --truth {truth} --min-recall 0.95 -o tuned\n")
+    print(f"Before and after: {shown('before-after')}")
+    for scene in scenes:
+        print(f"Report on {scene.name}:  {shown(scene.name, 'report.html')}")
+
+
+def _compare(scene: "DemoSet", folder: Path) -> None:
+    from boxsieve.demo import compare
+    from boxsieve.pictures import save_picture
+
+    results = compare.compare_methods(scene)
+    for position in compare.hardest_pictures(scene, results[0], _SHEETS):
+        sheet = compare.before_and_after(scene, results, position)
+        save_picture(folder / str(scene.truth.pictures[position].name), sheet)
+    print(
+        f"{scene.name.upper()}: {scene.summary}\n{len(scene.images)} pictures, "
+        f"{len(scene.truth.labels)} targets, {len(scene.candidates.scores):,} candidates. "
+        f"The counts take scores above {compare.SCORE_THRESHOLD}.\n"
+    )
+    print_table(("at its defaults", "AP", "AP50", "missed", "false"), map(_row, results))
+
+
+def _row(result: "MethodResult") -> list[object]:
+    scores = result.evaluation
+    precisions = (f"{100 * value:.1f}" for value in (scores.ap, scores.ap50))
+    return [result.method, *precisions, scores.misses, scores.false_boxes]
+
+
+def _tune(scene: "DemoSet", folder: Path, final_folder: Path) -> None:
+    with progress(f"Tuning on the {scene.name}"):
+        from boxsieve.report import write_report
+        from boxsieve.tune import tune
+
+        result = tune(scene.candidates, scene.truth, load_image=scene.load_image, trials=_TRIALS)
+        result.recipe.save(folder / "recipe.json")
+        write_report(
+            result,
+            folder / "report.html",
+            load_image=scene.load_image,
+            recipe_path=final_folder / "recipe.json",
+            subject=f"drawn {scene.name}",
+        )
+    print(f"\n{textwrap.fill(f'Tuned: {result.verdict}', 80)}\n", flush=True)
