@@ -74,7 +74,6 @@ def nothing_to_gain(seed, scenes=30, frames=1):
         objects, scores = apart_targets(rng, 6), rng.uniform(0.1, 0.95, 6)
         copies = [np.column_stack([objects, scores * share]) for share in (1, 0.6, 0.3)]
         real = rng.random(6) < scores
-        real[scores.argmax()] = True
         labelled = detect(rng, objects[real], copies=1)[:, :5]
         candidates += [np.vstack(copies)] * frames
         targets += [labelled] * frames
@@ -94,7 +93,7 @@ def haunted(seed, pictures=40):
         ghosts = np.column_stack([boxes_at(places, sides), np.ones(6), rng.uniform(0.1, 0.3, 6)])
         found = np.vstack([detect(rng, target), ghosts])
         found[0, 5] = 1
-        found[:, 5] *= rng.uniform(0.25, 1)  # a weak target scores below a strong one's ghosts
+        found[:, 5] *= 0.1 ** rng.random()  # a weak target scores below a strong one's ghosts
         candidates.append(found)
         targets.append(target)
     return as_sets(candidates, targets)

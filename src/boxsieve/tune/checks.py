@@ -66,24 +66,24 @@ def check_pictures(candidates: ScoredBoxes, truth: Truth) -> None:
         )
     if labelled < LEAST_PICTURES:
         raise InputError(
-            f"{theirs}: too few pictures to tune on: {labelled} with targets. Choosing a recipe and "
-            f"testing it on other pictures takes at least {LEAST_PICTURES}, and 50 or more is better"
+            f"{theirs}: too few pictures to tune on: {labelled} with targets. Choosing a recipe "
+            f"and testing it on others takes at least {LEAST_PICTURES}, and 50 or more is better"
         )
     if not len(candidates.scores):
         raise InputError(f"{ours}: there are no candidates to tune on")
     if (lowest := candidates.scores.min()) < 0:
         row = int(candidates.scores.argmin())
         raise InputError(
-            f"{ours}: picture {candidates.pictures[candidates.picture_of_row()[row]]} has the score "
-            f"{lowest:g}. Tuning needs scores of 0 or more: apply a sigmoid to logits"
+            f"{ours}: picture {candidates.pictures[candidates.picture_of_row()[row]]} has the "
+            f"score {lowest:g}. Tuning needs scores of 0 or more: apply a sigmoid to logits"
         )
 
 
 def check_overlap(candidates: ScoredBoxes, truth: Truth) -> None:
     if not match(candidates, truth).found.any():
         raise InputError(
-            f"{candidates.source.path or 'candidates'}: no candidate overlaps a target of its class "
-            "by IoU 0.5. Are both in the same pixels and box format, with the same class ids?"
+            f"{candidates.source.path or 'candidates'}: no candidate overlaps a target of its "
+            "class by IoU 0.5. Do both have the same pixels, box format and class ids?"
         )
 
 

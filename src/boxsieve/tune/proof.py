@@ -1,4 +1,4 @@
-"""Nested cross-validation: choose among the plans, and test that choice on pictures it never saw."""
+"""Nested cross-validation: choose among the plans, and test the choice on unseen pictures."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

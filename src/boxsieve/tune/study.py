@@ -38,7 +38,7 @@ _WAIT_FOR_OTHERS_S = 3.0
 
 @dataclass(frozen=True)
 class Attempt:
-    """A finished trial, with its utility on all pictures and its merit for each of ``HIDDEN_SETS``."""
+    """A finished trial, with its utility on all pictures and its merit without hidden folds."""
 
     number: int
     stages: Stages

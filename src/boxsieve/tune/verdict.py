@@ -26,7 +26,7 @@ def recall_evidence(goal: FewestFalseBoxes, judge: Judge, outcome: Outcome) -> R
     assert isinstance(last, ScoreFilter) and isinstance(last.threshold, float)
     return RecallEvidence(
         wanted=goal.recall,
-        reachable=float(goal.reach(outcome.unseen, weights[:1])[0]),
+        reachable=_reach(goal, outcome),
         recall=float(recalls[0]),
         lower_bound=float(lower),
         score_threshold=last.threshold,
@@ -40,24 +40,31 @@ def verdict(
 ) -> str:
     """``quick_enough`` says that plain NMS is within the time budget, if there is one."""
     if used.finalist is plain.finalist:
-        tried = f" (the search's gain was {_gain(goal, attempt)})" * (attempt.gain.value != 0)
-        return f"No gain: nothing beat plain NMS on unseen pictures{tried}, so the recipe is plain NMS."
-    figures = f"from {_figure(goal, plain.score)} to {_figure(goal, used.score)}"
-    measure = f"{goal.name.upper()} {figures}"
+        tried = f" (the search's gain was {_gain(goal, attempt)})" if attempt.gain.value else ""
+        return f"No gain: nothing beat plain NMS on unseen pictures{tried}, so keep plain NMS."
+    measure, verb = goal.name.upper(), "raises"
     if isinstance(goal, FewestFalseBoxes):
-        measure = (
-            f"false boxes a picture near recall {min(goal.recall, goal.ceiling):.3g} {figures}"
-        )
-    change = f"{measure} on unseen pictures, a gain over plain NMS of {_gain(goal, used)}"
+        near = f"near recall {min(goal.recall, goal.ceiling):.3g}"
+        measure, verb = f"false boxes a picture {near}", "cuts"
+        reach = _reach(goal, plain)
+        if reach < goal.recall <= _reach(goal, used):
+            return (
+                f"Use {name}: it reaches recall {goal.recall:g} on unseen pictures, where plain "
+                f"NMS stops at {reach:.3f}, and has {used.score:.2f} {measure}."
+            )
+    change = (
+        f"{measure} from {_figure(goal, plain.score)} to {_figure(goal, used.score)} on unseen "
+        f"pictures, a gain over plain NMS of {_gain(goal, used)}"
+    )
     if used.proven:
-        return f"Use {name}: it {'cuts' if goal.name == 'recall' else 'raises'} {change}."
-    reason = "can't reach the recall" if quick_enough else "is over the time budget"
+        return f"Use {name}: it {verb} {change}."
+    reason = "finds too few targets" if quick_enough else "is over the time budget"
     return f"Plain NMS {reason}, so use {name}: it takes {change}."
 
 
-def recall_notes(goal: FewestFalseBoxes, evidence: RecallEvidence) -> list[str]:
+def recall_notes(goal: FewestFalseBoxes, evidence: RecallEvidence, plain: Outcome) -> list[str]:
     wanted, notes = f"{evidence.wanted:g}", []
-    if goal.ceiling < evidence.wanted:
+    if max(goal.ceiling, evidence.reachable) < evidence.wanted:
         notes.append(
             f"The detector can't reach recall {wanted}: even with nothing suppressed, its "
             f"candidates find only {goal.ceiling:.3f} of the targets. The recipe keeps as many as "
@@ -79,6 +86,11 @@ def recall_notes(goal: FewestFalseBoxes, evidence: RecallEvidence) -> list[str]:
         notes.append(
             f"The recall's lower bound, {evidence.lower_bound:.3f}, is below {wanted}. To be sure "
             f"of {wanted}, ask for a higher recall or label more pictures."
+        )
+    if _reach(goal, plain) < min(goal.recall, goal.ceiling):
+        notes.append(
+            "Where a method can't reach a recall, as plain NMS can't here, its figure counts the "
+            "false boxes of keeping every candidate."
         )
     return notes
 
@@ -106,3 +118,7 @@ def _gain(goal: Goal, outcome: Outcome) -> str:
     gain = outcome.gain
     value, low, high = (_figure(goal, number, "+") for number in (gain.value, gain.low, gain.high))
     return f"{value}, with a 95% interval of {low} to {high}"
+
+
+def _reach(goal: FewestFalseBoxes, outcome: Outcome) -> float:
+    return float(goal.reach(outcome.unseen, goal.scene.weights())[0])

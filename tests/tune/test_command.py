@@ -1,0 +1,160 @@
+"""``boxsieve tune``: its files and messages, and studies that are resumed or shared."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import optuna
+import pytest
+from optuna.storages import JournalStorage
+from optuna.storages.journal import JournalFileBackend
+from tune import scenes
+
+from boxsieve import HardNMS, Recipe
+from boxsieve.tune import tune
+
+VERSION_1 = Path(__file__).parent / "version1"
+
+
+@pytest.fixture
+def files(tmp_path):
+    return scenes.write_files(tmp_path, *scenes.shifted(0, pictures=15))
+
+
+def trials_in(storage):
+    if isinstance(storage, Path):
+        storage = JournalStorage(JournalFileBackend(str(storage)))
+    (name,) = optuna.get_all_study_names(storage)
+    return optuna.load_study(study_name=name, storage=storage).trials
+
+
+def test_it_writes_a_recipe_that_apply_takes_and_a_report(cli, files, tmp_path):
+    done = cli("tune", *files, "-o", tmp_path / "out", "--trials", 8)
+    assert done.code == 0, done.err
+    assert "raises AP" in done.out
+    assert "<html" in (tmp_path / "out" / "report.html").read_text("utf-8")
+    recipe = tmp_path / "out" / "recipe.json"
+    assert cli("apply", files[0], "--recipe", recipe, "-o", tmp_path / "found.json").code == 0
+
+
+def test_ctrl_c_keeps_a_result_and_resuming_equals_a_run_that_was_never_stopped(tmp_path):
+    sets = scenes.shifted(0, pictures=15)
+
+    def press(done, total):
+        if done == 169:
+            signal.raise_signal(signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        stopped = tune(*sets, trials=184, storage=tmp_path / "study", progress=press)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert stopped.interrupted
+    assert stopped.improved
+    assert len(stopped.trials) == 170
+
+    said = []
+    resumed = tune(*sets, trials=184, storage=tmp_path / "study", notify=said.append)
+    whole = tune(*sets, trials=184)
+    assert "Resuming a study with 170 finished trials." in said
+    assert (resumed.trials, resumed.recipe, resumed.verdict) == (
+        whole.trials,
+        whole.recipe,
+        whole.verdict,
+    )
+
+
+# Each process waits at its first trial until the other is there too, so neither can do it all.
+WORKER = """
+import sys, time
+from pathlib import Path
+from boxsieve.tune import tune
+from tune import scenes
+
+folder, name = Path(sys.argv[1]), sys.argv[2]
+steps = []
+
+def meet(done, total):
+    if done < 40:
+        steps.append(done)
+        (folder / f"{name}.ready").touch()
+        deadline = time.monotonic() + 300
+        while len(list(folder.glob("*.ready"))) < 2 and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+result = tune(*scenes.shifted(0, pictures=15), trials=40, storage=folder / "study", progress=meet)
+result.recipe.save(folder / f"{name}.json")
+print(len(steps))
+"""
+
+
+def test_two_processes_share_a_study(tmp_path):
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    workers = [
+        subprocess.Popen(
+            [sys.executable, "-c", WORKER, tmp_path, name], env=environment, stdout=subprocess.PIPE
+        )
+        for name in "ab"
+    ]
+    shares = [int(worker.communicate()[0]) for worker in workers]
+    trials = trials_in(tmp_path / "study")
+    assert min(shares) > 0
+    assert sum(shares) == len(trials) <= 41
+    assert all(trial.state == optuna.trial.TrialState.COMPLETE for trial in trials)
+    assert all(Recipe.load(tmp_path / f"{name}.json").stages != (HardNMS(),) for name in "ab")
+
+
+def test_a_database_can_hold_the_study(cli, files, tmp_path):
+    url = f"sqlite:///{tmp_path}/study.db"
+    assert cli("tune", *files, "-o", tmp_path / "out", "--trials", 4, "--storage", url).code == 0
+    assert len(trials_in(url)) == 4
+
+
+def test_a_study_and_a_recipe_of_version_1_still_open(cli, tmp_path):
+    out = shutil.copytree(VERSION_1, tmp_path / "out")
+    expected = Recipe.load(out / "recipe.json")
+    done = cli(
+        "tune", out / "candidates.json", "--truth", out / "truth.json", "-o", out, "--trials", 8
+    )
+    assert "Resuming a study with 8 finished trials" in done.err
+    assert str(Recipe.load(out / "recipe.json")) == str(expected)
+
+
+def test_a_file_that_is_no_study_is_left_alone(cli, files, tmp_path):
+    (tmp_path / "notes.txt").write_text("my notes")
+    done = cli("tune", *files, "-o", tmp_path / "out", "--storage", tmp_path / "notes.txt")
+    assert "notes.txt: this is not an intact study" in done.err
+    assert (tmp_path / "notes.txt").read_text() == "my notes"
+    assert "also an input" in cli("tune", *files, "-o", tmp_path, "--storage", files[0]).err
+
+
+def test_suppressed_candidates_get_a_warning(cli, tmp_path):
+    candidates, truth = scenes.shifted(0, pictures=15)
+    files = scenes.write_files(tmp_path, Recipe([HardNMS(0.7)]).apply(candidates)[0], truth)
+    assert "already suppressed" in cli("tune", *files, "-o", tmp_path / "out", "--trials", 1).err
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda c, t: (c, t.select([])), "truth.json: the truth has no boxes"),
+        (
+            lambda c, t: (c.select_pictures(range(4)), t.select_pictures(range(4))),
+            "too few pictures",
+        ),
+        (lambda c, t: (c.select([]), t), "no candidates"),
+        (lambda c, t: (replace(c, scores=c.scores - 0.5), t), "apply a sigmoid"),
+        (lambda c, t: (replace(c, boxes=c.boxes + 1000), t), "no candidate overlaps a target"),
+    ],
+)
+def test_pictures_that_cannot_support_a_search(cli, tmp_path, spoil, message):
+    files = scenes.write_files(tmp_path, *spoil(*scenes.shifted(0, pictures=15)))
+    done = cli("tune", *files, "-o", tmp_path / "out")
+    assert done.code == 1
+    assert message in done.err
+    assert not (tmp_path / "out").exists()

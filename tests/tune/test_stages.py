@@ -1,0 +1,138 @@
+"""Refine and Rescore against their definition, and their place in recipe files."""
+
+import json
+
+import numpy as np
+import pytest
+from tune import oracle
+
+from boxsieve import HardNMS, Recipe, Refine, Rescore, SoftNMS
+from boxsieve.errors import InputError
+from boxsieve.suppress.rescore import SCORE_FEATURES, BoxModel, Curve
+
+
+def crowd(rng, count, dtype=np.float64):
+    """Clusters of boxes in three classes, with a copy, a box without area and a huge one."""
+    centres = rng.uniform(0, 400, (count // 8 + 1, 2))[rng.integers(count // 8 + 1, size=count)]
+    centres, sides = centres + rng.normal(0, 6, (count, 2)), rng.uniform(20, 70, (count, 2))
+    boxes = np.hstack([centres - sides / 2, centres + sides / 2])
+    if count > 4:
+        boxes[1], boxes[2], boxes[3] = boxes[0], [50, 50, 50, 90], [-1e5, -1e5, 1e5, 1e5]
+    return boxes.astype(dtype), rng.random(count).astype(dtype) ** 3, rng.choice([-4, 0, 7], count)
+
+
+def box_model(rng):
+    weights = rng.normal(0, [0.1, 0.5, 0.5, 0.1, 0.05, 0.1, 0.02], (4, 7))
+    return BoxModel((0.01, -3, -0.5, 3), (0.8, 1, 0.5, 4), *map(tuple, weights))
+
+
+def curves(rng):
+    spans = dict.fromkeys(SCORE_FEATURES, (0, 1)) | {"aspect": (-1, 1), "size": (3, 4.5)}
+    logs = ("score", "relative_score", "support", "wide_spread", "narrow_spread")
+    return {
+        name: Curve(tuple(np.sort(rng.uniform(*span, 4))), tuple(rng.normal(0, 0.5, 4)))
+        for name, span in (spans | dict.fromkeys(logs, (-6, 0))).items()
+    }
+
+
+def columns(detections):
+    return detections.boxes, detections.scores, detections.labels
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("count", [1, 2, 16, 17, 50, 150, 700])
+def test_both_stages_equal_the_oracle(count, dtype, on_each_build):
+    rng = np.random.default_rng(count)
+    candidates = crowd(rng, count, dtype)
+    models = {7: box_model(rng), "default": box_model(rng)}
+    bias, lines = {-4: 1.0, "default": -0.5}, curves(rng)
+    tolerance = {"rtol": 1e-6, "atol": 1e-6} if dtype == np.float32 else {"rtol": 1e-9}
+    stages = [SoftNMS(score_threshold=0), Refine(models), Rescore(bias, lines)]
+
+    soft, moved, final = (on_each_build(Recipe(stages[:end]), *candidates) for end in (1, 2, 3))
+
+    assert moved.indices.tolist() == soft.indices.tolist()
+    assert moved.scores.tolist() == soft.scores.tolist()
+    np.testing.assert_allclose(
+        moved.boxes, oracle.refine(columns(soft), candidates, models), **tolerance
+    )
+    expected = oracle.rescore(columns(moved), candidates, bias, lines)
+    np.testing.assert_allclose(
+        final.scores[np.argsort(final.indices)], expected[np.argsort(moved.indices)], **tolerance
+    )
+    assert (np.diff(final.scores) <= 0).all()
+    assert final.boxes.dtype == dtype
+
+
+def test_a_picture_of_many_far_apart_copies_gives_each_copy_the_same_scores():
+    rng = np.random.default_rng(0)
+    boxes, scores, labels = (column[4:] for column in crowd(rng, 44))
+    recipe = Recipe([HardNMS(), Refine({"default": box_model(rng)}), Rescore(0, curves(rng))])
+    shifts = np.repeat(np.arange(3000) * 1024.0, 40)[:, None]
+    many = recipe(np.tile(boxes, (3000, 1)) + shifts, np.tile(scores, 3000), np.tile(labels, 3000))
+    one = recipe(boxes, scores, labels)
+    np.testing.assert_allclose(many.scores, np.repeat(one.scores, 3000), atol=1e-7)
+
+
+def test_empty_in_empty_out_and_inputs_stay_as_they_were():
+    rng = np.random.default_rng(0)
+    recipe = Recipe([Refine({"default": box_model(rng)}), Rescore(0, curves(rng))])
+    assert len(recipe(np.empty((0, 4)), np.empty(0))) == 0
+    boxes, scores, _ = crowd(rng, 20)
+    before = boxes.copy(), scores.copy()
+    assert len(recipe(boxes, scores)) == 20
+    np.testing.assert_equal((boxes, scores), before)
+
+
+def test_extreme_boxes_and_negative_scores_give_finite_results():
+    rng = np.random.default_rng(0)
+    recipe = Recipe([Refine({"default": box_model(rng)}), Rescore(0, curves(rng))])
+    boxes = [[0, 0, 1e-150, 1e-150], [-1e149, -1e149, 1e149, 1e149], [0, 0, 0, 0], [0, 0, 1e140, 1]]
+    result = recipe(boxes, [0.5, -2, 0, 30])
+    assert np.isfinite(result.boxes).all()
+    assert ((result.scores >= 0) & (result.scores <= 1)).all()
+
+
+def test_a_saved_recipe_gives_the_same_detections_and_follows_class_names(tmp_path):
+    rng = np.random.default_rng(1)
+    stages = [HardNMS(), Refine({7: box_model(rng)}), Rescore({7: 1, "default": 0}, curves(rng))]
+    Recipe(stages, {7: "cat", 0: "dog"}).save(tmp_path / "recipe.json")
+    loaded = Recipe.load(tmp_path / "recipe.json")
+    boxes, scores, labels = crowd(rng, 60)
+    expected = Recipe(stages)(boxes, scores, labels)
+
+    np.testing.assert_equal(columns(loaded(boxes, scores, labels)), columns(expected))
+    renumbered = loaded.for_classes({3: "cat", 0: "dog"})(
+        boxes, scores, np.where(labels == 7, 3, labels)
+    )
+    np.testing.assert_allclose(renumbered.scores, expected.scores)
+    np.testing.assert_allclose(renumbered.boxes, expected.boxes)
+    others = expected.labels != 7
+    np.testing.assert_equal(expected.boxes[others], boxes[expected.indices[others]])
+
+
+MODEL = json.loads(json.dumps(box_model(np.random.default_rng(0))._asdict()))
+
+
+@pytest.mark.parametrize(
+    ("stage", "message"),
+    [
+        ({"stage": "refine", "models": [1]}, "models must be an object"),
+        ({"stage": "refine", "models": {"cat": MODEL}}, "class ids"),
+        ({"stage": "refine", "models": {"1": {**MODEL, "z": []}}}, "exactly the keys"),
+        ({"stage": "refine", "models": {"1": {**MODEL, "x": [0]}}}, "7 numbers, not 1"),
+        ({"stage": "refine", "models": {"1": {**MODEL, "low": [9] * 4}}}, "low is above high"),
+        ({"stage": "refine", "models": {"1": {**MODEL, "y": ["a"] * 7}}}, "must be a number"),
+        ({"stage": "rescore", "curves": {"colour": {}}}, "unknown key 'colour'"),
+        ({"stage": "rescore", "curves": {"size": {"at": [], "adds": []}}}, "one length"),
+        ({"stage": "rescore", "curves": {"size": {"at": [1, 1], "adds": [0, 1]}}}, "must rise"),
+        (
+            {"stage": "rescore", "curves": {"size": {"at": [1], "adds": [1e400]}}},
+            "must be a number",
+        ),
+    ],
+)
+def test_a_damaged_model_is_named(stage, message, tmp_path):
+    (tmp_path / "recipe.json").write_text(json.dumps({"version": 1, "stages": [stage]}))
+    with pytest.raises(InputError, match=f"recipe.json: stage 1: .*{message}"):
+        Recipe.load(tmp_path / "recipe.json")
