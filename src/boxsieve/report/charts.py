@@ -1,6 +1,7 @@
 """The report's charts, as the plain data that Plotly draws."""
 
 import html
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boxsieve.tune.result import Curve, GhostMap, Overlaps, Sensitivity, TuneResult
+from boxsieve.tune.result import GhostMap, Overlaps, Sensitivity, TuneResult
 
 Chart = dict[str, Any]
 
 # These stay distinct under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, GREY, INK = "#1769d6", "#e06a10", "#00916e", "#8a93a1", "#1b2330"
 MAX_POINTS = 2000
-
-_LINES = ({"color": GREY}, {"color": BLUE, "width": 3}, {"color": ORANGE, "dash": "dot"})
+_LEGEND = {"orientation": "h", "x": 0, "y": 1.07, "yanchor": "bottom", "itemsizing": "constant"}
+_LEAST_SPAN = 2.0  # in points of AP or F1, so that a flat curve looks flat
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,21 +28,17 @@ class EllipseCounts:
     targets: int
 
 
-def precision_chart(curves: Sequence[Curve], wanted: float | None) -> Chart:
+def precision_chart(result: TuneResult) -> Chart:
     """Precision against recall."""
-    traces = _curve_traces(curves, [curve.precision for curve in curves], "precision %{y:.3f}")
-    chart = _chart(traces, _axis("recall", range=[0, 1.01]), _axis("precision", range=[0, 1.03]))
-    return _mark_recall(chart, wanted)
+    heights = [curve.precision for curve in result.curves]
+    return _recall_chart(result, heights, _axis("precision"), "precision %{y:.3f}")
 
 
-def false_boxes_chart(curves: Sequence[Curve], wanted: float | None) -> Chart:
+def false_boxes_chart(result: TuneResult) -> Chart:
     """False boxes against recall, on a logarithmic axis because the last targets cost most."""
-    counts = [np.where(curve.false_boxes > 0, curve.false_boxes, np.nan) for curve in curves]
-    traces = _curve_traces(curves, counts, "%{y:.3~g} false boxes")
-    y_axis = _axis("false boxes a picture", type="log", dtick=1, exponentformat="none")
-    if all(np.isnan(each).all() for each in counts):
-        y_axis["range"] = [-2, 1]
-    return _mark_recall(_chart(traces, _axis("recall"), y_axis), wanted)
+    heights = [np.where(each.false_boxes > 0, each.false_boxes, np.nan) for each in result.curves]
+    y_axis = _log_axis("false boxes a picture", np.concatenate(heights))
+    return _recall_chart(result, heights, y_axis, "%{y:.3~g} false boxes")
 
 
 def sensitivity_chart(sweep: Sensitivity, result: TuneResult) -> Chart:
@@ -54,8 +51,14 @@ def sensitivity_chart(sweep: Sensitivity, result: TuneResult) -> Chart:
         "line": {"color": BLUE if sweep.in_recipe else GREY},
         "hovertemplate": "%{x:.3~g}: %{y:.2f}<extra></extra>",
     }
-    x_axis = _axis("", type="log", dtick="D2") if sweep.log else _axis("")
-    chart = _chart([trace], x_axis, _axis(result.goal_label), legend=False)
+    x_axis = _log_axis("", sweep.values) if sweep.log else _axis("")
+    y_axis = _axis(result.goal_label)
+    scores = sweep.scores * result.display_scale
+    if result.goal == "recall":
+        y_axis["rangemode"] = "tozero"
+    elif np.ptp(scores) < _LEAST_SPAN:
+        y_axis["range"] = _numbers(scores.max() + _LEAST_SPAN * np.array([-1.05, 0.2]))
+    chart = _chart([trace], x_axis, y_axis, legend=False)
     return _mark(chart, sweep.best, f"{sweep.best:.3g}")
 
 
@@ -115,8 +118,8 @@ def ghost_chart(ghosts: GhostMap) -> Chart:
         )
         if len(places)
     ]
-    reach = np.quantile(np.abs(np.vstack([ghosts.ghosts, ghosts.targets, [[1, 1]]])), 0.9, axis=0)
-    half_axes = np.ones(2)
+    reach = np.quantile(np.abs(np.vstack([ghosts.ghosts, ghosts.targets, [[1, 1]]])), 0.95, axis=0)
+    half_axes = np.full(2, 0.5)
     shapes = []
     if ghosts.ellipse:
         half_axes = np.array([ghosts.ellipse.along, ghosts.ellipse.across])
@@ -189,23 +192,34 @@ def _points(
     }
 
 
-def _curve_traces(
-    curves: Sequence[Curve], heights: Sequence[NDArray[np.float64]], hover: str
-) -> list[dict[str, Any]]:
+def _recall_chart(
+    result: TuneResult, heights: Sequence[NDArray[np.float64]], y_axis: dict[str, Any], hover: str
+) -> Chart:
     traces = []
-    for position, (curve, height) in enumerate(zip(curves, heights, strict=True)):
+    for curve, height in zip(result.curves, heights, strict=True):
         shown = _sample(len(height))
+        name, line = curve.name, {"color": ORANGE, "dash": "dot"}
+        if name == result.baseline.name:
+            line = {"color": GREY}
+        elif name == result.chosen.name:
+            name, line = "The recipe", {"color": BLUE}
         traces.append(
             {
-                "name": html.escape(curve.name),  # Plotly reads names as markup
+                "name": html.escape(name),  # Plotly reads names as markup
                 "x": _numbers(curve.recall[shown]),
                 "y": _numbers(height[shown]),
                 "mode": "lines",
-                "line": _LINES[position % len(_LINES)],
+                "line": line,
                 "hovertemplate": f"recall %{{x:.3f}}, {hover}<extra></extra>",
             }
         )
-    return traces
+    # The curves are all alike until the first false box, so the axis starts shortly before it.
+    first = min(curve.recall[curve.false_boxes > 0].min(initial=1) for curve in result.curves)
+    last = max(curve.recall.max(initial=0) for curve in result.curves)
+    marked = [result.recall.wanted] if result.recall else []
+    span = [max(0, min(first, last, *marked) - 0.05), max([last, *marked]) + 0.01]
+    chart = _chart(traces, _axis("recall", range=_numbers(span)), y_axis)
+    return _mark(chart, marked[0], f"wanted {marked[0]:g}") if marked else chart
 
 
 def _sample(count: int) -> NDArray[np.int64]:
@@ -219,8 +233,18 @@ def _numbers(values: ArrayLike) -> list[float | None]:
 
 
 def _axis(title: str, **options: Any) -> dict[str, Any]:
-    style = {"gridcolor": "#eceff3", "zeroline": False, "automargin": True}
+    style = {"gridcolor": "#eceff3", "zeroline": False, "automargin": True, "ticklabelstandoff": 4}
     return {"title": {"text": title, "standoff": 8}, **style, **options}
+
+
+def _log_axis(title: str, values: NDArray[np.float64]) -> dict[str, Any]:
+    """With ticks in plain figures: Plotly's own abbreviate 0.02 to a small 2."""
+    powers = np.log10(values[values > 0]) if (values > 0).any() else np.array([-2.0, 0.0])
+    low, high = float(powers.min()) - 0.1, float(powers.max()) + 0.1
+    steps = (1, 2, 5) if high - low < 2.5 else (1,)
+    ticks = _numbers([s * 10.0**n for n in range(math.floor(low), math.ceil(high)) for s in steps])
+    texts = [f"{tick:g}" for tick in ticks]
+    return _axis(title, type="log", range=[low, high], tickvals=ticks, ticktext=texts)
 
 
 def _chart(
@@ -232,7 +256,7 @@ def _chart(
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#4a5565"},
         "margin": {"l": 48, "r": 12, "t": 24, "b": 24},
         "showlegend": legend,
-        "legend": {"orientation": "h", "x": 0, "y": 1.07, "yanchor": "bottom"},
+        "legend": _LEGEND,
         "hovermode": "closest",
     }
     return {"data": traces, "layout": layout}
@@ -251,7 +275,3 @@ def _mark(chart: Chart, x: float, text: str) -> Chart:
             place | {"text": text, "yanchor": "bottom", "showarrow": False, "font": {"color": INK}}
         ]
     return chart
-
-
-def _mark_recall(chart: Chart, wanted: float | None) -> Chart:
-    return chart if wanted is None else _mark(chart, wanted, f"wanted {wanted:g}")

@@ -127,9 +127,12 @@ class _Outcome:
         able[list(self.target_of)] = False
         if not able.any():
             return None
-        # Favour a close fit: in a crowd, a neighbour's duplicates pass the match's overlap too.
-        merit = self.candidates.scores * overlaps**2
-        return int(np.argmax(np.where(able, merit, -np.inf)))
+        # In a crowd a neighbour's duplicates overlap it too, so its own candidates come first.
+        rows = np.flatnonzero(able)
+        rivals = self.truth.boxes[self.truth.labels == self.truth.labels[target]]
+        is_own = overlaps[rows] >= box_iou(self.candidates.boxes[rows], rivals).max(axis=1) - 1e-9
+        rows = rows[is_own] if is_own.any() else rows
+        return int(rows[self.candidates.scores[rows].argmax()])
 
     def _iou(self, row: int, target: int) -> float:
         return float(box_iou(self.account.boxes[[row]], self.truth.boxes[[target]])[0, 0])
@@ -183,9 +186,8 @@ class _Outcome:
         box, name = self.truth.boxes[target], self.truth.class_name(self.truth.labels[target])
         if not self.missed[target]:
             row = next(row for row, found in self.target_of.items() if found == target)
-            why = f"{name}: found by the blue box, scored {self.candidates.scores[row]:.2g}."
-            if sentences := self.account.story(row)[0]:
-                why += " " + " ".join(sentences).replace("the blue box", "a better box")
+            score, story = self.candidates.scores[row], self.account.story(row, "a better box")[0]
+            why = " ".join([f"{name}: found by the blue box, first scored {score:.2g}.", *story])
             return _mark(box, "found", why, row)
         best = self.best_candidate(target)
         if best is None:

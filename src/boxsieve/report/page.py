@@ -75,12 +75,10 @@ def _render(
     return environment.get_template("page.html").render(
         result=result,
         subject=subject,
-        changes=result.recipe.stages != result.baseline.recipe.stages,
         targets=int((~result.truth.ignore).sum()),
         groups=len(np.unique(result.groups)),
         goal=result.goal_label[0].upper() + result.goal_label[1:],
         gain_label="False boxes saved" if result.goal == "recall" else "Gain",
-        notes=result.notes,
         stages=[words.describe_stage(stage, names) for stage in result.recipe.stages],
         usage=words.usage(result.recipe, recipe_path),
         rows=_rows(result),
@@ -105,19 +103,22 @@ def _render(
 
 
 def _rows(result: TuneResult) -> list[_Row]:
-    """The chosen recipe, the methods and plain NMS, each once, best first."""
-    entries = {entry.name: entry for entry in (*result.methods, result.baseline, result.chosen)}
-    ends = np.array([[0, e.gain.low, e.gain.value, e.gain.high] for e in entries.values()])
+    """The methods and plain NMS, best first, with the one that gave the recipe marked."""
+    entries = [result.baseline, *result.methods]
+    chosen = next((entry for entry in entries if entry.recipe == result.recipe), None)
+    if chosen is None:
+        entries.append(chosen := result.chosen)
+    ends = np.array([[0, each.gain.low, each.gain.value, each.gain.high] for each in entries])
     finite = ends[np.isfinite(ends)]
     places = np.interp(np.nan_to_num(ends), [finite.min() - 1e-9, finite.max() + 1e-9], [4, 96])
     rows = [
         _Row(
             entry,
             words.outline(entry.recipe, result.truth.class_names),
-            name == result.chosen.name,
-            name == result.baseline.name,
+            entry is chosen,
+            entry is result.baseline,
             *place,
         )
-        for (name, entry), place in zip(entries.items(), places.round(1).tolist(), strict=True)
+        for entry, place in zip(entries, places.round(1).tolist(), strict=True)
     ]
     return sorted(rows, key=lambda row: -row.entry.gain.value)

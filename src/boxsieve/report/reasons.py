@@ -37,29 +37,38 @@ class Account:
         self.scores = self._steps[-1].scores
         self.kept = self._steps[-1].fate != _DROPPED
 
-    def story(self, row: int) -> tuple[list[str], int | None]:
+    def story(self, row: int, cause_name: str = "the blue box") -> tuple[list[str], int | None]:
         """What happened to a candidate, in sentences, and the row of the box that caused it."""
         score, box = self._candidates.scores[row], self._candidates.boxes[row]
         sentences: list[str] = []
-        cause = None
+        blames = self._blames(row)
+        cause = blames[max(blames)][0] if blames else None
         for position, (stage, step) in enumerate(zip(self._stages, self._steps, strict=True)):
             title = stage_title(stage.name)
-            overlap = None
-            if step.stage[row] == position and step.by[row] not in (-1, row):
-                cause, overlap = int(step.by[row]), float(step.overlap[row])
+            by, overlap = blames.get(position, (None, None))
+            culprit = cause_name if by == cause else "a better box"
             if step.fate[row] == _DROPPED:
-                sentences.append(f"{title} dropped it{self._why_dropped(stage, row, overlap)}.")
+                why = self._why_dropped(stage, row, overlap, culprit)
+                sentences.append(f"{title} dropped it{why}.")
                 break
             if f"{step.scores[row]:.2g}" != f"{score:.2g}":
                 verb = "lowered" if step.scores[row] < score else "raised"
-                why = "" if overlap is None else f": it overlaps the blue box by {overlap:.2f}"
+                why = f", chiefly for overlapping {culprit} by {overlap:.2f}" if overlap else ""
                 sentences.append(f"{title} {verb} it to {step.scores[row]:.2g}{why}.")
             if (shift := np.abs(step.boxes[row] - box).max()) >= 0.05:
                 sentences.append(f"{title} moved its edges by up to {shift:.1f} px.")
             score, box = step.scores[row], step.boxes[row]
         return sentences, cause
 
-    def _why_dropped(self, stage: Stage, row: int, overlap: float | None) -> str:
+    def _blames(self, row: int) -> dict[int, tuple[int, float]]:
+        """The row and overlap that each method acted on. Later stages only repeat the last."""
+        blames: dict[int, tuple[int, float]] = {}
+        for position, (stage, step) in enumerate(zip(self._stages, self._steps, strict=True)):
+            if stage.is_method and step.stage[row] == position and step.by[row] not in (-1, row):
+                blames[position] = int(step.by[row]), float(step.overlap[row])
+        return blames
+
+    def _why_dropped(self, stage: Stage, row: int, overlap: float | None, culprit: str) -> str:
         if isinstance(stage, TopK):
             return f": it is not among the best {stage.count}"
         if isinstance(stage, ScoreFilter):
@@ -69,8 +78,8 @@ class Account:
         if isinstance(stage, AnisotropicNMS) and overlap <= self._for_class(
             stage.iou_threshold, row
         ):
-            return ": it lies in the ellipse of the blue box, which scores higher"
-        return f": it overlaps the blue box by {overlap:.2f}"
+            return f": it lies in the ellipse of {culprit}, which scores higher"
+        return f": it overlaps {culprit} by {overlap:.2f}"
 
     def _for_class(self, setting: Any, row: int) -> float:
         if isinstance(setting, int | float):

@@ -9,6 +9,7 @@ from typing import Any
 
 from boxsieve.recipe import Recipe, Stage, settings_of
 from boxsieve.tune.result import Overlaps
+from boxsieve.tune.space import active_settings
 
 _STAGES = {
     "score_filter": ("Score filter", "drops low scores."),
@@ -23,8 +24,8 @@ _STAGES = {
     "matrix": ("Matrix NMS", "lowers the scores of boxes that overlap a better one."),
     "fuse": ("Box fusion", "merges overlapping boxes."),
     "calibrate": ("Calibration", "undoes the detector’s steady shift and scale."),
-    "refine": ("Refinement", "moves each box by what the candidates around it say."),
-    "rescore": ("Rescoring", "gives each box a new score from its neighbourhood."),
+    "refine": ("Refinement", "corrects each box from the candidates around it."),
+    "rescore": ("Rescoring", "scores each box anew from its neighbourhood."),
 }
 _MAX_CLASSES = 12
 
@@ -40,24 +41,26 @@ class StageText:
 
 def stage_title(name: str) -> str:
     """The name for people of the stage that has this name in a recipe file."""
-    return _STAGES.get(name, (name, ""))[0]
+    return _STAGES[name][0]
 
 
 def describe_stage(stage: Stage, class_names: Mapping[int, str]) -> StageText:
-    """Shows the settings that can be tuned, and any other that is not at its default."""
+    """Shows the tuned settings that have an effect, and any other that is not at its default."""
+    declared = settings_of(type(stage))
+    if any(setting.kind == "model" for setting in declared):
+        return StageText(*_STAGES[stage.name], "fitted to these pictures")
+    tuned = active_settings(stage) if stage.is_method else declared
     settings = [
         f"{setting.name} {_value(value, class_names)}"
-        for setting in settings_of(type(stage))
-        if setting.kind != "model"
-        and (value := getattr(stage, setting.name)) is not None
-        and (setting.search or value != setting.default)
+        for setting in declared
+        if (value := getattr(stage, setting.name)) != setting.default or setting in tuned
     ]
-    return StageText(*_STAGES.get(stage.name, (stage.name, "")), ", ".join(settings))
+    return StageText(*_STAGES[stage.name], ", ".join(settings))
 
 
 def outline(recipe: Recipe, class_names: Mapping[int, str]) -> str:
-    """A recipe on one line: a lone stage's settings, or else the stages' titles."""
-    stages = [describe_stage(stage, class_names) for stage in recipe.stages]
+    """A recipe on one line: a lone stage's settings, or else their titles. Filters are left out."""
+    stages = [describe_stage(s, class_names) for s in recipe.stages if s.name != "score_filter"]
     return stages[0].settings if len(stages) == 1 else " → ".join(s.title for s in stages)
 
 

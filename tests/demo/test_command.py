@@ -1,0 +1,44 @@
+import json
+import re
+import shlex
+from pathlib import Path
+
+
+def test_the_demo_from_start_to_finish(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    done = cli("demo")
+    assert done.code == 0, done.err
+    assert "pictures are drawn" in done.out
+    report = Path(done.out.split()[-1])
+    assert report == Path("boxsieve-demo/rolls/report.html")
+    assert "drawn rolls" in report.read_text("utf-8")
+    assert len(list(Path("boxsieve-demo/before-after").glob("*.jpg"))) == 6
+    suggested = shlex.split(re.search(r"^ +boxsieve .*", done.out, re.M)[0])
+    assert all(Path(word).exists() for word in suggested if word.endswith(".json"))
+
+    rows = re.findall(r"^(\w+) +([\d.]+) +[\d.]+ +(\d+) +(\d+)", done.out, re.M)
+    rings, rolls = (
+        {name: tuple(map(float, figures)) for name, *figures in part}
+        for part in (rows[:8], rows[8:])
+    )
+    assert rings["soft"][0] > rings["hard"][0] + 5
+    assert rolls["anisotropic"][1] == rolls["hard"][1]
+    assert rolls["anisotropic"][2] < rolls["hard"][2] / 2
+
+    # The printed figures can be had again from the written files.
+    def ap_of(*how):
+        folder = Path("boxsieve-demo/rolls")
+        assert cli("apply", folder / "candidates.json", "-o", "out.json", *how).code == 0
+        scored = cli("eval", "out.json", "--truth", folder / "truth.json", "--json")
+        return round(100 * json.loads(scored.out)["ap"], 1)
+
+    assert ap_of("--method", "hard") == rolls["hard"][0]
+    assert ap_of("--recipe", "boxsieve-demo/rolls/recipe.json") > rolls["hard"][0] + 3
+
+
+def test_an_output_that_is_a_file_is_refused(cli, tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    done = cli("demo", "-o", tmp_path / "notes")
+    assert (done.code, done.out) == (1, "")
+    assert "this is a file" in done.err
+    assert (tmp_path / "notes").read_text() == "mine"

@@ -1,0 +1,76 @@
+"""The report in a real browser. `open_report` also fails on console errors and requests."""
+
+from dataclasses import replace
+
+from boxsieve.report import write_report
+
+MARKUP = '</script><b id="markup">a & "b"</b><!-- {{ 7 * 7 }} 沟槽'
+
+
+def assert_charts_are_drawn(page, *sections):
+    for section in sections:
+        charts = page.locator(f"#{section} .chart:visible")
+        assert charts.count() > 0
+        for chart in charts.all():
+            assert chart.locator(".trace path").count() > 0
+
+
+def point_at(page, rect):
+    rect.scroll_into_view_if_needed()
+    box = rect.bounding_box()
+    page.mouse.move(box["x"] + 1.5, box["y"] + box["height"] / 2)
+
+
+def test_a_report_with_pictures(rings, open_report, tmp_path):
+    write_report(rings.result, tmp_path / "report.html", load_image=rings.load_image)
+    page = open_report(tmp_path / "report.html")
+    assert page.inner_text("h1") == rings.result.verdict
+    assert page.locator("#methods tbody tr").count() == len(rings.result.methods) + 1
+    assert page.locator("#methods tr.chosen").count() == 1
+    assert_charts_are_drawn(page, "curves", "settings", "overlaps", "ghosts", "search")
+
+    first = page.locator("article").first
+    before, after = first.locator("figure").all()
+    assert first.locator("image").count() == 2
+    point_at(page, before.locator("rect.missed").first)
+    assert "Hard NMS dropped it" in before.locator(".why").inner_text()
+    assert before.locator("rect.cause").count() == 1
+    assert after.locator(".why").inner_text().startswith("ring")
+
+    hidden = before.locator("rect.other:not(.cause, .pointed)").first
+    assert not hidden.is_visible()
+    page.check("#all-candidates")
+    assert hidden.is_visible()
+
+    after.locator("svg").press("ArrowRight")
+    assert "finds a target" in after.locator(".why").inner_text()
+
+    page.click("summary")
+    page.wait_for_function("() => !document.querySelector('.chart:empty')")
+
+
+def test_the_recall_goal_without_pictures_on_a_phone(rolls, open_report, tmp_path):
+    write_report(rolls.result, tmp_path / "report.html")
+    page = open_report(tmp_path / "report.html")
+    assert f"lower bound {rolls.result.recall.lower_bound:.3f}" in page.inner_text("header")
+    assert page.locator("article image").count() == 0
+    assert page.locator("article rect.hit").count() > 0
+    assert page.locator("#ghosts .shapelayer path").count() == 1  # the ellipse
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.wait_for_function("() => document.documentElement.scrollWidth <= 390")
+
+
+def test_names_stay_text_where_nothing_was_gained(no_gain, open_report, tmp_path):
+    pictures = [replace(picture, name=MARKUP) for picture in no_gain.truth.pictures]
+    truth = replace(no_gain.truth, pictures=pictures, class_names={1: MARKUP})
+    result = replace(no_gain, truth=truth, notes=(MARKUP,))
+    write_report(result, tmp_path / "report.html", recipe_path=MARKUP, subject=MARKUP)
+    page = open_report(tmp_path / "report.html")
+    first = page.locator("article").first
+    assert first.locator("figure").count() == 1
+    first.locator("svg").press("ArrowRight")
+    for text in first.locator("h3"), first.locator(".why"), page.locator(".notes li"):
+        assert MARKUP in text.inner_text()
+    assert MARKUP in page.title()
+    assert page.locator("#markup").count() == 0
+    assert page.inner_text("tr.chosen").startswith("Plain NMS")

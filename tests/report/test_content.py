@@ -1,0 +1,166 @@
+import html
+import json
+import re
+import shlex
+from dataclasses import replace
+
+import numpy as np
+import plotly.graph_objects
+import pytest
+
+from boxsieve.boxes.sets import Picture, ScoredBoxes
+from boxsieve.errors import InputError
+from boxsieve.formats import write_boxes
+from boxsieve.recipe import (
+    STAGES,
+    AnisotropicNMS,
+    Calibrate,
+    HardNMS,
+    Recipe,
+    Rescore,
+    ScoreFilter,
+    SoftNMS,
+    TopK,
+)
+from boxsieve.report import gallery, words, write_report
+from boxsieve.report.reasons import Account
+
+BOX, HALF, ALONG = [0, 0, 30, 10], [0, 0, 30, 5], [100, 0, 130, 10]
+
+
+def page_of(result, tmp_path, **options):
+    write_report(result, tmp_path / "report.html", **options)
+    return (tmp_path / "report.html").read_text("utf-8")
+
+
+def data_of(page):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    text = re.search(r'type="application/json">(.*?)</script>', page, re.S)[1]
+    return json.loads(text, parse_constant=refuse)
+
+
+def story(stages, row, boxes=(BOX, HALF, ALONG), scores=(0.9, 0.8, 0.2)):
+    candidates = ScoredBoxes(
+        pictures=[Picture(1)],
+        offsets=np.array([0, len(boxes)]),
+        boxes=np.array(boxes, dtype=float),
+        scores=np.array(scores),
+        labels=np.zeros(len(boxes), dtype=np.int64),
+        class_names={},
+    )
+    sentences, cause = Account(Recipe(stages), candidates, None).story(row)
+    return " ".join(sentences), cause
+
+
+@pytest.mark.parametrize(
+    ("stages", "row", "text", "cause"),
+    [
+        ([HardNMS(0.4)], 0, "", None),
+        ([HardNMS(0.4)], 1, "Hard NMS dropped it: it overlaps the blue box by 0.50.", 0),
+        ([TopK(2)], 2, "Top-k dropped it: it is not among the best 2.", None),
+        ([Calibrate(shift_x=0.1)], 0, "Calibration moved its edges by up to 3.0 px.", None),
+        (
+            [AnisotropicNMS(0.6)],
+            2,
+            "Anisotropic NMS dropped it: it lies in the ellipse of the blue box, "
+            "which scores higher.",
+            0,
+        ),
+        (
+            [SoftNMS(sigma=0.5), ScoreFilter({0: 0.6, "default": 0.1})],
+            1,
+            "Soft-NMS lowered it to 0.49, chiefly for overlapping the blue box by 0.50. "
+            "Score filter dropped it: its score is not above 0.6.",
+            0,
+        ),
+        (
+            [SoftNMS(sigma=0.5), Rescore(bias=0.0, curves={})],
+            1,
+            "Soft-NMS lowered it to 0.49, chiefly for overlapping the blue box by 0.50. "
+            "Rescoring raised it to 0.5.",
+            0,
+        ),
+    ],
+)
+def test_each_stage_gives_its_reason(stages, row, text, cause):
+    assert story(stages, row) == (text, cause)
+
+
+def test_every_stage_has_a_title():
+    assert all(words.stage_title(name) for name in STAGES)
+
+
+def test_settings_by_class_show_the_class_names():
+    text = words.describe_stage(HardNMS({3: 0.4, "default": 0.6}), {3: "weld"})
+    assert text.settings == "iou_threshold (weld: 0.4, default: 0.6)"
+
+
+@pytest.mark.parametrize("scene", ["rings", "rolls"])
+def test_the_marks_agree_with_the_tuners_counts(scene, request):
+    result = request.getfixturevalue(scene).result
+    exhibits = gallery.exhibits(result, None)
+    assert exhibits
+    for position, exhibit in zip(result.changed, exhibits, strict=False):
+        for panel, errors in zip(exhibit.panels, (result.before, result.after), strict=True):
+            kinds = [mark["kind"] for mark in panel.marks]
+            assert kinds.count("missed") == panel.misses == errors.misses[position]
+            assert kinds.count("false") == panel.false_boxes == errors.false_boxes[position]
+            assert all(m["cause"] is not None for m in panel.marks if "blue box" in m["why"])
+
+
+def test_plotly_accepts_every_chart(rolls, tmp_path):
+    charts = data_of(page_of(rolls.result, tmp_path))["charts"]
+    assert len(charts) == len(rolls.result.sensitivity) + 6
+    for chart in charts:
+        plotly.graph_objects.Figure(chart)
+
+
+def test_the_lines_of_code_run(rings, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result, path = rings.result, "Ann's run/recipe.json"
+    result.recipe.save(path)
+    write_boxes("candidates.json", result.candidates)
+    page = page_of(result, tmp_path, recipe_path=path)
+    python, command = map(html.unescape, re.findall(r"<pre>(.*?)</pre>", page, re.S)[:2])
+
+    names = {"boxes": [BOX, BOX], "scores": [0.9, 0.8], "labels": [1, 1]}
+    exec(python, names)
+    assert names["recipe"] == result.recipe
+    assert names["detections"].indices[0] == 0
+    assert cli(*shlex.split(command)[1:]).code == 0
+    assert (tmp_path / "detections.json").exists()
+
+
+def test_a_bad_picture_file_costs_only_that_picture(rings, tmp_path):
+    bad = rings.result.truth.pictures[rings.result.changed[0]]
+
+    def load_image(picture):
+        if picture == bad:
+            raise InputError(f"{picture.name}: the picture is damaged")
+        return rings.load_image(picture)
+
+    page = page_of(rings.result, tmp_path, load_image=load_image)
+    assert f"{bad.name}: the picture is damaged" in page
+    assert [bool(each["image"]) for each in data_of(page)["pictures"][:2]] == [False, True]
+
+
+def test_a_picture_of_unknown_size_without_candidates(no_gain, tmp_path):
+    pictures = [Picture(picture.id) for picture in no_gain.truth.pictures]
+    truth = replace(no_gain.truth, pictures=pictures)
+    candidates = replace(no_gain.candidates, pictures=pictures).select([])
+    page = page_of(replace(no_gain, truth=truth, candidates=candidates), tmp_path)
+    for picture in data_of(page)["pictures"]:
+        (marks,) = picture["panels"]
+        assert {mark["kind"] for mark in marks} == {"missed"}
+        assert all(mark["box"][2] <= picture["view"][2] for mark in marks)
+
+
+def test_crowds_are_cut_to_a_limit_and_say_so(rings, monkeypatch):
+    monkeypatch.setattr(gallery, "MAX_BOXES", 3)
+    monkeypatch.setattr(gallery, "MORE_CANDIDATES", 0)
+    exhibit = gallery.exhibits(rings.result, None)[0]
+    panel = exhibit.panels[1]
+    assert "Only the best 3" in exhibit.remark
+    assert sum(mark["kind"] == "hit" for mark in panel.marks) < panel.found
