@@ -12,6 +12,7 @@ from boxsieve.cli.reading import TruthReading, print_notes
 from boxsieve.errors import InputError
 
 if TYPE_CHECKING:
+    from boxsieve.detector.model import Finds
     from boxsieve.detector.sources import Clip
     from boxsieve.recipe import Recipe
 
@@ -21,6 +22,7 @@ _LABEL_SUFFIXES = (".json", ".gz", ".yaml", ".yml", ".csv", ".xml")
 
 def run(
     model: Path,
+    /,
     *sources: Path,
     output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
     draw: Path | None = None,
@@ -38,7 +40,7 @@ def run(
     Parameters
     ----------
     model
-        The folder of a training run, or its model file.
+        The folder of a training run, its model file, or the .onnx file that export made of it.
     sources
         Pictures, videos and folders of them, or one label file that lists pictures.
     output
@@ -61,7 +63,7 @@ def run(
     device
         Where to run. auto takes a CUDA GPU if there is one.
     """
-    from boxsieve.detector.model import Finder, load_model
+    from boxsieve.detector.model import Finder, Finds, load_model
     from boxsieve.detector.predict import predict
     from boxsieve.detector.sizing import Sizing
     from boxsieve.detector.sources import Still, Video
@@ -74,6 +76,12 @@ def run(
         raise InputError("--candidates are raw, so they take no --recipe, --min-score or --draw")
     if min_score is not None and not 0 <= min_score <= 1:
         raise InputError(f"--min-score must be from 0 to 1, not {min_score}")
+    is_exported = model.suffix.lower() == ".onnx"
+    if is_exported and (recipe or candidates or mirror or scale is not None or size is not None):
+        raise InputError(
+            f"{model}: an exported file holds its recipe and its way of resizing, so it takes no "
+            "--recipe, --candidates, --mirror, --scale or --size; use the trained model for those"
+        )
     sizing = None if scale is None and size is None else Sizing(scale, size)
     stages, cut = (None, 0.0) if candidates else _choose_recipe(recipe)
     clips = _find_clips(sources, reading)
@@ -85,7 +93,11 @@ def run(
         check_output(draw, inputs)
         if any(clip.path.resolve().is_relative_to(draw.resolve()) for clip in clips):
             raise InputError(f"{draw}: the folder holds input pictures; draw into another")
-    finder = Finder(load_model(model, device), sizing, mirror=mirror)
+    finder: Finds
+    if is_exported:
+        finder, stages, cut = _open_exported(model, device)
+    else:
+        finder = Finder(load_model(model, device), sizing, mirror=mirror)
     check_all([clip.path for clip in clips if isinstance(clip, Still)], "Checking pictures")
 
     with (
@@ -111,11 +123,24 @@ def run(
 
 def _choose_recipe(path: Path | None) -> "tuple[Recipe, float]":
     """The recipe, and the score that its detections must pass."""
-    from boxsieve.recipe import HardNMS, Recipe, ScoreFilter
+    from boxsieve.recipe import HardNMS, Recipe
 
     recipe = Recipe.load(path) if path else Recipe([HardNMS(iou_threshold=0.5)])
-    has_own_cut = any(isinstance(stage, ScoreFilter) for stage in recipe.stages[-1:])
-    return recipe, 0.0 if has_own_cut else CONFIDENT
+    return recipe, _usual_cut(recipe)
+
+
+def _open_exported(path: Path, device: str) -> "tuple[Finds, Recipe, float]":
+    """Its recipe runs inside it, so no stages are left."""
+    from boxsieve.cli.exported import ExportedDetector
+    from boxsieve.recipe import Recipe
+
+    exported = ExportedDetector(path, device)
+    return exported, Recipe([]), _usual_cut(exported.recipe)
+
+
+def _usual_cut(recipe: "Recipe") -> float:
+    names = [stage.name for stage in recipe.stages if stage.name != "top_k"]
+    return 0.0 if names[-1:] == ["score_filter"] else CONFIDENT
 
 
 def _find_clips(sources: tuple[Path, ...], reading: TruthReading) -> "list[Clip]":

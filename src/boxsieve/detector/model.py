@@ -44,6 +44,15 @@ def load_model(path: Path, device: str = "auto") -> Model:
     return TorchModel(load_detector(path).to(choose_device(device)))
 
 
+class Finds(Protocol):
+    """What turns a picture into boxes: a ``Finder``, or an exported detector."""
+
+    @property
+    def card(self) -> Card: ...
+
+    def __call__(self, pixels: NDArray[np.uint8]) -> Found: ...
+
+
 @dataclass(frozen=True)
 class Finder:
     """Turns a picture of any size into candidates.
@@ -61,6 +70,10 @@ class Finder:
     floor: float = 0.001
     limit: int = 10_000
     mirror: bool = False
+
+    @property
+    def card(self) -> Card:
+        return self.model.card
 
     def __call__(self, pixels: NDArray[np.uint8]) -> Found:
         """Boxes in the picture's pixels, scores and class ids, by falling score."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from boxsieve.boxes.sets import Picture, ScoredBoxes
 from boxsieve.detector.collect import collect
-from boxsieve.detector.model import Finder, Found
+from boxsieve.detector.model import Finds, Found
 from boxsieve.detector.sources import Clip, Pixels, Still, drawn_names
 from boxsieve.pictures import draw_boxes
 from boxsieve.recipe import Recipe
@@ -32,7 +32,7 @@ class Prediction:
 
 
 def predict(
-    finder: Finder,
+    finder: Finds,
     clips: Sequence[Clip],
     recipe: Recipe | None,
     *,
@@ -40,7 +40,7 @@ def predict(
     draw_into: Path | None = None,
     advance: Callable[[], None] = lambda: None,
 ) -> Prediction:
-    card = finder.model.card
+    card = finder.card
     recipe = recipe.for_classes(card.names) if recipe else None
     pictures: list[Picture] = []
     results: list[Found] = []

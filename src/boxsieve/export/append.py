@@ -100,11 +100,6 @@ def append_recipe(
     return write_model(joined, path, agreement, inputs)
 
 
-def output_ports(model: PathLike, input_size: tuple[int, int] | None = None) -> list[Port]:
-    """What a model gives for a sample picture."""
-    return _ports(_try(Host(Path(model)), input_size)[1])
-
-
 def _checked_padding(padding: str | None, recipe: Recipe) -> str | None:
     if padding is not None:
         choices = (*PADDINGS, "none")

@@ -1,0 +1,108 @@
+"""Our own detector as one file, and ``predict`` on it."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from export.models import fitted, network, runner
+from PIL import Image
+
+import boxsieve as bs
+from boxsieve.cli import main
+from boxsieve.detector.card import Card
+from boxsieve.detector.checkpoint import save_detector
+from boxsieve.detector.network import Detector
+from boxsieve.detector.sizing import Sizing
+
+VERSION_1 = Path(__file__).parent / "version1" / "detector.onnx"
+
+
+@pytest.fixture(scope="module")
+def work(tmp_path_factory):
+    """An untrained detector whose scores vary, pictures, a recipe and the export."""
+    folder = tmp_path_factory.mktemp("detector")
+    torch.manual_seed(0)
+    card = Card(
+        architecture="yolov5n",
+        class_ids=(7, 1),
+        class_names=("nut", "bolt"),
+        anchors=((14, 10),) * 9,
+        sizing=Sizing(long_side=96),
+        input_shape=(96, 96),
+    )
+    detector = Detector(card)
+    for layer in detector.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+    detector(torch.rand(4, 3, 64, 64))
+    save_detector(folder / "model.safetensors", detector.eval())
+    (folder / "pictures").mkdir()
+    for number, size in enumerate([(120, 171), (70, 41), (96, 96)]):
+        pixels = np.random.default_rng(number).integers(0, 256, (*size, 3), np.uint8)
+        Image.fromarray(pixels).save(folder / "pictures" / f"{number}.png")
+    stages = [bs.AnisotropicNMS(along=2, max_score_ratio=0.9), bs.TopK(15), *fitted()]
+    bs.Recipe(stages, card.names).save(folder / "recipe.json")
+    arguments = folder, "--recipe", folder / "recipe.json", "--mirror", "-o", folder / "model.onnx"
+    assert main(["export", *map(str, arguments)]) == 0
+    return folder
+
+
+def test_predict_gives_the_same_from_both_files(work, cli, tmp_path):
+    def table(model, *options):
+        out = tmp_path / "found.json"
+        assert cli("predict", model, work / "pictures", "-o", out, *options).code == 0
+        found = json.loads(out.read_text())["annotations"]
+        rows = [[e["image_id"], e["category_id"], *e["bbox"], e["score"] * 100] for e in found]
+        return np.array(rows)
+
+    native = table(work, "--recipe", work / "recipe.json", "--mirror", "--min-score", 0)
+    assert len(native) > 30
+    np.testing.assert_allclose(table(work / "model.onnx", "--min-score", 0), native, atol=0.05)
+    assert 0 < len(table(work / "model.onnx", "--min-score", np.median(native[:, -1]) / 100)) < 30
+
+
+def test_the_file_takes_any_picture(work):
+    onnx.checker.check_model(work / "model.onnx", full_check=True)
+    model = runner(work / "model.onnx")
+    for size in ((1, 1), (3, 900), (700, 500)):
+        boxes, scores, labels = model(image=np.full((*size, 3), 90, np.uint8))
+        assert np.isfinite(boxes).all()
+        assert len(boxes) == len(scores) > 0
+        assert set(labels.tolist()) <= {1, 7}
+
+
+def test_version_1_runs_without_torch(tmp_path):
+    """The sample's network sees one box, whose score is the picture's brightest value."""
+    Image.new("RGB", (128, 64), (204, 0, 0)).save(tmp_path / "red.png")
+    script = (
+        "import sys; sys.modules.update(torch=None, cv2=None, timm=None, safetensors=None);"
+        "from boxsieve.cli import main; sys.exit(main(sys.argv[1:]))"
+    )
+    arguments = "predict", VERSION_1, "red.png", "-o", "found.json"
+    subprocess.run([sys.executable, "-c", script, *arguments], cwd=tmp_path, check=True)
+    found = json.loads((tmp_path / "found.json").read_text())
+    assert [(each["id"], each["name"]) for each in found["categories"]] == [(3, "spot")]
+    (box,) = found["annotations"]
+    assert (box["bbox"], box["score"]) == ([8, 16, 32, 24], pytest.approx(0.8))
+
+
+def test_predict_refuses(work, cli, tmp_path):
+    def error(model, *options):
+        done = cli("predict", model, work / "pictures", "-o", tmp_path / "found.json", *options)
+        assert done.code == 1
+        return done.err
+
+    assert "holds its recipe" in error(VERSION_1, "--recipe", work / "recipe.json")
+    assert "no such model" in error(tmp_path / "other.onnx")
+    onnx.save(network(), tmp_path / "other.onnx")
+    assert "only files exported from" in error(tmp_path / "other.onnx")
+    (tmp_path / "cut.onnx").write_bytes(VERSION_1.read_bytes()[:500])
+    assert "can't load it" in error(tmp_path / "cut.onnx")
+    later = VERSION_1.read_bytes().replace(b'{"version": 1, "kind"', b'{"version": 2, "kind"')
+    (tmp_path / "later.onnx").write_bytes(later)
+    assert "needs a newer boxsieve" in error(tmp_path / "later.onnx")
