@@ -7,9 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from boxsieve.backends.options import (
+    get_gpu_backend,
     get_instruction_set,
     get_threads,
     instruction_sets,
+    set_gpu_backend,
     set_instruction_set,
     set_threads,
 )
@@ -79,6 +81,7 @@ __all__ = [
     "estimate_angles",
     "from_supervision",
     "fuse_boxes",
+    "get_gpu_backend",
     "get_instruction_set",
     "get_threads",
     "hybrid_nms",
@@ -86,6 +89,7 @@ __all__ = [
     "matrix_nms",
     "nms",
     "postprocess",
+    "set_gpu_backend",
     "set_instruction_set",
     "set_threads",
     "soft_nms",

@@ -5,6 +5,7 @@ from typing import Any
 
 from boxsieve import _core
 from boxsieve.backends.inputs import check_needs, converted, diagnosed
+from boxsieve.backends.offload import offer_one
 from boxsieve.backends.options import thread_count
 from boxsieve.backends.steps import Plan
 from boxsieve.boxes.arrays import Array, device_of, to_device
@@ -27,6 +28,10 @@ def run(
         check_needs(plan, image, angles, models)
     if image is None and angles is None:  # the core doesn't check the values of these two
         result = _run(plan.program, want, boxes, scores, labels, None, None, models)
+        if result is not None:
+            return result
+    if models is None:
+        result = offer_one(plan, want, boxes, scores, labels, image, angles)
         if result is not None:
             return result
     inputs = converted(boxes, scores, labels, image, angles, models)

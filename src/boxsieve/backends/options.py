@@ -1,13 +1,16 @@
 """Settings of the whole process. None of them changes a result."""
 
 import os
+from importlib.util import find_spec
 from numbers import Integral
 
 from boxsieve import _core
 
 MOST_THREADS = 1024
+GPU_BACKENDS = ("core", "triton")
 
 _threads: int | None = None
+_gpu_backend = "core"
 
 
 def instruction_sets() -> list[str]:
@@ -52,6 +55,30 @@ def thread_count(threads: int | None) -> int:
     return get_threads() if threads is None else _checked(threads, "threads")
 
 
+def get_gpu_backend() -> str:
+    """What runs CUDA tensors: ``"core"`` or ``"triton"``."""
+    return _gpu_backend
+
+
+def set_gpu_backend(name: str) -> None:
+    """Choose what runs CUDA tensors. ``BOXSIEVE_GPU_BACKEND`` does this at import.
+
+    Args:
+        name: ``"core"``, the default, copies them to the CPU core and the result back.
+            ``"triton"`` keeps hard, DIoU, Soft and anisotropic NMS on the device. Those kernels
+            are tested in Triton's interpreter, and have not been run on a GPU.
+    """
+    global _gpu_backend
+    if name not in GPU_BACKENDS:
+        raise ValueError(f'the GPU backend must be "core" or "triton", not {name!r}')
+    if name == "triton" and not (find_spec("torch") and find_spec("triton")):
+        raise ImportError(
+            'the GPU backend "triton" needs torch and Triton, which comes with the CUDA builds '
+            "of torch for Linux"
+        )
+    _gpu_backend = name
+
+
 def _checked(count: object, name: str) -> int:
     if not isinstance(count, Integral) or not 1 <= int(count) <= MOST_THREADS:
         raise ValueError(f"{name} must be a whole number from 1 to {MOST_THREADS}, not {count!r}")
@@ -60,3 +87,5 @@ def _checked(count: object, name: str) -> int:
 
 if _forced := os.environ.get("BOXSIEVE_INSTRUCTION_SET", "").strip().lower():
     set_instruction_set(_forced)
+if _forced := os.environ.get("BOXSIEVE_GPU_BACKEND", "").strip().lower():
+    set_gpu_backend(_forced)

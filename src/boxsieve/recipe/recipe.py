@@ -10,6 +10,7 @@ import numpy as np
 
 from boxsieve.backends.inputs import converted
 from boxsieve.backends.native import run, run_many
+from boxsieve.backends.offload import offer_batch
 from boxsieve.backends.options import thread_count
 from boxsieve.backends.steps import DETECTIONS, EXPLANATION, Method, Plan
 from boxsieve.boxes.arrays import Array, device_of, to_device, to_numpy
@@ -174,6 +175,11 @@ class Recipe:
             counts: For padded input, how many leading rows of each picture are real.
             threads: By default ``get_threads()``. The result doesn't depend on it.
         """
+        threads = thread_count(threads)
+        if models is None and (
+            found := offer_batch(self.plan, boxes, scores, labels, images, angles, counts)
+        ):
+            return [Detections(*result) for result in found]
         columns = {"boxes": boxes, "scores": scores, "labels": labels, "images": images}
         pictures = pictures_of(columns | {"angles": angles, "models": models}, counts)
         plan = self.plan if models is None else self._plan_for_models([p[5] for p in pictures])

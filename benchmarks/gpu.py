@@ -1,0 +1,227 @@
+"""Checks the Triton kernels against the CPU core on a GPU, and times both beside torchvision.
+
+    python benchmarks/gpu.py
+
+It needs torch, torchvision, Triton, NumPy and pytest, and no data or network. If boxsieve isn't
+installed, this checkout is built into a temporary folder with the compiler and build tools at hand.
+The exit status is 1 if any result differs from the core's. A missed speed target is only reported.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib import invalidate_caches
+from importlib.util import find_spec
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[1]
+BATCHES, SIZES = (1, 32), (300, 2_000, 30_000)
+# How many candidates there are for each object, and the share of the picture that objects cover.
+SCENES = {"clumped": (20, 0.6), "scattered": (1, 0.4)}
+METHODS = ("hard", "hard, 80 classes", "DIoU", "Soft", "anisotropic")
+THRESHOLD, CLASSES, PICTURE_SIDE = 0.5, 80, 1280
+HEADER = (
+    "scene",
+    "batch",
+    "boxes",
+    "method",
+    "kept",
+    "torchvision",
+    "core",
+    "triton",
+    "same",
+    "target",
+)
+
+
+class Timing(NamedTuple):
+    seconds: float
+    results: list[Any]
+
+
+def generated(scene: str, pictures: int, count: int, device: str) -> tuple[Any, ...]:
+    """Padded float32 boxes and scores, and labels, on the device."""
+    import torch
+
+    random = np.random.default_rng([pictures, count])
+    per_object, cover = SCENES[scene]
+    objects = max(count // per_object, 1)
+    owner = np.arange(pictures)[:, None], random.integers(objects, size=(pictures, count))
+    typical = PICTURE_SIDE * np.sqrt(cover / objects)
+    sides = (typical * random.lognormal(0, 0.4, (pictures, objects, 2)))[owner]
+    centres = random.uniform(0, PICTURE_SIDE, (pictures, objects, 2))[owner]
+    if per_object == 1:
+        centres = random.uniform(0, PICTURE_SIDE, centres.shape)
+    centres += sides * random.normal(0, 0.08, sides.shape)
+    sides *= random.lognormal(0, 0.1, sides.shape)
+    boxes = np.concatenate([centres - sides / 2, centres + sides / 2], axis=2).astype(np.float32)
+    scores = random.uniform(0.05, 1, (pictures, count)).astype(np.float32)
+    labels = random.integers(CLASSES, size=(pictures, objects))[owner]
+    return tuple(torch.from_numpy(each).to(device) for each in (boxes, scores, labels))
+
+
+def calls(method: str, boxes: Any, scores: Any, labels: Any) -> tuple[Callable[[], Any], ...]:
+    """torchvision's hard NMS over the pictures, and boxsieve's method as a user would call it."""
+    from torchvision import ops
+
+    import boxsieve
+
+    function, stage = {
+        "DIoU": (boxsieve.diou_nms, boxsieve.DiouNMS()),
+        "Soft": (boxsieve.soft_nms, boxsieve.SoftNMS()),
+        "anisotropic": (boxsieve.anisotropic_nms, boxsieve.AnisotropicNMS()),
+    }.get(method, (boxsieve.nms, boxsieve.HardNMS(THRESHOLD)))
+    by_class = method.endswith("classes")
+    columns = (boxes, scores, labels) if by_class else (boxes, scores)
+    pictures = list(zip(*columns, strict=True))
+    peer = ops.batched_nms if by_class else ops.nms
+    if len(pictures) > 1:
+        ours = partial(boxsieve.Recipe([stage]).batch, *columns)
+    else:
+        ours = partial(function, boxes[0], scores[0], labels=labels[0] if by_class else None)
+    return lambda: [peer(*picture, THRESHOLD) for picture in pictures], ours
+
+
+def timed(call: Callable[[], Any], wait: Callable[[], None], budget: float) -> Timing:
+    """The median time from the call until the device is idle, and the first runs' results."""
+    results, times = [], []
+    if budget:
+        results.append(call())  # compiles
+    while not times or (budget and (len(times) < 5 or sum(times) < budget)):
+        wait()
+        start = time.perf_counter()
+        result = call()
+        wait()
+        times.append(time.perf_counter() - start)
+        if len(results) < 20:
+            results.append(result)
+    return Timing(statistics.median(times), results)
+
+
+def columns_of(result: Any) -> list[Any]:
+    """Every tensor in a result, with the indices first and the pictures end to end."""
+    import torch
+
+    if isinstance(result, list):
+        names = "indices", "scores", "boxes"
+        return [torch.cat([getattr(each, name) for each in result]) for name in names]
+    return list(result) if isinstance(result, tuple) else [result]
+
+
+def verdict(method: str, pictures: int, lead: float) -> str:
+    """Whether the kernels lead torchvision by as much as they are meant to."""
+    if method.startswith("hard"):
+        wanted = 1 if pictures == 1 else 3
+    elif pictures > 1:
+        wanted = 1 if method == "Soft" else 3
+    elif method == "DIoU":
+        wanted = 1
+    else:
+        return ""
+    return f"{'met' if lead >= wanted else 'MISSED'}: {lead:.2f}× of {wanted}×"
+
+
+def rows(interpret: bool, budget: float) -> Iterator[tuple[Any, ...]]:
+    import torch
+
+    import boxsieve
+
+    device, wait = ("cpu", lambda: None) if interpret else ("cuda", torch.cuda.synchronize)
+    cases = product(["clumped"], (1, 2), [12]) if interpret else product(SCENES, BATCHES, SIZES)
+    for scene, pictures, count in cases:
+        inputs = generated(scene, pictures, count, device)
+        for method in METHODS:
+            theirs, ours = calls(method, *inputs)
+            peer = timed(theirs, wait, budget)
+            boxsieve.set_gpu_backend("core")
+            core = timed(ours, wait, budget)
+            boxsieve.set_gpu_backend("triton")
+            kernels = timed(ours, wait, budget)
+            expected = columns_of(core.results[0])
+            # Several runs, since a race needn't show in each.
+            same = all(
+                torch.equal(found, wanted)
+                for result in kernels.results
+                for found, wanted in zip(columns_of(result), expected, strict=True)
+            )
+            times = [f"{each.seconds * 1e3:.3f}" for each in (peer, core, kernels)]
+            target = "" if interpret else verdict(method, pictures, peer.seconds / kernels.seconds)
+            kept = len(expected[0]) // pictures
+            yield scene, pictures, count, method, kept, *times, "yes" if same else "NO", target
+
+
+def build_into(folder: str) -> None:
+    print("boxsieve isn't installed, so this checkout is being built.", flush=True)
+    flags = "--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", folder
+    if subprocess.run([sys.executable, "-m", "pip", "install", *flags, ROOT]).returncode:
+        sys.exit(
+            "The build failed. It needs a C++17 compiler, CMake, scikit-build-core and nanobind."
+        )
+    sys.path.insert(0, folder)
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [folder, os.getenv("PYTHONPATH")]))
+    invalidate_caches()
+
+
+def tests_pass() -> bool:
+    """Without the conftest.py of tests/ and without plugins, which need other packages."""
+    folder = ROOT / "tests" / "gpu"
+    flags = "-q", "--tb=short", "-p", "no:cacheprovider", "--confcutdir", folder
+    command = [sys.executable, "-m", "pytest", *flags, folder / "kernels"]
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    return subprocess.run(command, env=environment).returncode == 0
+
+
+def measure(options: argparse.Namespace) -> bool:
+    import torch
+    import torchvision
+    import triton
+
+    import boxsieve
+
+    passed = options.skip_tests or tests_pass()
+    where = "Triton's interpreter, whose times mean nothing"
+    print(
+        f"\n{where if options.interpret else torch.cuda.get_device_name()}; "
+        f"{boxsieve.get_threads()} CPU threads; torch {torch.__version__}, "
+        f"torchvision {torchvision.__version__}, Triton {triton.__version__}.\n"
+        "Median milliseconds a call. torchvision always does hard NMS, picture by picture.\n"
+        f"\n| {' | '.join(HEADER)} |\n|{'---|' * len(HEADER)}"
+    )
+    for row in rows(options.interpret, 0 if options.interpret else options.seconds):
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+        passed &= row[HEADER.index("same")] == "yes"
+    print("\nThe kernels agree with the core." if passed else "\nA CHECK FAILED; see above.")
+    return passed
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument(
+        "--interpret", action="store_true", help="try this command on a few boxes, without a GPU"
+    )
+    parser.add_argument("--skip-tests", action="store_true", help="don't run tests/gpu/kernels")
+    parser.add_argument("--seconds", type=float, default=0.2, help="time spent on each figure")
+    options = parser.parse_args()
+    os.environ["TRITON_INTERPRET"] = "1" if options.interpret else "0"  # before Triton is imported
+    import torch
+
+    if not options.interpret and not torch.cuda.is_available():
+        parser.error("torch finds no CUDA device; --interpret checks the kernels without one")
+    with tempfile.TemporaryDirectory() as folder:
+        if find_spec("boxsieve") is None:
+            build_into(folder)
+        return 0 if measure(options) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""Runs plans on CUDA tensors in Triton kernels. Its modules import torch and Triton."""

@@ -1,0 +1,29 @@
+"""Offers a call to the GPU kernels, if they are chosen. None means that the core is to run it.
+
+That is also the answer to bad input, so errors are the core's own.
+"""
+
+from typing import Any
+
+from boxsieve.backends.options import get_gpu_backend
+from boxsieve.backends.steps import Plan
+from boxsieve.boxes.arrays import Array, is_tensor
+
+
+def offer_one(plan: Plan, want: int, boxes: Array, *others: Any) -> Any:
+    """``others`` are scores, labels, image and angles."""
+    if get_gpu_backend() != "triton" or not is_tensor(boxes):
+        return None
+    from boxsieve.backends.gpu.pipeline import run_one
+
+    return run_one(plan, want, boxes, *others)
+
+
+def offer_batch(plan: Plan, boxes: Any, *others: Any) -> list[Any] | None:
+    """``others`` are scores, labels, images, angles and counts."""
+    first = boxes[0] if isinstance(boxes, list | tuple) and boxes else boxes
+    if get_gpu_backend() != "triton" or not is_tensor(first):
+        return None
+    from boxsieve.backends.gpu.pipeline import run_batch
+
+    return run_batch(plan, boxes, *others)
