@@ -92,9 +92,9 @@ def run(
             notify=notify,
         )
     result.recipe.save(recipe_path)
-    has_pictures = any(picture.path for picture in known.pictures)
+    load_image = load_picture if any(picture.path for picture in known.pictures) else None
     with progress("Writing the report"):
-        write_report(result, report_path, load_image=load_picture if has_pictures else None)
+        write_report(result, report_path, load_image=load_image, recipe_path=recipe_path)
     _print_result(result, told)
     print(f"\nRecipe: {recipe_path}\nReport: {report_path}")
 

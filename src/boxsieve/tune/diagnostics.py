@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from boxsieve import box_iou
 from boxsieve.recipe import DiouNMS, HardNMS, ScoreFilter
-from boxsieve.tune.goals import F1, Goal
+from boxsieve.tune.goals import F1, CountingGoal, Goal
 from boxsieve.tune.ranking import match, running_counts, stitch
 from boxsieve.tune.result import Curve, Overlaps, PictureErrors, Sensitivity
 from boxsieve.tune.scene import Scene, Stages
@@ -43,7 +43,8 @@ def unseen_curve(scene: Scene, name: str, fold_stages: Sequence[Stages]) -> Curv
 
 def sweeps(goal: Goal, stages: Stages, *, in_recipe: bool) -> list[Sensitivity]:
     """Move each method's settings through their ranges, one at a time."""
-    stages = without_threshold(goal, stages)
+    if isinstance(goal, CountingGoal):
+        stages = stages[:-1]  # each value gets its own best score threshold
     results = []
     for position, stage in enumerate(stages):
         for setting in active_settings(stage) if stage.is_method else ():
@@ -69,10 +70,6 @@ def sweeps(goal: Goal, stages: Stages, *, in_recipe: bool) -> list[Sensitivity]:
                 )
             )
     return results
-
-
-def without_threshold(goal: Goal, stages: Stages) -> Stages:
-    return stages[:-1] if goal.name in ("f1", "recall") else stages
 
 
 def overlap_histograms(goal: Goal) -> tuple[Overlaps, ...]:
@@ -109,7 +106,7 @@ def picture_errors(goal: Goal, stages: Stages) -> PictureErrors:
     scene = goal.scene
     detections = scene.run(stages)
     last = stages[-1]
-    if isinstance(last, ScoreFilter) and isinstance(last.threshold, float):
+    if isinstance(goal, CountingGoal) and isinstance(last, ScoreFilter):
         threshold = last.threshold
     else:
         counting = F1(scene)
@@ -163,7 +160,7 @@ def _overlaps(scene: Scene, picture: int, measure: str) -> tuple[Array, Array]:
     on_target = fit.max(axis=1) >= 0.5
     boxes, labels, owner = boxes[on_target], labels[on_target], fit.argmax(axis=1)[on_target]
     _, best, owner = np.unique(owner, return_index=True, return_inverse=True)
-    overlaps = box_iou(boxes, boxes[best], overlap=measure)  # type: ignore[arg-type]
+    overlaps = box_iou(boxes, boxes[best], overlap=measure)
     duplicates = np.delete(overlaps[np.arange(len(boxes)), owner], best)
     touching = (box_iou(boxes[best], boxes[best]) > 0) & (labels[best, None] == labels[best])
     return duplicates, overlaps[best][np.triu(touching, 1)]

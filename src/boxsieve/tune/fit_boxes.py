@@ -1,5 +1,7 @@
 """Fits of the stages that move boxes: a plain calibration, and the regression of ``refine``."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,12 +28,14 @@ def fit_calibration(examples: Examples, hidden: Hidden) -> Calibrate | None:
     errors[:, 2:] = np.exp(errors[:, 2:])
     own = {label: np.median(errors[mine], axis=0) for label, mine in _large_classes(examples, rows)}
     shared = np.median(errors, axis=0)
-    settings = {}
+    settings: dict[str, Any] = {}
     for axis, name in enumerate(("shift_x", "shift_y", "scale_x", "scale_y")):
         default = round(float(shared[axis]), 4)
-        by_class = {label: round(float(median[axis]), 4) for label, median in own.items()}
+        by_class: dict[Any, float] = {
+            label: round(float(median[axis]), 4) for label, median in own.items()
+        }
         settings[name] = {**by_class, "default": default} if own else default
-    return Calibrate(**settings)  # type: ignore[arg-type]
+    return Calibrate(**settings)
 
 
 def fit_refinement(examples: Examples, hidden: Hidden) -> Refine | None:

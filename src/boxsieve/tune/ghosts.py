@@ -123,12 +123,12 @@ class Ghosts:
         x, y = (self.centres[ghosts.other] - self.centres[ghosts.keeper]).T
         usual = float(np.angle(np.exp(2j * np.arctan2(y, x)).sum()) / 2)
         directions = [("box", 0.0), *(("fixed", a) for a in (*_FIXED_ANGLES, round(usual, 2)))]
-        return directions + [("tensor", 0.0)] * (self.scene.load_image is not None)
+        return directions + [("tensor", 0.0)] * (self.scene.angles is not None)
 
     def _offsets(self, pairs: _Pairs, direction: str, angle: float) -> Array:
         sides = self.sides[pairs.keeper]
         angles = np.full(len(sides), angle)
-        if direction == "tensor":
+        if direction == "tensor" and self.scene.angles is not None:
             angles = self.scene.angles[self.rows[pairs.keeper]]
         elif direction == "box":
             angles = np.where(sides[:, 1] > sides[:, 0], np.pi / 2, 0)
@@ -158,7 +158,7 @@ class Ghosts:
                     direction=direction,
                     angle=angle,
                 )
-                options.append((np.count_nonzero(np.bincount(ghosts.other[inside])), ellipse))
+                options.append((len(np.unique(ghosts.other[inside])), ellipse))
         return options
 
     def _nearby_sample(self, pairs: _Pairs, direction: str, angle: float) -> _Pairs:

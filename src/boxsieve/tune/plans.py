@@ -146,7 +146,7 @@ class Planner:
         weights = self.scene.weights(hidden)
         rankings = (self._class_ranking((replace(method, **{setting.name: v}),)) for v in values)
         table = np.vstack([self._by_class.by_class(ranking, weights) for ranking in rankings])
-        own = {
+        own: dict[int | str, float] = {
             int(self.scene.classes[lane]): values[int(table[:, lane].argmax())]
             for lane in self._large_classes(hidden)
         }

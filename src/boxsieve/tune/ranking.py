@@ -6,6 +6,7 @@ counts. Folds and bootstrap resamples are then only other weights on the same ma
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,12 +80,12 @@ class Ranking:
     scores: NDArray[np.float64]
     passed: NDArray[np.bool_] | None = None
 
-    def columns(self) -> dict[str, NDArray[np.generic]]:
+    def columns(self) -> dict[str, Any]:
         named = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: column for name, column in named.items() if column is not None}
 
     def take(self, rows: NDArray[np.int64]) -> "Ranking":
-        return replace(self, **{name: column[rows] for name, column in self.columns().items()})  # type: ignore[arg-type]
+        return replace(self, **{name: column[rows] for name, column in self.columns().items()})
 
     def within(self, groups: NDArray[np.bool_]) -> "Ranking":
         """Only the detections in the groups that are marked."""
@@ -125,7 +126,7 @@ def stitch(parts: Sequence[Ranking]) -> Ranking:
     """One ranking from those of different groups. Parts of one ranking give it back exactly."""
     columns = [part.columns() for part in parts]
     merged = {name: np.concatenate([part[name] for part in columns]) for name in columns[0]}
-    whole = Ranking(**merged)  # type: ignore[arg-type]
+    whole = Ranking(**merged)
     return whole.take(np.argsort(whole.lane.astype(np.int64) << 32 | whole.place, kind="stable"))
 
 

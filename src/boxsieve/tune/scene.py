@@ -47,6 +47,8 @@ class Scene:
         self.fold_of_group = deal_folds(groups)
         self.load_image = load_image
         self.threads = threads
+        # Now, so that an unreadable picture stops the run before the search and not after it.
+        self.angles = None if load_image is None else self._angles(load_image)
 
     def weights(self, hidden: Hidden = ()) -> Weights:
         """One row of weights that counts every group outside the hidden folds once."""
@@ -61,7 +63,7 @@ class Scene:
         return np.repeat(self.groups.astype(np.int32), np.diff(boxes.offsets))
 
     def count_by_group(self, boxes: ScoredBoxes | Truth) -> NDArray[np.float64]:
-        return np.bincount(self.groups, weights=np.diff(boxes.offsets))
+        return np.bincount(self.groups, weights=np.diff(boxes.offsets)).astype(np.float64)
 
     def recipe(self, stages: Stages) -> Recipe:
         return Recipe(stages, class_names=self.candidates.class_names or None)
@@ -77,15 +79,14 @@ class Scene:
         """Plain NMS's detections, and the candidates that they are."""
         return Recipe(PLAIN).apply(self.candidates, threads=self.threads)
 
-    @cached_property
-    def angles(self) -> NDArray[np.float64]:
+    def _angles(self, load_image: LoadImage) -> NDArray[np.float64]:
         """The body's direction at each candidate that plain NMS keeps; only those get ellipses."""
         kept, rows = self.plain
         angles = np.zeros(len(self.candidates.scores))
         for position, picture in enumerate(self.truth.pictures):
             mine = kept.rows(position)
-            if self.load_image is not None and mine.stop > mine.start:
-                angles[rows[mine]] = estimate_angles(self.load_image(picture), kept.boxes[mine])
+            if mine.stop > mine.start:
+                angles[rows[mine]] = estimate_angles(load_image(picture), kept.boxes[mine])
         return angles
 
     def microseconds(self, stages: Stages) -> float:

@@ -1,6 +1,5 @@
 """The recipes that the search tries, read from the stages' own declarations."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -26,7 +25,7 @@ def stage_name(stage: Stage) -> str:
     return next(name for name, kind in STAGES.items() if type(stage) is kind)
 
 
-def numeric_settings(kind: type[Stage]) -> list[Setting]:
+def numeric_settings(kind: type) -> list[Setting]:
     """The settings that declare a range to search."""
     return [setting for setting in settings_of(kind) if setting.search is not None]
 
@@ -81,7 +80,7 @@ class Space:
             point = self._spread(len(self._settings(name)), round_) if round_ else None
             return {"second": NOTHING} | self._parameters("first", name, point)
         rng = np.random.default_rng([self.seed, round_])
-        parameters = {}
+        parameters: dict[str, Any] = {}
         for place, name in zip(("first", "second"), rng.permutation(names).tolist(), strict=False):
             parameters |= self._parameters(place, name, rng.random(len(self._settings(name))))
         return parameters
@@ -97,9 +96,10 @@ class Space:
         return numeric_settings(METHODS[name]) + self._options(name)
 
     def _options(self, name: str) -> list[Setting]:
+        kind: type = METHODS[name]
         return [
             setting
-            for setting in settings_of(METHODS[name])
+            for setting in settings_of(kind)
             if setting.kind in ("choice", "flag")
             and (self.several_classes or setting.name != "across_classes")
         ]
@@ -109,7 +109,7 @@ class Space:
 
     def _parameters(
         self, place: str, name: str, point: NDArray[np.float64] | None
-    ) -> Mapping[str, Any]:
+    ) -> dict[str, Any]:
         parameters: dict[str, Any] = {place: name}
         for axis, setting in enumerate(self._settings(name)):
             value = setting.default

@@ -159,11 +159,11 @@ class Search:
         """Other data, another goal or another seed make another study in the same storage."""
         digest = hashlib.sha256(f"{purpose} {self.seed}".encode())
         candidates, truth = self.scene.candidates, self.scene.truth
-        for boxes in (candidates, truth):
-            for column in (boxes.offsets, boxes.boxes, boxes.labels):
-                digest.update(np.ascontiguousarray(column))
-        for column in (candidates.scores, truth.ignore, self.scene.groups):
-            digest.update(np.ascontiguousarray(column))
+        columns: list[Any] = [
+            c for b in (candidates, truth) for c in (b.offsets, b.boxes, b.labels)
+        ]
+        for column in (*columns, candidates.scores, truth.ignore, self.scene.groups):
+            digest.update(column.tobytes())
         return f"boxsieve-v{VERSION}-{digest.hexdigest()[:16]}"
 
 

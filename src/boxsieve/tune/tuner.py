@@ -21,8 +21,6 @@ from boxsieve.tune.result import GoalName, TuneResult
 from boxsieve.tune.scene import HIDDEN_SETS, LoadImage, Scene
 from boxsieve.tune.study import Search, Storage
 
-DEFAULT_TRIALS = 500
-DEFAULT_MAX_CANDIDATES = 1_000_000
 _LEAST_SAMPLE = 20
 # The work after the search, in trials, for the progress bar.
 _VALIDATION_STEPS, _EVIDENCE_STEPS = 600, 150
@@ -35,10 +33,10 @@ def tune(
     goal: GoalName | None = None,
     min_recall: float | None = None,
     load_image: LoadImage | None = None,
-    trials: int = DEFAULT_TRIALS,
+    trials: int = 500,
     seed: int = 0,
     max_microseconds: float | None = None,
-    max_candidates: int = DEFAULT_MAX_CANDIDATES,
+    max_candidates: int = 1_000_000,
     groups: Sequence[Hashable] | None = None,
     storage: Storage = None,
     threads: int | None = None,
