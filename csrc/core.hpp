@@ -12,7 +12,18 @@ namespace boxsieve {
 
 // The numbers of these four are repeated in backends/steps.py.
 enum class Method {
-    score_filter, top_k, calibrate, hard, weighted, soft, ellipse, cluster, matrix, fuse, refine, rescore
+    score_filter,
+    top_k,
+    calibrate,
+    hard,
+    weighted,
+    soft,
+    ellipse,
+    cluster,
+    matrix,
+    fuse,
+    refine,
+    rescore
 };
 enum class Overlap { iou, giou, diou, ciou, ios };
 enum class Decay { gaussian, linear };
@@ -32,6 +43,10 @@ struct PerClass {
         if (labels.empty()) return fallback;
         auto found = std::lower_bound(labels.begin(), labels.end(), label);
         return found != labels.end() && *found == label ? values[found - labels.begin()] : fallback;
+    }
+    bool has_negative() const {
+        return fallback < 0 ||
+               std::any_of(values.begin(), values.end(), [](double value) { return value < 0; });
     }
 };
 
@@ -107,16 +122,30 @@ struct Result {
 
 // What the fitted steps know of a box; repeated in suppress/rescore.py. A vote has four numbers.
 enum Feature {
-    kScore, kRelativeScore, kPeak, kSupport, kAgreement, kWideSpread, kNarrowSpread, kOverlap, kCovered, kCovers,
-    kRival, kAspect, kSize, kWideVote, kNarrowVote = kWideVote + 4, kFeatures = kNarrowVote + 4
+    kScore,
+    kRelativeScore,
+    kPeak,
+    kSupport,
+    kAgreement,
+    kWideSpread,
+    kNarrowSpread,
+    kOverlap,
+    kCovered,
+    kCovers,
+    kRival,
+    kAspect,
+    kSize,
+    kWideVote,
+    kNarrowVote = kWideVote + 4,
+    kFeatures = kNarrowVote + 4
 };
 
 template <class T>
 struct TypedKernels {
     void (*run)(const Program&, const Picture<T>&, Want, Result<T>&);
     void (*run_head)(const Program&, const Head<T>&, Result<T>&);
-    void (*overlaps)(const T* a, std::size_t rows, const T* b, std::size_t columns, Overlap,
-                     double beta, T* out);
+    void (*overlaps)(const T* a, std::size_t rows, const T* b, std::size_t columns, Overlap, double beta,
+                     T* out);
     void (*angles)(const Image&, const T* boxes, std::size_t count, Direction, double* out);
 };
 

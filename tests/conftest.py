@@ -41,7 +41,7 @@ def cli(capsys):
 
 @pytest.fixture(scope="session")
 def on_each_build():
-    """Runs a call with every instruction set that the processor has; all must give the same bits."""
+    """Runs a call with every instruction set that the processor has: all give equal bits."""
     chosen = boxsieve.get_instruction_set()
 
     def run(function, *arguments, **options):

@@ -10,7 +10,7 @@ from hypothesis import strategies
 SETS = ("pedestrians", "cells", "insulators", "ballscrew", "everyday")
 
 # Around a block of 16, and around each size at which the core changes to an index.
-SIZES = (0, 1, 2, 15, 16, 17, 31, 33, 64, 65, 80, 81, 160, 161, 320, 321, 640, 641, 1100)
+SIZES = (0, 1, 2, 15, 16, 17, 31, 33, 64, 65, 80, 81, 129, 160, 161, 320, 321, 640, 641, 1100)
 
 
 def clusters(random, count):

@@ -16,7 +16,9 @@ namespace boxsieve {
 namespace nb = nanobind;
 
 template <class T>
-constexpr int kTypeNumber = std::is_same_v<T, float> ? NPY_FLOAT32 : std::is_same_v<T, double> ? NPY_FLOAT64 : NPY_INT64;
+constexpr int kTypeNumber = std::is_same_v<T, float>    ? NPY_FLOAT32
+                            : std::is_same_v<T, double> ? NPY_FLOAT64
+                                                        : NPY_INT64;
 
 inline PyArrayObject* as_array(nb::handle object) {
     return PyArray_CheckExact(object.ptr()) ? reinterpret_cast<PyArrayObject*>(object.ptr()) : nullptr;
@@ -26,8 +28,9 @@ inline PyArrayObject* as_array(nb::handle object) {
 template <class T>
 PyArrayObject* plain_array(nb::handle object, int dimensions) {
     PyArrayObject* array = as_array(object);
-    const bool plain = array && PyArray_NDIM(array) == dimensions && PyArray_ISCARRAY_RO(array) &&
-                       (PyArray_TYPE(array) == kTypeNumber<T> || PyArray_EquivTypenums(PyArray_TYPE(array), kTypeNumber<T>));
+    const bool plain =
+        array && PyArray_NDIM(array) == dimensions && PyArray_ISCARRAY_RO(array) &&
+        (PyArray_TYPE(array) == kTypeNumber<T> || PyArray_EquivTypenums(PyArray_TYPE(array), kTypeNumber<T>));
     return plain ? array : nullptr;
 }
 
@@ -59,13 +62,21 @@ bool read_column(nb::handle object, std::uint32_t count, const T*& column) {
 inline bool read_image(nb::handle object, Image& image) {
     if (object.is_none()) return true;
     PyArrayObject* array = as_array(object);
-    if (!array || PyArray_NDIM(array) != 3 || !PyArray_ISBEHAVED_RO(array) || !PyArray_SIZE(array)) return false;
+    if (!array || PyArray_NDIM(array) != 3 || !PyArray_ISBEHAVED_RO(array) || !PyArray_SIZE(array))
+        return false;
     const int type = PyArray_TYPE(array);
     if (type != NPY_UINT8 && type != NPY_UINT16 && type != NPY_FLOAT32) return false;
     const npy_intp *shape = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
     image = {PyArray_BYTES(array),
-             type == NPY_UINT8 ? Sample::uint8 : type == NPY_UINT16 ? Sample::uint16 : Sample::float32,
-             shape[0], shape[1], shape[2], strides[0], strides[1], strides[2]};
+             type == NPY_UINT8    ? Sample::uint8
+             : type == NPY_UINT16 ? Sample::uint16
+                                  : Sample::float32,
+             shape[0],
+             shape[1],
+             shape[2],
+             strides[0],
+             strides[1],
+             strides[2]};
     return true;
 }
 
@@ -90,8 +101,10 @@ nb::object to_array(Column<T>& column, std::size_t rows, std::size_t columns = 1
     }
     npy_intp shape[] = {npy_intp(rows), npy_intp(columns)};
     nb::capsule owner(column.get(), [](void* data) noexcept { delete[] static_cast<T*>(data); });
-    nb::object array = nb::steal(PyArray_SimpleNewFromData(dimensions, shape, kTypeNumber<T>, column.release()));
-    if (!array.is_valid() || PyArray_SetBaseObject(as_array(array), owner.release().ptr())) throw nb::python_error();
+    nb::object array =
+        nb::steal(PyArray_SimpleNewFromData(dimensions, shape, kTypeNumber<T>, column.release()));
+    if (!array.is_valid() || PyArray_SetBaseObject(as_array(array), owner.release().ptr()))
+        throw nb::python_error();
     return array;
 }
 

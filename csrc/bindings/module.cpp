@@ -21,13 +21,16 @@ constexpr std::size_t kBoxesPerThread = 4096, kScoresPerThread = 1 << 18;
 std::atomic<const Kernels*> active;
 
 using SettingFields = std::tuple<double, std::vector<std::int64_t>, std::vector<double>>;
-using StepFields = std::tuple<int, int, int, bool, std::uint32_t, std::vector<SettingFields>, std::vector<double>>;
+using StepFields =
+    std::tuple<int, int, int, bool, std::uint32_t, std::vector<SettingFields>, std::vector<double>>;
 
-void make_program(Program* self, const std::vector<StepFields>& steps, double lowest_score, double highest_score) {
+void make_program(Program* self, const std::vector<StepFields>& steps, double lowest_score,
+                  double highest_score) {
     Program program{{}, lowest_score, highest_score};
     for (const auto& [method, stage, option, across_classes, limit, settings, numbers] : steps) {
         Step step{Method(method), stage, option, across_classes, limit, {}, numbers};
-        for (const auto& [fallback, labels, values] : settings) step.settings.push_back({fallback, labels, values});
+        for (const auto& [fallback, labels, values] : settings)
+            step.settings.push_back({fallback, labels, values});
         program.steps.push_back(std::move(step));
     }
     new (self) Program(std::move(program));
@@ -37,8 +40,9 @@ template <class T>
 bool read_picture(const nb::handle (&given)[6], Picture<T>& picture) {
     const auto& [boxes, scores, labels, image, angles, models] = given;
     return read_boxes(boxes, picture.boxes, picture.count) && !scores.is_none() &&
-           read_column(scores, picture.count, picture.scores) && read_column(labels, picture.count, picture.labels) &&
-           read_image(image, picture.image) && read_column(angles, picture.count, picture.angles) &&
+           read_column(scores, picture.count, picture.scores) &&
+           read_column(labels, picture.count, picture.labels) && read_image(image, picture.image) &&
+           read_column(angles, picture.count, picture.angles) &&
            read_column(models, picture.count, picture.models);
 }
 
@@ -48,11 +52,13 @@ nb::object to_python(Result<T>& result, Want want, std::size_t candidates) {
     if (want == Want::indices) return indices;
     nb::object scores = to_array(result.scores, result.count);
     if (want == Want::scores) return nb::make_tuple(indices, scores);
-    nb::object boxes = to_array(result.boxes, result.count, 4), labels = to_array(result.labels, result.count);
+    nb::object boxes = to_array(result.boxes, result.count, 4),
+               labels = to_array(result.labels, result.count);
     if (want == Want::detections) return nb::make_tuple(boxes, scores, labels, indices);
     return nb::make_tuple(boxes, scores, labels, indices, to_array(result.stage, candidates),
                           to_array(result.by, candidates), to_array(result.overlap, candidates),
-                          to_array(result.last_scores, candidates), to_array(result.last_boxes, candidates, 4));
+                          to_array(result.last_scores, candidates),
+                          to_array(result.last_boxes, candidates, 4));
 }
 
 template <class T>
@@ -70,7 +76,8 @@ nb::object run_as(const Program& program, Want want, const nb::handle (&given)[6
 nb::object run(const Program& program, int want, nb::handle boxes, nb::handle scores, nb::handle labels,
                nb::handle image, nb::handle angles, nb::handle models) {
     const nb::handle given[] = {boxes, scores, labels, image, angles, models};
-    return holds_doubles(boxes) ? run_as<double>(program, Want(want), given) : run_as<float>(program, Want(want), given);
+    return holds_doubles(boxes) ? run_as<double>(program, Want(want), given)
+                                : run_as<float>(program, Want(want), given);
 }
 
 // A picture of a batch, in whichever type its boxes have.
@@ -92,7 +99,8 @@ nb::object run_many(const Program& program, int want, nb::tuple pictures, std::s
         const nb::handle given[] = {fields[0], fields[1], fields[2], fields[3], fields[4], fields[5]};
         Job& job = jobs[index];
         job.doubles = holds_doubles(given[0]);
-        if (!(job.doubles ? read_picture(given, job.twice) : read_picture(given, job.single))) return nb::int_(index);
+        if (!(job.doubles ? read_picture(given, job.twice) : read_picture(given, job.single)))
+            return nb::int_(index);
         work += job.single.count + job.twice.count + (given[3].is_none() ? 0 : kBoxesPerThread);
     }
     {
@@ -139,11 +147,12 @@ Head<T> head_of(Layout layout, PyArrayObject* output, PyArrayObject* scores, std
 
 // heads/ has checked the shapes against the layout.
 template <class T>
-nb::object run_heads_as(const Program& program, Layout layout, nb::handle output_object, nb::handle scores_object,
-                        bool multi_label, double score_threshold, const std::vector<Frame>& frames,
-                        nb::tuple images, std::size_t threads) {
+nb::object run_heads_as(const Program& program, Layout layout, nb::handle output_object,
+                        nb::handle scores_object, bool multi_label, double score_threshold,
+                        const std::vector<Frame>& frames, nb::tuple images, std::size_t threads) {
     PyArrayObject *output = plain_array<T>(output_object, 3), *scores = plain_array<T>(scores_object, 3);
-    if (!output || (layout == Layout::separate && !scores) || frames.size() != std::size_t(PyArray_DIM(output, 0)))
+    if (!output || (layout == Layout::separate && !scores) ||
+        frames.size() != std::size_t(PyArray_DIM(output, 0)))
         throw nb::type_error("the raw output is not a plain array with one frame for each picture");
     std::vector<Head<T>> heads;
     std::size_t work = 0;
@@ -171,17 +180,20 @@ nb::object run_heads_as(const Program& program, Layout layout, nb::handle output
     return results;
 }
 
-nb::object run_heads(const Program& program, int layout, nb::handle output, nb::handle scores, bool multi_label,
-                     double score_threshold, const std::vector<Frame>& frames, nb::tuple images, std::size_t threads) {
-    return (holds_doubles(output) ? run_heads_as<double> : run_heads_as<float>)(
-        program, Layout(layout), output, scores, multi_label, score_threshold, frames, images, threads);
+nb::object run_heads(const Program& program, int layout, nb::handle output, nb::handle scores,
+                     bool multi_label, double score_threshold, const std::vector<Frame>& frames,
+                     nb::tuple images, std::size_t threads) {
+    return (holds_doubles(output) ? run_heads_as<double>
+                                  : run_heads_as<float>)(program, Layout(layout), output, scores, multi_label,
+                                                         score_threshold, frames, images, threads);
 }
 
 template <class T>
 nb::object overlaps_as(nb::handle first, nb::handle second, Overlap kind, double beta) {
     const T *a, *b;
     std::uint32_t rows, columns;
-    if (!read_boxes(first, a, rows) || !read_boxes(second, b, columns)) throw nb::type_error("not plain boxes");
+    if (!read_boxes(first, a, rows) || !read_boxes(second, b, columns))
+        throw nb::type_error("not plain boxes");
     T* out;
     nb::object matrix = new_array(rows, columns, 2, out);
     {
@@ -235,12 +247,13 @@ NB_MODULE(_core, module) {
     module.def("run", run, "program"_a, "want"_a, "boxes"_a.none(), "scores"_a.none(), "labels"_a.none(),
                "image"_a.none(), "angles"_a.none(), "models"_a.none());
     module.def("run_many", run_many);
-    module.def("run_heads", run_heads, "program"_a, "layout"_a, "output"_a, "scores"_a.none(), "multi_label"_a,
-               "score_threshold"_a, "frames"_a, "images"_a, "threads"_a);
+    module.def("run_heads", run_heads, "program"_a, "layout"_a, "output"_a, "scores"_a.none(),
+               "multi_label"_a, "score_threshold"_a, "frames"_a, "images"_a, "threads"_a);
     module.def("overlaps", [](nb::handle a, nb::handle b, int kind, double beta) {
         return (holds_doubles(a) ? overlaps_as<double> : overlaps_as<float>)(a, b, Overlap(kind), beta);
     });
     module.def("angles", [](nb::handle image, nb::handle boxes, int direction) {
-        return (holds_doubles(boxes) ? angles_as<double> : angles_as<float>)(image, boxes, Direction(direction));
+        return (holds_doubles(boxes) ? angles_as<double> : angles_as<float>)(image, boxes,
+                                                                             Direction(direction));
     });
 }

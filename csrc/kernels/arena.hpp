@@ -17,10 +17,11 @@ public:
     // Gives back what was taken during its life.
     class Scope {
     public:
-        explicit Scope(Arena& arena) : arena_(arena), used_(arena.used_), extra_(arena.extra_) {}
+        explicit Scope(Arena& arena)
+            : arena_(arena), next_(arena.next_), end_(arena.end_), extra_(arena.extra_) {}
         Scope(const Scope&) = delete;
         ~Scope() {
-            arena_.used_ = used_;
+            arena_.next_ = next_, arena_.end_ = end_;
             while (arena_.extra_ != extra_) {
                 void* block = arena_.extra_;
                 arena_.extra_ = *static_cast<void**>(block);
@@ -30,7 +31,7 @@ public:
 
     private:
         Arena& arena_;
-        std::size_t used_;
+        char *next_, *end_;
         void* extra_;
     };
 
@@ -39,17 +40,25 @@ public:
         return arena;
     }
 
-    Arena() : kept_(allocate(kKeptBytes)) {}
+    Arena() : kept_(allocate(kKeptBytes)), next_(kept_), end_(kept_ + kKeptBytes) {}
     Arena(const Arena&) = delete;
     ~Arena() { std::free(kept_); }
+
+    // Makes room for a large job in one block, whose pages the job's parts then reuse. Pages that
+    // are never touched cost nothing.
+    void expect(std::size_t bytes) {
+        if (bytes <= std::size_t(end_ - next_)) return;
+        next_ = take_extra(bytes);
+        end_ = next_ + bytes;
+    }
 
     // Uninitialised, aligned for vectors, and padded to whole vectors.
     template <class T>
     T* take(std::size_t count) {
         const std::size_t bytes = (count * sizeof(T) + kAlignment - 1) & ~(kAlignment - 1);
-        if (bytes > kKeptBytes - used_) return reinterpret_cast<T*>(take_extra(bytes));
-        used_ += bytes;
-        return reinterpret_cast<T*>(kept_ + used_ - bytes);
+        if (bytes > std::size_t(end_ - next_)) return reinterpret_cast<T*>(take_extra(bytes));
+        next_ += bytes;
+        return reinterpret_cast<T*>(next_ - bytes);
     }
 
     template <class T>
@@ -84,8 +93,7 @@ private:
         return block + kAlignment;
     }
 
-    char* kept_;
-    std::size_t used_ = 0;
+    char *kept_, *next_, *end_;
     void* extra_ = nullptr;  // a list of blocks from the heap, newest first
 };
 

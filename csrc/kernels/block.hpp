@@ -8,7 +8,8 @@
 
 namespace boxsieve::BOXSIEVE_ISA {
 
-template <class T> constexpr T kInfinity = std::numeric_limits<T>::infinity();
+template <class T>
+constexpr T kInfinity = std::numeric_limits<T>::infinity();
 
 template <class T>
 struct Box {
@@ -18,7 +19,9 @@ struct Box {
         const T* box = boxes + 4 * row;
         return {box[0], box[1], box[2], box[3]};
     }
-    BOXSIEVE_INLINE void put(T* boxes, std::size_t row) const { std::memcpy(boxes + 4 * row, this, sizeof *this); }
+    BOXSIEVE_INLINE void put(T* boxes, std::size_t row) const {
+        std::memcpy(boxes + 4 * row, this, sizeof *this);
+    }
     T width() const { return x2 - x1; }
     T height() const { return y2 - y1; }
     T area() const { return width() * height(); }
@@ -31,31 +34,44 @@ template <class T>
 struct Block {
     Pack<T> x1, y1, x2, y2, area;
 
-    static BOXSIEVE_INLINE Block filled_with(Box<T> box) { return {box.x1, box.y1, box.x2, box.y2, box.area()}; }
+    static BOXSIEVE_INLINE Block filled_with(Box<T> box) {
+        return {box.x1, box.y1, box.x2, box.y2, box.area()};
+    }
     BOXSIEVE_INLINE Box<T> box(u32 lane) const { return {x1[lane], y1[lane], x2[lane], y2[lane]}; }
     BOXSIEVE_INLINE void set_corners(u32 lane, Box<T> box) {
         x1[lane] = box.x1, y1[lane] = box.y1, x2[lane] = box.x2, y2[lane] = box.y2;
     }
+    BOXSIEVE_INLINE void find_areas() { area = (x2 - x1) * (y2 - y1); }
     BOXSIEVE_INLINE Pack<T> centre_x() const { return (x1 + x2) * T(0.5); }
     BOXSIEVE_INLINE Pack<T> centre_y() const { return (y1 + y2) * T(0.5); }
 };
 
+template <class Object>
+BOXSIEVE_INLINE void prefetch(const Object& object) {
+    for (std::size_t byte = 0; byte < sizeof object; byte += 64)
+        __builtin_prefetch(reinterpret_cast<const char*>(&object) + byte);
+}
+
 // Copies the boxes at row_of(0), row_of(1), ... The last block's spare lanes repeat the last box.
 template <class T, class RowOf>
 BOXSIEVE_INLINE void fill_blocks(Block<T>* blocks, const T* boxes, u32 count, RowOf row_of) {
+    constexpr u32 kCachedRows = 1 << 14, kAhead = 4;
     const u32 whole = count / kLanes;
-    for (u32 index = 0; index < whole; ++index)
+    for (u32 index = 0; index < whole; ++index) {
+        if (count > kCachedRows && index + kAhead < whole)
+            for (u32 lane = 0; lane < kLanes; ++lane)
+                __builtin_prefetch(boxes + 4 * std::size_t{row_of((index + kAhead) * kLanes + lane)});
         for (u32 lane = 0; lane < kLanes; ++lane)
             blocks[index].set_corners(lane, Box<T>::at(boxes, row_of(index * kLanes + lane)));
+        if (index) blocks[index - 1].find_areas();  // a block later, when its corners have landed
+    }
     if (count % kLanes) {
         blocks[whole] = Block<T>::filled_with(Box<T>::at(boxes, row_of(count - 1)));
         for (u32 lane = 0; lane + 1 < count % kLanes; ++lane)
             blocks[whole].set_corners(lane, Box<T>::at(boxes, row_of(whole * kLanes + lane)));
+        blocks[whole].find_areas();
     }
-    for (u32 index = 0; index < packs_for(count); ++index) {
-        Block<T>& block = blocks[index];
-        block.area = (block.x2 - block.x1) * (block.y2 - block.y1);
-    }
+    if (whole) blocks[whole - 1].find_areas();
 }
 
 }  // namespace boxsieve::BOXSIEVE_ISA

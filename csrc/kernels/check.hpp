@@ -7,7 +7,8 @@
 namespace boxsieve::BOXSIEVE_ISA {
 
 // Squares of distances stay finite up to here.
-template <class T> constexpr T kLargestCoordinate = T(kIsFloat<T> ? 1e18 : 1e150);
+template <class T>
+constexpr T kLargestCoordinate = T(kIsFloat<T> ? 1e18 : 1e150);
 
 template <class T>
 bool boxes_are_sound(const T* boxes, std::size_t count) {
@@ -21,7 +22,8 @@ bool boxes_are_sound(const T* boxes, std::size_t count) {
     }
     for (; row < count; ++row) {
         const Box<T> b = Box<T>::at(boxes, row);
-        if (!(b.x1 >= -kMost && b.x2 >= b.x1 && b.x2 <= kMost && b.y1 >= -kMost && b.y2 >= b.y1 && b.y2 <= kMost))
+        if (!(b.x1 >= -kMost && b.x2 >= b.x1 && b.x2 <= kMost && b.y1 >= -kMost && b.y2 >= b.y1 &&
+              b.y2 <= kMost))
             return false;
     }
     return sound == kCorners;

@@ -28,10 +28,13 @@ void cluster_class(Scene<T>& scene, const Step& step, const u32* rows, u32 count
             // A power below 1 only raises the distance, so these lanes are at 1 already.
             const Lanes open = lanes & ~(factor + distance >= T(1)).lanes();
             factor = where(Mask<T>::of(open), factor, T(1));
-            each_bit(open, [&](u32 lane) { factor[lane] = std::min(T(1), factor[lane] + std::pow(distance[lane], kDistancePower)); });
+            each_bit(open, [&](u32 lane) {
+                factor[lane] = std::min(T(1), factor[lane] + std::pow(distance[lane], kDistancePower));
+            });
         }
         if (trace)
-            each_bit((T(1) > factor).lanes(), [&](u32 lane) { trace->decayed(field.row(block, lane), keeper, u[lane]); });
+            each_bit((T(1) > factor).lanes(),
+                     [&](u32 lane) { trace->decayed(field.row(block, lane), keeper, u[lane]); });
         current[block] = current[block] * factor;
     };
 
@@ -46,7 +49,9 @@ void cluster_class(Scene<T>& scene, const Step& step, const u32* rows, u32 count
             const Lanes losing = lanes & (u > threshold).lanes() & ~suppressed[block];
             suppressed[block] |= losing;
             if (penalty) decay(head, keeper, block, lanes, u);
-            else if (trace) each_bit(losing, [&, u](u32 lane) { trace->dropped(field.row(block, lane), keeper, u[lane]); });
+            else if (trace)
+                each_bit(losing,
+                         [&, u](u32 lane) { trace->dropped(field.row(block, lane), keeper, u[lane]); });
             if (means)
                 each_bit(lanes & (u > kMergedAbove).lanes(), [&, u](u32 lane) {
                     mean.add(field.block(block).box(lane), double(scores[field.row(block, lane)]) * u[lane]);

@@ -18,7 +18,9 @@ double long_side_angle(Box<T> box) {
 class Compass {
 public:
     Compass(Arena& arena, const Image& image, Direction direction)
-        : width_(image.width), height_(image.height), by_tensor_(direction == Direction::tensor),
+        : width_(image.width),
+          height_(image.height),
+          by_tensor_(direction == Direction::tensor),
           sums_(arena.take<double>((width_ + 1) * (height_ + 1))) {
         double *line = arena.take<double>(width_), *below = arena.take<double>(width_);
         std::memset(sums_, 0, (width_ + 1) * sizeof(double));
@@ -107,8 +109,10 @@ private:
                 const double dx = x - 7.5, dy = y - 7.5, weight = 49 - (dx * dx + dy * dy);  // a round window
                 const auto cell = [&](int down, int right) { return cells[y + down][x + right]; };
                 // Scharr's weights, which favour no direction.
-                const double gx = 3 * (cell(-1, 1) - cell(-1, -1) + cell(1, 1) - cell(1, -1)) + 10 * (cell(0, 1) - cell(0, -1));
-                const double gy = 3 * (cell(1, -1) - cell(-1, -1) + cell(1, 1) - cell(-1, 1)) + 10 * (cell(1, 0) - cell(-1, 0));
+                const double gx = 3 * (cell(-1, 1) - cell(-1, -1) + cell(1, 1) - cell(1, -1)) +
+                                  10 * (cell(0, 1) - cell(0, -1));
+                const double gy = 3 * (cell(1, -1) - cell(-1, -1) + cell(1, 1) - cell(-1, 1)) +
+                                  10 * (cell(1, 0) - cell(-1, 0));
                 if (weight <= 0 || std::isnan(gx)) continue;
                 cross += weight * gx * gy;
                 spread += weight * (gy * gy - gx * gx);
@@ -124,7 +128,8 @@ private:
 };
 
 template <class T>
-void estimate_angles(const Image& image, const T* boxes, std::size_t count, Direction direction, double* out) {
+void estimate_angles(const Image& image, const T* boxes, std::size_t count, Direction direction,
+                     double* out) {
     Arena& arena = Arena::of_this_thread();
     Arena::Scope scope(arena);
     const Compass compass(arena, image, direction);

@@ -10,16 +10,16 @@
 
 namespace boxsieve::BOXSIEVE_ISA {
 
-// Calls dropped(block, lanes) for the live boxes with their centre in the ellipse and a score up to `ceiling`.
+// Calls dropped(block, lanes) for the live boxes with their centre in the ellipse and a score up to
+// `ceiling`.
 template <class T, class Dropped>
-BOXSIEVE_INLINE void clear_ellipse(Field<T>& field, const Pack<T>* scores, T x, T y, T along, T across, double angle,
-                                   T ceiling, Dropped&& dropped) {
+BOXSIEVE_INLINE void clear_ellipse(Field<T>& field, const Pack<T>* scores, T x, T y, T along, T across,
+                                   double angle, T ceiling, Dropped&& dropped) {
     const T cos = angle == kRightAngle ? 0 : T(std::cos(angle)), sin = T(std::sin(angle));
     // The margin covers the rounding of the turned coordinates below.
     const T margin = (along + across) * T(1e-5);
-    const Box<T> reach = Box<T>{x, y, x, y}.grown(
-        std::abs(along * cos) + std::abs(across * sin) + margin,
-        std::abs(along * sin) + std::abs(across * cos) + margin);
+    const Box<T> reach = Box<T>{x, y, x, y}.grown(std::abs(along * cos) + std::abs(across * sin) + margin,
+                                                  std::abs(along * sin) + std::abs(across * cos) + margin);
     field.visit(reach, [&](u32 block, Lanes lanes) __attribute__((always_inline)) {
         const Pack<T> dx = field.block(block).centre_x() - x, dy = field.block(block).centre_y() - y;
         const Pack<T> p = (dx * cos + dy * sin) / along, q = (dy * cos - dx * sin) / across;
@@ -37,7 +37,8 @@ void ellipse_nms(Scene<T>& scene, const Step& step) {
     const Picture<T>& input = scene.input;
     const Direction direction = Direction(step.option);
     std::optional<Compass> compass;
-    if (!input.angles && input.image.pixels && (direction == Direction::tensor || direction == Direction::gradient))
+    if (!input.angles && input.image.pixels &&
+        (direction == Direction::tensor || direction == Direction::gradient))
         compass.emplace(scene.arena, input.image, direction);
     scene.rank();
     scene.each_class(step.across_classes, [&](const u32* rows, u32 count, std::int64_t label) {
@@ -51,18 +52,22 @@ void ellipse_nms(Scene<T>& scene, const Step& step) {
             const u32 keeper = field.row(slot);
             kept[keeper] = 1;
             const Box<T> box = field.box(slot);
-            const T length = along * std::max(box.width(), box.height()), breadth = across * std::min(box.width(), box.height());
+            const T length = along * std::max(box.width(), box.height()),
+                    breadth = across * std::min(box.width(), box.height());
             const T ceiling = score_ratio * scene.scores[keeper];
             if (!(length > 0 && breadth > 0) || ceiling < lowest_score) return true;
             const double angle = input.angles                    ? input.angles[keeper]
                                  : compass                       ? compass->angle(box)
                                  : direction == Direction::fixed ? fixed_angle
                                                                  : long_side_angle(box);
-            clear_ellipse(field, scores, box.centre_x(), box.centre_y(), length, breadth, angle, ceiling, [&](u32 block, Lanes lanes) {
-                if (!scene.trace || !lanes) return;
-                const Pack<T> u = iou(Block<T>::filled_with(box), field.block(block));
-                each_bit(lanes, [&](u32 lane) { scene.trace->dropped(field.row(block, lane), keeper, u[lane]); });
-            });
+            clear_ellipse(field, scores, box.centre_x(), box.centre_y(), length, breadth, angle, ceiling,
+                          [&](u32 block, Lanes lanes) {
+                              if (!scene.trace || !lanes) return;
+                              const Pack<T> u = iou(Block<T>::filled_with(box), field.block(block));
+                              each_bit(lanes, [&](u32 lane) {
+                                  scene.trace->dropped(field.row(block, lane), keeper, u[lane]);
+                              });
+                          });
             return true;
         });
     });

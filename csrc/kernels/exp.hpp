@@ -27,8 +27,8 @@ BOXSIEVE_INLINE Pack<T> exp_of_negative(Pack<T> x) {
     // Taylor's series, in pairs of terms to shorten the chain of dependent operations.
     Pack<T> high = r * T(1. / 5040) + T(1. / 720);
     if constexpr (!kIsFloat<T>) {
-        const Pack<T> highest = (r * T(1. / 39916800) + T(1. / 3628800)) +
-                                r2 * (r * T(1. / 6227020800) + T(1. / 479001600));
+        const Pack<T> highest =
+            (r * T(1. / 39916800) + T(1. / 3628800)) + r2 * (r * T(1. / 6227020800) + T(1. / 479001600));
         high = high + r2 * ((r * T(1. / 362880) + T(1. / 40320)) + r2 * highest);
     }
     const Pack<T> low = r + r2 * (r * T(1. / 6) + T(0.5));

@@ -10,19 +10,27 @@ namespace boxsieve::BOXSIEVE_ISA {
 constexpr u32 kFanOut = 64;
 constexpr int kTallestTree = 5;
 // Where the tree starts to pay for a method that only compares overlaps.
-template <class T> constexpr u32 kScanLimit = 640 / kParts<T>;
+template <class T>
+constexpr u32 kScanLimit = 640 / kParts<T>;
+
+enum class Order { followed, ignored };
 
 template <class T>
 class Field {
 public:
-    // A slot is a lane of a block. `rows` come in the order that each_live will follow.
-    Field(Arena& arena, const T* boxes, const u32* rows, u32 count, u32 scan_limit, T growth = 0)
-        : scope_(arena), count_(count), block_count_(packs_for(count)), rows_(rows),
-          blocks_(arena.take<Block<T>>(block_count_)), live_(arena.take<std::uint16_t>(block_count_)) {
+    // A slot is a lane of a block. `rows` come in the order that each_live will follow, if it is used.
+    Field(Arena& arena, const T* boxes, const u32* rows, u32 count, u32 scan_limit, T growth = 0,
+          Order order = Order::followed)
+        : scope_(arena),
+          count_(count),
+          block_count_(packs_for(count)),
+          rows_(rows),
+          blocks_(arena.take<Block<T>>(block_count_)),
+          live_(arena.take<std::uint16_t>(block_count_)) {
         for (u32 block = 0; block < block_count_; ++block) live_[block] = kAllLanes;
         live_[block_count_ - 1] = first_lanes(count - (block_count_ - 1) * kLanes);
         const bool indexed = count > scan_limit && growth < kInfinity<T>;
-        if (indexed) place_spatially(arena, boxes);
+        if (indexed) place_spatially(arena, boxes, order);
         fill_blocks(blocks_, boxes, count, [rows = rows_](u32 slot) { return rows[slot]; });
         if (indexed) build_tree(arena, growth);
     }
@@ -34,6 +42,8 @@ public:
     u32 row(u32 block, u32 lane) const { return rows_[block * kLanes + lane]; }
     u32 slot_of_rank(u32 rank) const { return slots_ ? slots_[rank] : rank; }
     Lanes live(u32 block) const { return live_[block]; }
+    bool is_live(u32 slot) const { return live_[slot / kLanes] >> slot % kLanes & 1; }
+    void remove(u32 block, Lanes lanes) { live_[block] &= ~lanes; }
     void remove(u32 slot) { live_[slot / kLanes] &= ~(1u << slot % kLanes); }
 
     // A column of the input, laid out like the blocks.
@@ -63,7 +73,7 @@ public:
                 found += is_live(slots_[rank]);
             }
             if (height_ > 1)
-                for (u32 i = 0; i < found; ++i) prefetch(waiting[i] / kLanes);
+                for (u32 i = 0; i < found; ++i) prefetch(blocks_[waiting[i] / kLanes]);
             for (u32 i = 0; i < found; ++i) {
                 if (!is_live(waiting[i])) continue;
                 remove(waiting[i]);
@@ -76,7 +86,7 @@ public:
     template <class See>
     BOXSIEVE_INLINE void visit(Box<T> reach, See&& see) {
         std::uint16_t* live = live_;
-        if (!slots_) {
+        if (!height_) {
             for (u32 block = first_block_, end = block_count_; block < end; ++block)
                 live[block] &= ~see(block, Lanes(live[block]));
             return;
@@ -109,6 +119,24 @@ public:
         }
     }
 
+    // Whether random visits will miss the processor's nearer caches.
+    bool is_vast() const { return height_ > 1 && block_count_ * sizeof(Block<T>) > kNearCacheBytes; }
+
+    // Fetches the blocks within reach, and their part of a column, all at once instead of one by one.
+    void prefetch_within(Box<T> reach, const Pack<T>* column) {
+        visit(reach, [&](u32 block, Lanes) __attribute__((always_inline)) {
+            prefetch(blocks_[block]);
+            prefetch(column[block]);
+            return Lanes{0};
+        });
+    }
+
+    void prefetch_way_to(u32 slot) const {
+        prefetch(blocks_[slot / kLanes]);
+        prefetch(tree_[0][slot / kLanes / kFanOut]);
+    }
+    void prefetch_row(u32 slot) const { prefetch(rows_[slot]); }
+
     // For methods that build boxes up: starts with none live.
     void clear() { std::memset(live_, 0, block_count_ * sizeof *live_); }
 
@@ -124,9 +152,12 @@ public:
 
 private:
     static constexpr u32 kLookAhead = 32;
+    static constexpr std::size_t kNearCacheBytes = 2 << 20;
 
     struct Node {
-        struct { Pack<T> x1, y1, x2, y2; } bounds[kFanOut / kLanes];
+        struct {
+            Pack<T> x1, y1, x2, y2;
+        } bounds[kFanOut / kLanes];
         u64 live;
         u32 packs;
 
@@ -134,7 +165,8 @@ private:
             u64 children = 0;
             for (u32 pack = 0; pack < packs; ++pack) {
                 const auto& b = bounds[pack];
-                const Mask<T> near = (b.x1 <= reach.x2) & (b.x2 >= reach.x1) & (b.y1 <= reach.y2) & (b.y2 >= reach.y1);
+                const Mask<T> near =
+                    (b.x1 <= reach.x2) & (b.x2 >= reach.x1) & (b.y1 <= reach.y2) & (b.y2 >= reach.y1);
                 children |= u64(near.lanes()) << (pack * kLanes);
             }
             return children & live;
@@ -148,21 +180,15 @@ private:
         }
     };
 
-    bool is_live(u32 slot) const { return live_[slot / kLanes] >> slot % kLanes & 1; }
-
-    void prefetch(u32 block) const {
-        for (u32 byte = 0; byte < sizeof(Block<T>); byte += 64)
-            __builtin_prefetch(reinterpret_cast<const char*>(blocks_ + block) + byte);
-    }
-
-    void place_spatially(Arena& arena, const T* boxes) {
+    void place_spatially(Arena& arena, const T* boxes, Order order) {
         const u32 *ranked = rows_, count = count_;
-        u32 *placed = arena.take<u32>(count), *slots = slots_ = arena.take<u32>(count);
-        sort_spatially(arena, boxes, placed, count, [ranked](u32 rank) { return ranked[rank]; }, blocks_);
-        for (u32 slot = 0; slot < count; ++slot) {
-            slots[placed[slot]] = slot;
-            placed[slot] = ranked[placed[slot]];
+        u32* placed = arena.take<u32>(count);
+        order_spatially(arena, boxes, ranked, count, placed, blocks_);
+        if (order == Order::followed) {
+            u32* slots = slots_ = arena.take<u32>(count);
+            for (u32 slot = 0; slot < count; ++slot) slots[placed[slot]] = slot;
         }
+        for (u32 slot = 0; slot < count; ++slot) placed[slot] = ranked[placed[slot]];
         rows_ = placed;
     }
 

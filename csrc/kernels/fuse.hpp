@@ -15,7 +15,8 @@ struct Fused {
 
 // A fused box lives in the slot of the box that founded it. `rows` are by falling weighted score.
 template <class T, class Weigh>
-Fused<T>* fuse_class(Scene<T>& scene, Field<T>& field, const u32* rows, u32 count, double threshold, Weigh weigh) {
+Fused<T>* fuse_class(Scene<T>& scene, Field<T>& field, const u32* rows, u32 count, double threshold,
+                     Weigh weigh) {
     const OverlapTest<T> test(Overlap::iou, threshold);
     Fused<T>* by_slot = scene.arena.template take<Fused<T>>(count);
     field.clear();

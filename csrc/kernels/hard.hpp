@@ -4,6 +4,7 @@
 
 #include "field.hpp"
 #include "mean_box.hpp"
+#include "peaks.hpp"
 #include "scene.hpp"
 
 namespace boxsieve::BOXSIEVE_ISA {
@@ -28,7 +29,8 @@ void keep_by_iou(Field<T>& field, const OverlapTest<T> test, u32 limit, std::uin
 
 // Calls dropped(block, lanes, overlaps) for the live boxes that `box` overlaps too much.
 template <class T, class Dropped>
-BOXSIEVE_INLINE void suppress_around(Field<T>& field, const OverlapTest<T>& test, Box<T> box, Dropped&& dropped) {
+BOXSIEVE_INLINE void suppress_around(Field<T>& field, const OverlapTest<T>& test, Box<T> box,
+                                     Dropped&& dropped) {
     if (!test.can_pass(box)) return;
     const Block<T> keeper = Block<T>::filled_with(box);
     field.visit(test.reach(box), [&](u32 block, Lanes lanes) __attribute__((always_inline)) {
@@ -45,24 +47,35 @@ void hard_nms(Scene<T>& scene, const Step& step) {
     Arena::Scope scope(scene.arena);
     std::uint8_t* kept = scene.no_rows();
     Trace<T>* trace = scene.trace;
-    scene.rank();
+    // Peaks find the same boxes, but not in turn, and not which keeper reaches a box first.
+    const bool by_peaks = !Weighted && !trace && scene.count > kPeaksFrom && step.limit >= scene.count &&
+                          !step.settings[0].has_negative();
+    if (!by_peaks) scene.rank();
     scene.each_class(step.across_classes, [&](const u32* rows, u32 count, std::int64_t label) {
-        const OverlapTest<T> test(Overlap(step.option), step.settings[0].of(label), step.settings[1].of(label));
+        const OverlapTest<T> test(Overlap(step.option), step.settings[0].of(label),
+                                  step.settings[1].of(label));
+        if (by_peaks && test.is_iou()) return PeakSearch<T, true>(scene, rows, count, test, kept).run();
+        if (by_peaks) return PeakSearch<T, false>(scene, rows, count, test, kept).run();
         const bool plain = !Weighted && !trace && test.is_iou();
-        Field<T> field(scene.arena, scene.boxes, rows, count, kScanLimit<T> / (plain ? 1 : 4), test.growth());
+        // Sums follow the order of the blocks, which must not depend on the instruction set.
+        const u32 scan_limit = Weighted ? 128 : kScanLimit<T> / (plain ? 1 : 4);
+        Field<T> field(scene.arena, scene.boxes, rows, count, scan_limit, test.growth());
         if (plain) return keep_by_iou(field, test, step.limit, kept);
         u32 left = step.limit;
         field.each_live([&](u32 slot) {
             const u32 keeper = field.row(slot);
             MeanBox<T> mean(field.box(slot), scene.scores[keeper]);
-            suppress_around(field, test, field.box(slot), [&](u32 block, Lanes lanes, const Pack<T>& overlaps) {
-                if (!Weighted && !trace) return;
-                each_bit(lanes, [&](u32 lane) {
-                    const u32 row = field.row(block, lane);
-                    if (Weighted) mean.add(field.block(block).box(lane), double(scene.scores[row]) * overlaps[lane]);
-                    if (trace) trace->dropped(row, keeper, overlaps[lane]);
-                });
-            });
+            suppress_around(field, test, field.box(slot),
+                            [&](u32 block, Lanes lanes, const Pack<T>& overlaps) {
+                                if (!Weighted && !trace) return;
+                                each_bit(lanes, [&](u32 lane) {
+                                    const u32 row = field.row(block, lane);
+                                    if (Weighted)
+                                        mean.add(field.block(block).box(lane),
+                                                 double(scene.scores[row]) * overlaps[lane]);
+                                    if (trace) trace->dropped(row, keeper, overlaps[lane]);
+                                });
+                            });
             if (Weighted) mean.box().put(means, keeper);
             kept[keeper] = 1;
             return --left > 0;

@@ -9,7 +9,8 @@ namespace boxsieve::BOXSIEVE_ISA {
 template <class T>
 class HeadDecoder {
 public:
-    HeadDecoder(Arena& arena, const Head<T>& head) : arena_(arena), head_(head), threshold_(T(head.score_threshold)) {
+    HeadDecoder(Arena& arena, const Head<T>& head)
+        : arena_(arena), head_(head), threshold_(T(head.score_threshold)) {
         reserve(head.anchors + head.classes * kLanes);
     }
 
@@ -21,13 +22,16 @@ public:
     Picture<T> candidates() const {
         T* boxes = arena_.take<T>(4 * count_);
         const std::size_t step = head_.anchors_last ? head_.anchors : 1;
-        const T pad_x = T(head_.pad_x), pad_y = T(head_.pad_y), scale_x = T(head_.scale_x), scale_y = T(head_.scale_y);
+        const T pad_x = T(head_.pad_x), pad_y = T(head_.pad_y), scale_x = T(head_.scale_x),
+                scale_y = T(head_.scale_y);
         for (std::size_t row = 0; row < count_; ++row) {
             const T* raw = head_.boxes + anchors_[row] * head_.box_stride;
             Box<T> box{raw[0], raw[step], raw[2 * step], raw[3 * step]};
-            if (head_.centred) box = Box<T>{box.x1, box.y1, box.x1, box.y1}.grown(box.x2 * T(0.5), box.y2 * T(0.5));
+            if (head_.centred)
+                box = Box<T>{box.x1, box.y1, box.x1, box.y1}.grown(box.x2 * T(0.5), box.y2 * T(0.5));
             Box<T>{(box.x1 - pad_x) / scale_x, (box.y1 - pad_y) / scale_y, (box.x2 - pad_x) / scale_x,
-                   (box.y2 - pad_y) / scale_y}.put(boxes, row);
+                   (box.y2 - pad_y) / scale_y}
+                .put(boxes, row);
         }
         return {boxes, scores_, labels_, nullptr, nullptr, head_.image, u32(count_)};
     }
@@ -95,8 +99,10 @@ private:
         for (std::size_t first = 0; first < head_.classes; first += kLanes) {
             const Pack<T> pack = load_up_to(scores + first, head_.classes - first);
             if (head_.multi_label) {
-                const Lanes passing = (pack * objectness > threshold_).lanes() & first_lanes(u32(head_.classes - first));
-                each_bit(passing, [&](u32 lane) { emit(anchor, first + lane, scores[first + lane] * objectness); });
+                const Lanes passing =
+                    (pack * objectness > threshold_).lanes() & first_lanes(u32(head_.classes - first));
+                each_bit(passing,
+                         [&](u32 lane) { emit(anchor, first + lane, scores[first + lane] * objectness); });
             } else if (const Lanes found = (pack == best).lanes()) {
                 return emit(anchor, first + lowest_bit(found), best * objectness);
             }
@@ -115,7 +121,8 @@ private:
                 Pack<T> most = best[pack], most_class = best_class[pack], current_class = T(first);
                 const std::size_t anchor = std::size_t{pack} * kLanes;
                 for (std::size_t label = first; label < std::min(first + kStreams, classes); ++label) {
-                    const Pack<T> scores = load_up_to(head_.scores + label * anchors + anchor, anchors - anchor);
+                    const Pack<T> scores =
+                        load_up_to(head_.scores + label * anchors + anchor, anchors - anchor);
                     sound = sound & (scores >= T(0));
                     most_class = where(scores > most, current_class, most_class);
                     most = max(most, scores);
@@ -128,9 +135,10 @@ private:
             const std::size_t anchor = std::size_t{pack} * kLanes;
             const Lanes passing = (best[pack] > threshold_).lanes() & first_lanes(u32(anchors - anchor));
             if (!head_.multi_label)
-                each_bit(passing, [&](u32 lane) { emit(anchor + lane, std::size_t(best_class[pack][lane]), best[pack][lane]); });
-            else if (passing)
-                emit_columns(anchor, passing);
+                each_bit(passing, [&](u32 lane) {
+                    emit(anchor + lane, std::size_t(best_class[pack][lane]), best[pack][lane]);
+                });
+            else if (passing) emit_columns(anchor, passing);
         }
         return sound.lanes() == kAllLanes;
     }

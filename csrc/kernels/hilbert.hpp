@@ -28,7 +28,7 @@ void spatial_keys(const Block<T>* blocks, u32 count, u32* keys) {
     }
     const T x0 = left.smallest(), y0 = top.smallest();
     const T extent = std::max(right.largest() - x0, bottom.largest() - y0);
-    const int bits = std::clamp(bit_width(count) / 2, 3, count >> 22 ? 14 : 9);
+    const int bits = std::clamp((bit_width(count) - (count > 4096)) / 2, 3, count >> 22 ? 14 : 9);
     const T last_cell = T((1 << bits) - 1), scale = extent > 0 ? T(1 << bits) / extent : 0;
     const T spacing = extent * std::sqrt(T(kLanes) / count);
 
@@ -38,45 +38,44 @@ void spatial_keys(const Block<T>* blocks, u32 count, u32* keys) {
         const Pack<T> y = min(max((block.centre_y() - y0) * scale, T(0)), last_cell);
         const Pack<T> width = block.x2 - block.x1, height = block.y2 - block.y1;
         Pack<T> size = T(0);
-        for (T step : {T(2), T(8), T(32)})
-            size = size + where(width > step * spacing, Pack<T>(4), T(0)) + where(height > step * spacing, Pack<T>(1), T(0));
+        for (T step : {T(4), T(16), T(64)})
+            size = size + where(width > step * spacing, Pack<T>(4), T(0)) +
+                   where(height > step * spacing, Pack<T>(1), T(0));
         Pack<u32> column, line, size_class;
         for (u32 lane = 0; lane < kLanes; ++lane)
             column[lane] = int(x[lane]), line[lane] = int(y[lane]), size_class[lane] = int(size[lane]);
-        BOXSIEVE_EACH_PART(u32) column.part[i] = hilbert_curve(column.part[i], line.part[i], size_class.part[i], bits);
+        BOXSIEVE_EACH_PART(u32)
+            column.part[i] = hilbert_curve(column.part[i], line.part[i], size_class.part[i], bits);
         column.store(keys + index * kLanes);
     }
 }
 
-// Sorts `ids`, whose boxes are boxes[row_of(id)]. `scratch` has room for all their blocks.
-template <class T, class RowOf>
-void sort_spatially(Arena& arena, const T* boxes, u32* ids, u32 count, RowOf row_of, Block<T>* scratch,
-                    int depth = 0) {
-    constexpr u32 kCrowded = 512;
+// Writes the positions of `rows` in spatial order. `scratch` has room for all their blocks.
+template <class T>
+void order_spatially(Arena& arena, const T* boxes, const u32* rows, u32 count, u32* order, Block<T>* scratch,
+                     int depth = 0) {
+    constexpr u32 kCrowded = 256;
     constexpr int kDeepest = 12;
     Arena::Scope scope(arena);
-    fill_blocks(scratch, boxes, count, [&](u32 i) { return row_of(depth ? ids[i] : i); });
+    fill_blocks(scratch, boxes, count, [rows](u32 i) { return rows[i]; });
     u32* keys = arena.take<u32>(packs_for(count) * kLanes);
     spatial_keys(scratch, count, keys);
-    u32* order = depth || count > kCrowded ? arena.take<u32>(count) : ids;
     order_by(arena, keys, count, order);
-    if (order == ids) return;
-    if (depth) {
-        const u32* before = arena.copy(ids, count);
-        for (u32 i = 0; i < count; ++i) ids[i] = before[order[i]];
-    } else {
-        std::memcpy(ids, order, count * sizeof(u32));
-    }
-    if (depth == kDeepest) return;
     // A far outlier or a dense spot leaves many boxes in one cell, which then gets its own grid.
-    for (u32 begin = 0; begin + kCrowded / 2 < count; begin += kCrowded / 2) {
-        const u32 key = keys[order[begin]];
-        u32 first = begin, end = begin + kCrowded / 2;
+    for (u32 probe = 0; probe + kCrowded < count && depth < kDeepest; probe += kCrowded) {
+        const u32 key = keys[order[probe]];
+        u32 first = probe, end = probe + kCrowded;
         if (keys[order[end]] != key) continue;
         while (first && keys[order[first - 1]] == key) --first;
         while (end < count && keys[order[end]] == key) ++end;
-        if (end - first < count) sort_spatially(arena, boxes, ids + first, end - first, row_of, scratch, depth + 1);
-        begin = end - kCrowded / 2;
+        const u32 length = end - first;
+        if (length == count) return;
+        Arena::Scope cell(arena);
+        u32 *run = order + first, *positions = arena.copy(run, length), *inside = arena.take<u32>(length);
+        for (u32 i = 0; i < length; ++i) inside[i] = rows[positions[i]];
+        order_spatially(arena, boxes, inside, length, run, scratch, depth + 1);
+        for (u32 i = 0; i < length; ++i) run[i] = positions[run[i]];
+        probe = end - kCrowded;
     }
 }
 

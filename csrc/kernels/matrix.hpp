@@ -35,14 +35,17 @@ void matrix_nms(Scene<T>& scene, const Step& step) {
                 const Mask<T> lower = later & (least[block] > factor);
                 least[block] = where(lower, factor, least[block]);
                 if (scene.trace)
-                    each_bit(lower.lanes(), [&, u](u32 lane) { scene.trace->dropped(field.row(block, lane), field.row(slot), u[lane]); });
+                    each_bit(lower.lanes(), [&, u](u32 lane) {
+                        scene.trace->dropped(field.row(block, lane), field.row(slot), u[lane]);
+                    });
                 return Lanes{0};
             });
             return true;
         });
         const T rate = -gaussian_rate<T>(step.settings[0].of(label)), floor = T(step.settings[1].of(label));
         if (gaussian)
-            for (u32 block = 0; block < field.block_count(); ++block) least[block] = exp_of_negative(least[block] * rate);
+            for (u32 block = 0; block < field.block_count(); ++block)
+                least[block] = exp_of_negative(least[block] * rate);
         for (u32 slot = 0; slot < count; ++slot)
             kept[field.row(slot)] = (scores[field.row(slot)] *= least[slot / kLanes][slot % kLanes]) > floor;
     });

@@ -76,7 +76,7 @@ public:
         if (threshold_ >= 0) {
             // IoU > t needs more than t of the box's width and height covered. The other overlaps
             // are at most IoU, but for IoS. The margin covers rounding.
-            inset_ = kind == Overlap::ios ? 0 : threshold_ * T(0.999);
+            inset_ = kind == Overlap::ios || threshold_ < T(1e-6) ? 0 : threshold_ * T(0.999);
             return;
         }
         // Apart boxes pass a negative threshold only if their gap is below k times their sizes.
@@ -97,8 +97,15 @@ public:
             const T margin = margin_of(box.width() + box.height(), growth_);
             return box.grown(margin, margin);
         }
-        const T inset = box.area() > kCoarse && inset_ > T(1e-6) ? inset_ : 0;
+        const T inset = box.area() > kCoarse ? inset_ : 0;
         return box.grown(-inset * box.width(), -inset * box.height());
+    }
+
+    // The same for a whole block, at thresholds of 0 or more.
+    BOXSIEVE_INLINE Block<T> reach(const Block<T>& b) const {
+        const Pack<T> inset = where(b.area > kCoarse, Pack<T>(inset_), T(0));
+        const Pack<T> x = inset * (b.x2 - b.x1), y = inset * (b.y2 - b.y1);
+        return {b.x1 + x, b.y1 + y, b.x2 - x, b.y2 - y, b.area};
     }
 
     template <class Size>
@@ -109,7 +116,9 @@ public:
     BOXSIEVE_INLINE Pack<T> overlaps(const Block<T>& one, const Block<T>& others, Lanes lanes) const {
         return overlap_of(kind_, beta_, one, others, lanes, threshold_, [&](Lanes asked) {
             Pack<T> turn = T(0);
-            each_bit(asked, [&](u32 lane) { turn[lane] = aspect_angle(one.box(0)) - aspect_angle(others.box(lane)); });
+            each_bit(asked, [&](u32 lane) {
+                turn[lane] = aspect_angle(one.box(0)) - aspect_angle(others.box(lane));
+            });
             return turn;
         });
     }

@@ -1,6 +1,7 @@
 // Sixteen numbers as one value, on whatever vector registers this build has.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -35,16 +36,21 @@ using Lanes = u32;  // one bit for each of a pack's numbers
 constexpr u32 kLanes = 16;
 constexpr Lanes kAllLanes = 0xffff;
 constexpr int kVectorBytes = BOXSIEVE_VECTOR_BYTES;
-template <class T> constexpr int kWidth = kVectorBytes / sizeof(T);
-template <class T> constexpr int kParts = kLanes / kWidth<T>;
-template <class T> constexpr bool kIsFloat = std::is_same_v<T, float>;
-template <class T> using SameSizeInt = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
+template <class T>
+constexpr int kWidth = kVectorBytes / sizeof(T);
+template <class T>
+constexpr int kParts = kLanes / kWidth<T>;
+template <class T>
+constexpr bool kIsFloat = std::is_same_v<T, float>;
+template <class T>
+using SameSizeInt = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
 
 template <class T>
 struct VectorOf {
     typedef T type __attribute__((vector_size(BOXSIEVE_VECTOR_BYTES), may_alias));
 };
-template <class T> using Vector = typename VectorOf<T>::type;
+template <class T>
+using Vector = typename VectorOf<T>::type;
 
 constexpr u32 packs_for(u32 count) { return (count + kLanes - 1) / kLanes; }
 constexpr Lanes first_lanes(u32 count) { return count >= kLanes ? kAllLanes : (1u << count) - 1; }
@@ -72,7 +78,9 @@ struct Shuffle<T, std::index_sequence<Lane...>> {
     }
     // Lane i takes lane i ^ Bits.
     template <int Bits>
-    static BOXSIEVE_INLINE Vector<T> swap(Vector<T> v) { return pick<(Lane ^ Bits)...>(v, v); }
+    static BOXSIEVE_INLINE Vector<T> swap(Vector<T> v) {
+        return pick<(Lane ^ Bits)...>(v, v);
+    }
     // Lanes whose number has Bit come from b, the others from a.
     template <int Bit>
     static BOXSIEVE_INLINE Vector<T> blend(Vector<T> a, Vector<T> b) {
@@ -150,7 +158,9 @@ struct Pack {
     Vector<T> part[kParts<T>];
 
     Pack() = default;
-    BOXSIEVE_INLINE Pack(T value) { BOXSIEVE_EACH_PART(T) part[i] = Shuffle<T>::splat(value); }
+    BOXSIEVE_INLINE Pack(T value) {
+        BOXSIEVE_EACH_PART(T) part[i] = Shuffle<T>::splat(value);
+    }
 
     static BOXSIEVE_INLINE Pack load(const T* from) {
         Pack pack;
@@ -176,20 +186,19 @@ struct Pack {
     BOXSIEVE_LANEWISE(max, vector_max<T>(a.part[i], b.part[i]))
 
 #ifdef __AVX512F__
-#define BOXSIEVE_COMPARISON(op, predicate)                                                   \
-    friend BOXSIEVE_INLINE Mask<T> operator op(Pack a, Pack b) {                             \
-        if constexpr (kIsFloat<T>)                                                           \
-            return {_mm512_cmp_ps_mask(a.part[0], b.part[0], predicate)};                    \
-        else                                                                                 \
-            return {_mm512_kunpackb(_mm512_cmp_pd_mask(a.part[1], b.part[1], predicate),     \
-                                    _mm512_cmp_pd_mask(a.part[0], b.part[0], predicate))};   \
+#define BOXSIEVE_COMPARISON(op, predicate)                                                       \
+    friend BOXSIEVE_INLINE Mask<T> operator op(Pack a, Pack b) {                                 \
+        if constexpr (kIsFloat<T>) return {_mm512_cmp_ps_mask(a.part[0], b.part[0], predicate)}; \
+        else                                                                                     \
+            return {_mm512_kunpackb(_mm512_cmp_pd_mask(a.part[1], b.part[1], predicate),         \
+                                    _mm512_cmp_pd_mask(a.part[0], b.part[0], predicate))};       \
     }
 #else
-#define BOXSIEVE_COMPARISON(op, predicate)                                                   \
-    friend BOXSIEVE_INLINE Mask<T> operator op(Pack a, Pack b) {                             \
-        Mask<T> mask;                                                                        \
+#define BOXSIEVE_COMPARISON(op, predicate)                                                     \
+    friend BOXSIEVE_INLINE Mask<T> operator op(Pack a, Pack b) {                               \
+        Mask<T> mask;                                                                          \
         BOXSIEVE_EACH_PART(T) mask.part[i] = (typename Mask<T>::Part)(a.part[i] op b.part[i]); \
-        return mask;                                                                         \
+        return mask;                                                                           \
     }
 #endif
     BOXSIEVE_COMPARISON(>, _CMP_GT_OQ)
@@ -226,7 +235,8 @@ private:
     template <bool Largest>
     BOXSIEVE_INLINE T reduce() const {
         Vector<T> all = part[0];
-        BOXSIEVE_EACH_PART(T) if (i) all = either<Largest>(all, part[i]);
+        BOXSIEVE_EACH_PART(T)
+            if (i) all = either<Largest>(all, part[i]);
         return fold<Largest, kWidth<T> / 2>(all);
     }
 };

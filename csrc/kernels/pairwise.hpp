@@ -7,7 +7,8 @@
 namespace boxsieve::BOXSIEVE_ISA {
 
 template <class T>
-void pairwise_overlaps(const T* a, std::size_t rows, const T* b, std::size_t columns, Overlap kind, double beta, T* out) {
+void pairwise_overlaps(const T* a, std::size_t rows, const T* b, std::size_t columns, Overlap kind,
+                       double beta, T* out) {
     if (!columns) return;
     Arena& arena = Arena::of_this_thread();
     Arena::Scope scope(arena);
@@ -16,7 +17,8 @@ void pairwise_overlaps(const T* a, std::size_t rows, const T* b, std::size_t col
     fill_blocks(blocks, b, u32(columns), [](u32 row) { return row; });
     Pack<T>* aspects = arena.zeros<Pack<T>>(block_count);
     if (kind == Overlap::ciou)
-        for (u32 row = 0; row < columns; ++row) aspects[row / kLanes][row % kLanes] = aspect_angle(Box<T>::at(b, row));
+        for (u32 row = 0; row < columns; ++row)
+            aspects[row / kLanes][row % kLanes] = aspect_angle(Box<T>::at(b, row));
 
     for (std::size_t row = 0; row < rows; ++row, out += columns) {
         const Block<T> one = Block<T>::filled_with(Box<T>::at(a, row));
@@ -26,7 +28,8 @@ void pairwise_overlaps(const T* a, std::size_t rows, const T* b, std::size_t col
                                              [&](Lanes) { return aspect - aspects[block]; });
             const std::size_t first = std::size_t{block} * kLanes;
             if (first + kLanes <= columns) found.store(out + first);
-            else for (u32 lane = 0; first + lane < columns; ++lane) out[first + lane] = found[lane];
+            else
+                for (u32 lane = 0; first + lane < columns; ++lane) out[first + lane] = found[lane];
         }
     }
 }

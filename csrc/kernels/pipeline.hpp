@@ -66,7 +66,8 @@ void collect(const Scene<T>& scene, Want want, Result<T>& result) {
     for (u32 i = 0; i < count; ++i) Box<T>::at(scene.boxes, rows[i]).put(result.boxes.get(), i);
     if (want == Want::detections) return;
     result.last_scores = column<T>(scene.input.count, [&](std::size_t i) { return scene.scores[i]; });
-    result.last_boxes = column<T>(4 * std::size_t{scene.input.count}, [&](std::size_t i) { return scene.boxes[i]; });
+    result.last_boxes =
+        column<T>(4 * std::size_t{scene.input.count}, [&](std::size_t i) { return scene.boxes[i]; });
 }
 
 template <class T>
@@ -75,13 +76,15 @@ void run_program(const Program& program, const Picture<T>& picture, Want want, R
     if (result.refused) return;
     Arena& arena = Arena::of_this_thread();
     Arena::Scope scope(arena);
+    arena.expect(std::size_t{picture.count} * 20 * sizeof(T));
     Trace<T> trace{};
     const bool traced = want == Want::explanation;
     if (traced) {
         const auto nobody = [](std::size_t) { return -1; };
         result.stage = column<std::int64_t>(picture.count, nobody);
         result.by = column<std::int64_t>(picture.count, nobody);
-        result.overlap = column<T>(picture.count, [](std::size_t) { return std::numeric_limits<T>::quiet_NaN(); });
+        result.overlap =
+            column<T>(picture.count, [](std::size_t) { return std::numeric_limits<T>::quiet_NaN(); });
         trace = {result.stage.get(), result.by.get(), result.overlap.get(), 0};
     }
     Scene<T> scene(arena, picture, traced ? &trace : nullptr);

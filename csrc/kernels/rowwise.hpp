@@ -31,8 +31,10 @@ void calibrate(Scene<T>& scene, const Step& step) {
         const Box<T> box = Box<T>::at(boxes, row);
         const T shift_x = setting(0), shift_y = setting(1);
         const T grow_x = (setting(2) - 1) * T(0.5), grow_y = (setting(3) - 1) * T(0.5);
-        const T x1 = box.x1 + (shift_x - grow_x) * box.width(), y1 = box.y1 + (shift_y - grow_y) * box.height();
-        const T x2 = box.x2 + (shift_x + grow_x) * box.width(), y2 = box.y2 + (shift_y + grow_y) * box.height();
+        const T x1 = box.x1 + (shift_x - grow_x) * box.width(),
+                y1 = box.y1 + (shift_y - grow_y) * box.height();
+        const T x2 = box.x2 + (shift_x + grow_x) * box.width(),
+                y2 = box.y2 + (shift_y + grow_y) * box.height();
         Box<T>{x1, y1, std::max(x1, x2), std::max(y1, y2)}.put(boxes, row);
     }
 }

@@ -13,7 +13,9 @@ struct Trace {
     T* overlap;
     int current_stage;
 
-    void dropped(u32 row, u32 cause, T with) { stage[row] = current_stage, by[row] = cause, overlap[row] = with; }
+    void dropped(u32 row, u32 cause, T with) {
+        stage[row] = current_stage, by[row] = cause, overlap[row] = with;
+    }
     // Of the boxes that lower a score in one stage, the most overlapping one is named.
     void decayed(u32 row, u32 cause, T with) {
         if (stage[row] != current_stage || with > overlap[row]) dropped(row, cause, with);
@@ -24,8 +26,13 @@ template <class T>
 class Scene {
 public:
     Scene(Arena& arena, const Picture<T>& input, Trace<T>* trace)
-        : arena(arena), input(input), trace(trace), boxes(input.boxes), scores(input.scores),
-          rows(arena.take<u32>(input.count)), count(input.count) {
+        : arena(arena),
+          input(input),
+          trace(trace),
+          boxes(input.boxes),
+          scores(input.scores),
+          rows(arena.take<u32>(input.count)),
+          count(input.count) {
         u32* all = rows;
         for (u32 row = 0, end = count; row < end; ++row) all[row] = row;
     }
@@ -62,7 +69,9 @@ public:
         count = kept;
     }
 
-    void keep(const std::uint8_t* marked) { keep_if([marked](u32 row) { return marked[row]; }); }
+    void keep(const std::uint8_t* marked) {
+        keep_if([marked](u32 row) { return marked[row]; });
+    }
 
     // Goes back to ascending rows, so that the next ranking breaks ties by the caller's order.
     void keep_rescored(const std::uint8_t* marked) {
@@ -78,7 +87,8 @@ public:
     void rank() {
         if (std::exchange(ranked_, true)) return;
         const T* current = scores;
-        if (count < input.count) return sort_ids(arena, rows, count, [=](u32 row) { return falling_key(current[row]); });
+        if (count < input.count)
+            return sort_ids(arena, rows, count, [=](u32 row) { return falling_key(current[row]); });
         Arena::Scope scope(arena);
         auto* keys = arena.take<decltype(falling_key(T()))>(count);
         for (u32 row = 0, end = count; row < end; ++row) keys[row] = falling_key(current[row]);
@@ -103,7 +113,8 @@ public:
         if (span < kCountedClasses) {
             u32* ends = group_by_counting(grouped, u32(span) + 1, offset);
             for (u32 index = 0, begin = 0; index <= span; begin = ends[index++])
-                if (ends[index] > begin) work(static_cast<const u32*>(grouped + begin), ends[index] - begin, least + index);
+                if (ends[index] > begin)
+                    work(static_cast<const u32*>(grouped + begin), ends[index] - begin, least + index);
             return;
         }
         std::memcpy(grouped, rows, count * sizeof(u32));
@@ -117,16 +128,29 @@ public:
 private:
     static constexpr u64 kCountedClasses = 2048;
 
-    // Returns where each class ends.
+    // Returns where each class ends. The list is dealt with as four parts at once, each with its own
+    // counters, because with few classes every count would wait for the one before it.
     template <class Offset>
     u32* group_by_counting(u32* grouped, u32 classes, Offset offset) {
-        u32* ends = arena.zeros<u32>(classes);
+        constexpr u32 kShares = 4;
+        u32* ends = arena.take<u32>(classes);
         Arena::Scope scope(arena);
-        auto* class_of = arena.take<std::uint16_t>(count);
-        const u32 *list = rows, total = count;
-        for (u32 i = 0; i < total; ++i) ++ends[class_of[i] = std::uint16_t(offset(list[i]))];
-        for (u32 index = 0, sum = 0; index < classes; ++index) sum += std::exchange(ends[index], sum);
-        for (u32 i = 0; i < total; ++i) grouped[ends[class_of[i]]++] = list[i];
+        u32* counters = arena.zeros<u32>(classes * kShares);
+        auto* counter_of = arena.take<std::uint16_t>(count);
+        const u32 *list = rows, total = count, length = total / kShares;
+        const auto each_row = [=](auto&& visit) {
+            for (u32 i = 0; i < length; ++i)
+                for (u32 part = 0; part < kShares; ++part) visit(part * length + i, part);
+            for (u32 i = kShares * length; i < total; ++i) visit(i, kShares - 1);
+        };
+        each_row([=](u32 i, u32 part) {
+            ++counters[counter_of[i] = std::uint16_t(offset(list[i]) * kShares + part)];
+        });
+        for (u32 index = 0, sum = 0; index < classes * kShares; ++index) {
+            const u32 rows_here = std::exchange(counters[index], sum);
+            ends[index / kShares] = sum += rows_here;
+        }
+        each_row([=](u32 i, u32) { grouped[counters[counter_of[i]]++] = list[i]; });
         return ends;
     }
 

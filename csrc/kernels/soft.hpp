@@ -14,19 +14,30 @@ void soften_class(Scene<T>& scene, const Step& step, const u32* rows, u32 count,
                   T* final_scores, std::uint8_t* kept) {
     const T rate = gaussian_rate<T>(step.settings[0].of(label)), floor = T(step.settings[2].of(label));
     const OverlapTest<T> test(Overlap::iou, Kind == Decay::linear ? step.settings[1].of(label) : 0);
-    Field<T> field(scene.arena, scene.boxes, rows, count, kDecayScanLimit);
+    Field<T> field(scene.arena, scene.boxes, rows, count, kDecayScanLimit, 0, Order::ignored);
     Pack<T>* scores = field.gather(scene.arena, scene.scores);
     const Block<T>* blocks = &field.block(0);
     Trace<T>* trace = scene.trace;
     Tournament<T> tournament(scene.arena, field);
-    for (u32 block = 0; block < field.block_count(); ++block) tournament.update(block, scores[block], field.live(block));
+    for (u32 block = 0; block < field.block_count(); ++block)
+        tournament.update(block, scores[block], field.live(block));
 
+    auto* taken = scene.arena.template zeros<std::uint16_t>(field.block_count());
+    const bool vast = field.is_vast();
+    u32 last = 0, fetched[2] = {};
     for (u32 left = step.limit; left; --left) {
-        const auto [score, slot] = tournament.best();
-        if (score < 0) break;
-        const u32 keeper = field.row(slot), own = slot / kLanes;
-        final_scores[keeper] = score;
-        kept[keeper] = 1;
+        const auto winner = tournament.best();
+        if (winner.score < 0) break;
+        const u32 slot = winner.slot;
+        if (vast) {
+            // In two steps, as the tree has to arrive before it can name the blocks.
+            field.prefetch_within(test.reach(field.box(fetched[left & 1])), scores);
+            const u32 soon = fetched[left & 1] = tournament.leader_around(std::exchange(last, slot));
+            field.prefetch_way_to(soon);
+            tournament.prefetch_way_to(soon);
+        }
+        const u32 own = slot / kLanes;
+        taken[own] |= 1u << slot % kLanes;
         field.remove(slot);
         tournament.update(own, scores[own], field.live(own));
         const Box<T> box = field.box(slot);
@@ -38,9 +49,8 @@ void soften_class(Scene<T>& scene, const Step& step, const u32* rows, u32 count,
                                                            : where(u > test.threshold(), T(1) - u, T(1));
             const Pack<T> decayed = scores[block] * where(Mask<T>::of(lanes), factor, T(1));
             if (__builtin_expect(trace != nullptr, 0))
-                each_bit((scores[block] > decayed).lanes(), [&, u, decayed](u32 lane) {
-                    trace->decayed(field.row(block, lane), keeper, u[lane]);
-                    final_scores[field.row(block, lane)] = decayed[lane];
+                each_bit((scores[block] > decayed).lanes(), [&, u](u32 lane) {
+                    trace->decayed(field.row(block, lane), field.row(slot), u[lane]);
                 });
             scores[block] = decayed;
             const Lanes staying = lanes & (decayed > floor).lanes();
@@ -48,6 +58,11 @@ void soften_class(Scene<T>& scene, const Step& step, const u32* rows, u32 count,
             return ~staying;
         });
     }
+    for (u32 block = 0; block < field.block_count(); ++block)
+        each_bit(trace ? first_lanes(count - block * kLanes) : taken[block], [&](u32 lane) {
+            final_scores[field.row(block, lane)] = scores[block][lane];
+            kept[field.row(block, lane)] = taken[block] >> lane & 1;
+        });
 }
 
 template <class T>

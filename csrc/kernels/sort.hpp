@@ -112,22 +112,37 @@ private:
         const int widest = count_ < 2048 ? 9 : 11;
         const int passes = (bits + widest - 1) / widest, digit = (bits + passes - 1) / passes;
         const u32 count = count_, buckets = 1u << digit;
-        u64* from = arena_.take<u64>(count);
-        u64* to = passes > 1 ? arena_.take<u64>(count) : nullptr;
-        u32* starts = arena_.zeros<u32>(buckets * passes);
-        const Key *keys = keys_, least = least_;
-        u32* order = order_;
-        for (u32 i = 0; i < count; ++i) from[i] = u64((keys[i] - least) >> shift) << 32 | i;
-        for (int pass = 0; pass < passes; ++pass, starts += buckets) {
-            const auto bucket = [=](u64 word) { return (word >> (32 + pass * digit)) & (buckets - 1); };
-            for (u32 i = 0; i < count; ++i) ++starts[bucket(from[i])];
-            for (u32 i = 0, sum = 0; i < buckets; ++i) sum += std::exchange(starts[i], sum);
-            if (pass == passes - 1)
-                for (u32 i = 0; i < count; ++i) order[starts[bucket(from[i])]++] = u32(from[i]);
-            else
-                for (u32 i = 0; i < count; ++i) to[starts[bucket(from[i])]++] = from[i];
-            std::swap(from, to);
+        const auto leading_of = [shift, keys = keys_, least = least_](u32 i) {
+            return u32((keys[i] - least) >> shift);
+        };
+        u32 *all_starts = arena_.zeros<u32>(buckets * passes), *order = order_;
+        for (u32 i = 0; i < count; ++i) {
+            u32 rest = leading_of(i);
+            for (int pass = 0; pass < passes; ++pass, rest >>= digit)
+                ++all_starts[pass * buckets + (rest & (buckets - 1))];
         }
+        u64 *from = nullptr, *to = nullptr;  // the leading bits, then the position
+        const auto distribute = [&](int pass, auto word_at) {
+            const auto bucket = [=](u64 word) { return (word >> (32 + pass * digit)) & (buckets - 1); };
+            u32* starts = all_starts + pass * buckets;
+            for (u32 i = 0, sum = 0; i < buckets; ++i) sum += std::exchange(starts[i], sum);
+            if (pass == passes - 1) {
+                for (u32 i = 0; i < count; ++i) {
+                    const u64 word = word_at(i);
+                    order[starts[bucket(word)]++] = u32(word);
+                }
+                return;
+            }
+            if (!to) to = arena_.take<u64>(count);
+            for (u32 i = 0; i < count; ++i) {
+                const u64 word = word_at(i);
+                to[starts[bucket(word)]++] = word;
+            }
+            std::swap(from, to);
+        };
+        distribute(0, [=](u32 i) { return u64{leading_of(i)} << 32 | i; });
+        for (int pass = 1; pass < passes; ++pass)
+            distribute(pass, [words = from](u32 i) { return words[i]; });
         if (shift) repair();
     }
 

@@ -48,12 +48,26 @@ public:
                 const Entry entry = winner(rounds_[level - 1], group);
                 rounds_[level].scores[group] = entry.score;
                 rounds_[level].slots[group] = entry.slot;
+                field_.prefetch_row(entry.slot);  // for ties
                 mark(group / kFanOut, stale_above);
             }
             stale_count_ = stale_above;
         }
         stale_count_ = 0;
         return winner(rounds_[height_ - 1], 0);
+    }
+
+    // The best slot in the same part of the field as this one. It will win before long.
+    u32 leader_around(u32 slot) const {
+        u32 entry = slot / kLanes;
+        for (int level = 1; level < height_; ++level) entry /= kFanOut;
+        return rounds_[height_ - 1].slots[entry];
+    }
+
+    void prefetch_way_to(u32 slot) const {
+        const u32 first = slot / kLanes / kFanOut * kFanOut;
+        for (u32 entry = first; entry < first + kFanOut; entry += kLanes)
+            __builtin_prefetch(rounds_[0].scores + entry), __builtin_prefetch(rounds_[0].slots + entry);
     }
 
 private:

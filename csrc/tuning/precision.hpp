@@ -37,7 +37,8 @@ public:
             for (; run < events_[event].runs_end; ++run) seen += weights[runs_[run].group] * runs_[run].count;
             seen_[event] = seen;
         }
-        for (int threshold = 0; threshold < thresholds_; ++threshold) sum += at_threshold(threshold, weights, targets);
+        for (int threshold = 0; threshold < thresholds_; ++threshold)
+            sum += at_threshold(threshold, weights, targets);
         return sum / thresholds_;
     }
 

@@ -57,3 +57,30 @@ def test_every_box_in_a_class_of_its_own():
     labels = np.random.default_rng(0).permutation(50_000) * 10**12
     boxes = np.tile([0.0, 0, 10, 10], (50_000, 1))
     assert len(boxsieve.nms(boxes, np.ones(50_000), labels=labels)) == 50_000
+
+
+@pytest.mark.parametrize("shape", scenes.SHAPES)
+@pytest.mark.parametrize(
+    ("count", "kind", "threshold", "dtype", "classes", "ties"),
+    [
+        (8192, "iou", 0.5, np.float32, 0, True),
+        (8193, "iou", 0.5, np.float32, 0, True),
+        (8193, "iou", 0.0, np.float64, 3, False),
+        (8193, "diou", 0.3, np.float32, 3, True),
+        (8193, "ios", 0.8, np.float32, 0, False),
+    ],
+)
+def test_around_the_switch_to_peaks(
+    on_each_build, shape, count, kind, threshold, dtype, classes, ties
+):
+    boxes, scores, labels = scenes.make(shape, count, dtype, classes, ties)
+    keep = on_each_build(boxsieve.nms, boxes, scores, threshold, labels=labels, overlap=kind)
+    # The explanation comes from the plain greedy loop, which the oracles check.
+    greedy = Recipe([boxsieve.HardNMS(threshold, kind)]).explain(boxes, scores, labels)
+    assert_array_equal(keep, greedy.detections.indices)
+
+
+def test_a_chain_in_which_each_box_waits_for_the_next(on_each_build):
+    left = np.arange(100_001.0)
+    boxes = np.stack([left, 0 * left, left + 4, 0 * left + 1], axis=1)  # neighbours' IoU is 0.6
+    assert_array_equal(on_each_build(boxsieve.nms, boxes, left), np.arange(100_000, -1, -2))
