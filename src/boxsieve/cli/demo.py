@@ -12,7 +12,7 @@ from boxsieve.cli.tables import print_table, printable
 
 if TYPE_CHECKING:
     from boxsieve.demo import DemoSet
-    from boxsieve.demo.compare import MethodResult
+    from boxsieve.evaluate import Evaluation
 
 _TRIALS = 48
 _SHEETS = 3
@@ -49,9 +49,9 @@ def run(
     candidates, truth = (shlex.quote(shown("rolls", f"{n}.json")) for n in ("candidates", "truth"))
     print("The data are ordinary files, so try the other commands on them, such as")
     print(f"  boxsieve tune {candidates} --truth {truth} --min-recall 0.95 -o tuned\n")
-    print(f"Before and after: {shown('before-after')}")
+    print(f"Before and after, where it changes most: {shown('before-after')}")
     for scene in scenes:
-        print(f"Report on {scene.name}:  {shown(scene.name, 'report.html')}")
+        print(f"Report on {scene.name}: {shown(scene.name, 'report.html')}")
 
 
 def _compare(scene: "DemoSet", folder: Path) -> None:
@@ -59,21 +59,20 @@ def _compare(scene: "DemoSet", folder: Path) -> None:
     from boxsieve.pictures import save_picture
 
     results = compare.compare_methods(scene)
-    for position in compare.hardest_pictures(scene, results[0], _SHEETS):
-        sheet = compare.before_and_after(scene, results, position)
+    for position in compare.most_improved(scene, results)[:_SHEETS]:
+        sheet = compare.sheet(compare.before_and_after(scene, results, position))
         save_picture(folder / str(scene.truth.pictures[position].name), sheet)
     print(
         f"{scene.name.upper()}: {scene.summary}\n{len(scene.images)} pictures, "
         f"{len(scene.truth.labels)} targets, {len(scene.candidates.scores):,} candidates. "
         f"The counts take scores above {compare.SCORE_THRESHOLD}.\n"
     )
-    print_table(("at its defaults", "AP", "AP50", "missed", "false"), map(_row, results))
+    rows = [[method, *_figures(result.evaluation)] for method, result in results.items()]
+    print_table(("at its defaults", "AP", "AP50", "missed", "false"), rows)
 
 
-def _row(result: "MethodResult") -> list[object]:
-    scores = result.evaluation
-    precisions = (f"{100 * value:.1f}" for value in (scores.ap, scores.ap50))
-    return [result.method, *precisions, scores.misses, scores.false_boxes]
+def _figures(scores: "Evaluation") -> list[object]:
+    return [f"{100 * scores.ap:.1f}", f"{100 * scores.ap50:.1f}", scores.misses, scores.false_boxes]
 
 
 def _tune(scene: "DemoSet", folder: Path, final_folder: Path) -> None:

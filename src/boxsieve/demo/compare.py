@@ -13,6 +13,7 @@ from boxsieve.pictures import contact_sheet, draw_boxes
 from boxsieve.recipe import STAGES, Recipe
 
 METHODS = ("hard", "diou", "soft", "hybrid", "anisotropic", "cluster", "weighted", "matrix")
+REMEDIES = {"rolls": "anisotropic", "rings": "hybrid"}  # made for ghosts, and for crowds
 SCORE_THRESHOLD = 0.1
 CANDIDATE, HIT, FALSE, MISSED = "#5cc2ff", "#2fe0a0", "#ff5d5d", "#ffd23f"
 
@@ -21,64 +22,61 @@ CANDIDATE, HIT, FALSE, MISSED = "#5cc2ff", "#2fe0a0", "#ff5d5d", "#ffd23f"
 class MethodResult:
     """What a method made of a set. ``shown`` holds the detections above the score threshold."""
 
-    method: str
     shown: ScoredBoxes
     evaluation: Evaluation
 
-    @property
-    def errors(self) -> int:
-        """Misses and false boxes together."""
-        return self.evaluation.misses + self.evaluation.false_boxes
+
+Results = dict[str, MethodResult]
 
 
-def compare_methods(scene: DemoSet) -> list[MethodResult]:
-    """One result for each of ``METHODS``, so hard NMS comes first."""
-    results = []
+def compare_methods(scene: DemoSet) -> Results:
+    """The result of each of ``METHODS``."""
+    results = {}
     for method in METHODS:
         recipe = Recipe([STAGES[method]()])
         detections, _ = recipe.apply(scene.candidates, load_image=scene.load_image)
-        evaluation = evaluate(detections, scene.truth, score_threshold=SCORE_THRESHOLD)
-        shown = detections.select(detections.scores > SCORE_THRESHOLD)
-        results.append(MethodResult(method, shown, evaluation))
+        results[method] = MethodResult(
+            detections.select(detections.scores > SCORE_THRESHOLD),
+            evaluate(detections, scene.truth, score_threshold=SCORE_THRESHOLD),
+        )
     return results
 
 
+def most_improved(scene: DemoSet, results: Results) -> list[int]:
+    """The pictures' positions, by how many of hard NMS's errors the scene's remedy saves."""
+
+    def errors(shown: ScoredBoxes) -> NDArray[np.int64]:
+        matches = match_boxes(shown, scene.truth)
+        false, missed = shown.select(matches.false), scene.truth.select(matches.missed)
+        return np.diff(false.offsets + missed.offsets)
+
+    change = errors(results[REMEDIES[scene.name]].shown) - errors(results["hard"].shown)
+    return np.argsort(change, kind="stable").tolist()
+
+
 def before_and_after(
-    scene: DemoSet, results: list[MethodResult], position: int
-) -> NDArray[np.uint8]:
-    """One picture with its candidates, after hard NMS, and after the method with fewest errors."""
-    tiles = before_and_after_tiles(scene, results, position)
-    return contact_sheet(list(tiles.values()), list(tiles), columns=len(tiles), cell=WIDTH)
-
-
-def before_and_after_tiles(
-    scene: DemoSet, results: list[MethodResult], position: int
+    scene: DemoSet, results: Results, position: int
 ) -> dict[str, NDArray[np.uint8]]:
-    """The parts of :func:`before_and_after`, under their titles."""
+    """A picture with its candidates, after hard NMS and after the scene's remedy, under titles."""
     image = scene.images[position]
     truth = scene.truth.select_pictures([position])
     candidates = scene.candidates.select_pictures([position])
     boxes = candidates.boxes[candidates.scores > SCORE_THRESHOLD]
-    title = f"{len(boxes)} candidates above {SCORE_THRESHOLD}, in a drawn picture"
+    title = f"A drawn picture, with {len(boxes)} candidates above {SCORE_THRESHOLD}"
     tiles = {title: draw_boxes(image, boxes, colours=CANDIDATE, width=1)}
-    for result in (results[0], min(results[1:], key=lambda each: each.errors)):
-        shown = result.shown.select_pictures([position])
+    for method in ("hard", REMEDIES[scene.name]):
+        shown = results[method].shown.select_pictures([position])
         matches = match_boxes(shown, truth)
-        misses = truth.boxes[matches.missed]
-        title = (
-            f"{result.method}: {matches.hit.sum()} found (green), "
-            f"{len(misses)} missed (yellow), {matches.false.sum()} false (red)"
-        )
-        colours = [MISSED] * len(misses) + [HIT if hit else FALSE for hit in matches.hit]
-        tiles[title] = draw_boxes(image, np.vstack([misses, shown.boxes]), colours=colours)
+        counts = (matches.hit.sum(), matches.missed.sum(), matches.false.sum())
+        kinds = ("found", "missed (yellow)", "false (red)")
+        tally = ", ".join(f"{n} {kind}" for n, kind in zip(counts, kinds, strict=True) if n)
+        tile = draw_boxes(image, shown.boxes, colours=np.where(matches.hit, HIT, FALSE).tolist())
+        tile = draw_boxes(tile, truth.boxes[matches.missed], colours=MISSED, width=3)
+        tiles[f"{method.capitalize()} NMS: {tally}"] = tile
     return tiles
 
 
-def hardest_pictures(scene: DemoSet, result: MethodResult, count: int) -> list[int]:
-    """The positions of the pictures in which a method makes most errors."""
-    matches = match_boxes(result.shown, scene.truth)
-    places = np.concatenate(
-        [result.shown.picture_of_row()[matches.false], scene.truth.picture_of_row()[matches.missed]]
-    )
-    errors = np.bincount(places, minlength=len(scene.images))
-    return np.argsort(-errors, kind="stable")[:count].tolist()
+def sheet(*rows: dict[str, NDArray[np.uint8]]) -> NDArray[np.uint8]:
+    """Rows from :func:`before_and_after` as one picture."""
+    titles, tiles = zip(*(item for row in rows for item in row.items()), strict=True)
+    return contact_sheet(tiles, titles, columns=len(rows[0]), cell=WIDTH)

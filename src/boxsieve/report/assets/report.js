@@ -7,7 +7,8 @@ const EDGE_REACH = 6; // screen pixels outside a box from which it can still be 
 // A chart in a closed <details> has no size yet, so it waits until that opens.
 async function drawCharts() {
   for (const holder of document.querySelectorAll(".chart:empty")) {
-    if (holder.closest("details:not([open])")) continue;
+    await new Promise((resume) => setTimeout(resume)); // lets the page paint and scroll meanwhile
+    if (holder.firstChild || holder.closest("details:not([open])")) continue;
     const { data, layout } = report.charts[holder.dataset.chart];
     await Plotly.newPlot(holder, data, layout, { displayModeBar: false, responsive: true });
   }
