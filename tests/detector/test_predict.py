@@ -113,7 +113,7 @@ def test_bad_input_is_named_and_nothing_is_written(cli, scene, trained, tmp_path
     assert "no pictures or videos" in error(trained, tmp_path, *out)
     assert "no such model" in error(tmp_path, scene.photographs, *out)
     assert "also an input" in error(trained, scene.truth, "-o", scene.truth)
-    assert "input" in error(trained, scene.truth, "--draw", scene.photographs)
+    assert "holds input" in error(trained, scene.truth, "--draw", scene.photographs)
     assert "raw" in error(trained, scene.truth, *out, "--candidates", "--min-score=0.5")
     for name in ("notes.jpg", "notes.mp4"):
         (tmp_path / name).write_text("not a picture")

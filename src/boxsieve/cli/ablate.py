@@ -12,6 +12,7 @@ from boxsieve.cli.examples import (
     Output,
     SettingsOptions,
     VariationOptions,
+    checked,
     read_data,
     read_other_split,
 )
@@ -28,6 +29,7 @@ Losses = Annotated[tuple[BoxLossName, ...], Parameter(consume_multiple=True, neg
 
 def run(
     data: Path,
+    /,
     *,
     test: Path,
     output: Output,
@@ -82,7 +84,7 @@ def run(
         raise InputError("name the losses to compare with --losses, not --box-loss")
     check_output(output / RESULT_FILE, [data, test])
     examples = read_data(data, None, backgrounds, reading)
-    truth = read_other_split(test, "test", examples.truth, reading)
+    truth = checked(read_other_split(test, "test", examples.truth, reading))
     trials = []
     for seed in range(settings.seed, settings.seed + seeds):
         for loss in dict.fromkeys(losses):

@@ -12,6 +12,7 @@ from boxsieve.errors import InputError
 
 def run(
     truth: Path,
+    /,
     *,
     size: int | None = None,
     scale: float | None = None,

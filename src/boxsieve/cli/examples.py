@@ -25,7 +25,7 @@ VariationOptions = Annotated[
 ]
 
 _FEWEST_TO_HOLD_OUT = 30
-_MOST_HELD_OUT = 1000
+_MOST_TO_VALIDATE = 1000
 
 
 def read_examples(path: Path, reading: TruthReading, *, cutouts: bool) -> "Truth":
@@ -62,10 +62,14 @@ def read_data(
     if val is not None:
         is_real = read_record(val if val.is_dir() else val.parent) is None
         validation = read_other_split(val, "val", truth, reading)
+        if len(validation.pictures) > _MOST_TO_VALIDATE:
+            positions = np.linspace(0, len(validation.pictures) - 1, _MOST_TO_VALIDATE).astype(int)
+            validation = validation.select_pictures(positions)
+        validation = checked(validation)
         data = replace(data, validation=validation, validation_is_real=is_real)
     elif not backgrounds and len(truth.pictures) >= _FEWEST_TO_HOLD_OUT:
         order = np.random.default_rng(0).permutation(len(truth.pictures))
-        held, rest = np.split(order, [min(len(order) // 10, _MOST_HELD_OUT)])
+        held, rest = np.split(order, [min(len(order) // 10, _MOST_TO_VALIDATE)])
         validation, training = (truth.select_pictures(np.sort(part)) for part in (held, rest))
         if not validation.ignore.all() and set(training.labels) == set(truth.labels):
             data = replace(data, truth=training, validation=validation)
@@ -89,7 +93,7 @@ def read_other_split(path: Path, split: str, training: "Truth", reading: TruthRe
         is_found = False
     if reading.images and not is_found:
         truth = replace(options, images=reading.images).truth(file, default_split=split_name)
-    return checked(with_classes_of(training, truth))
+    return with_classes_of(training, truth)
 
 
 def checked(truth: "Truth") -> "Truth":

@@ -16,6 +16,7 @@ MAX_COUNT = 10_000_000
 
 def run(
     examples: Path,
+    /,
     *,
     backgrounds: Path,
     output: Output,

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 def run(
     data: Path,
+    /,
     *,
     output: Output,
     backgrounds: Path | None = None,

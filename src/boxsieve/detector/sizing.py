@@ -5,7 +5,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from boxsieve.errors import InputError
+
 GREY = 114
+MAX_INPUT_PIXELS = 8192 * 8192
 _MULTIPLE = 32
 
 
@@ -51,6 +54,11 @@ def letterbox(
         factor = min(factor, fixed_shape[0] / height, fixed_shape[1] / width)
     new_width, new_height = max(round(width * factor), 1), max(round(height * factor), 1)
     shape = fixed_shape or (padded_length(new_height), padded_length(new_width))
+    if shape[0] * shape[1] > MAX_INPUT_PIXELS:
+        raise InputError(
+            f"resized {sizing}, a picture of {width} × {height} is over the network's limit of "
+            f"{MAX_INPUT_PIXELS:,} pixels; give a smaller --scale or --size"
+        )
     padded = np.full((*shape, 3), GREY, np.uint8)
     resized = Image.fromarray(pixels).resize((new_width, new_height), Image.Resampling.BILINEAR)
     padded[:new_height, :new_width] = np.asarray(resized)

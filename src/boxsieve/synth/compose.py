@@ -63,8 +63,7 @@ class Composer:
             )
             zoom = example.scale * _log_uniform(rng, *self.variation.zoom)
             focus, size = _pick_focus(example, rng)
-            area = math.prod(example.pixels.shape[:2]) * example.scale**2
-            if paste and area > _CROWDING * self.side**2:
+            if paste and example.area > _CROWDING * self.side**2:
                 margin = rng.uniform(*_CLOSE_UP_MARGINS) * math.sqrt(size.prod())
                 example, focus = _close_up(example, focus, size, margin)
                 zoom *= _SMALLEST_CLOSE_UP ** (rng.random() ** 2)

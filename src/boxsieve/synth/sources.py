@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,11 @@ class Example:
     labels: NDArray[np.int64]
     ignore: NDArray[np.bool_]
     outlines: Sequence[Points]
+
+    @cached_property
+    def area(self) -> float:
+        """How many pixels it covers when pasted at ``scale``."""
+        return np.count_nonzero(self.alpha) * self.scale**2
 
 
 class Examples:

@@ -88,8 +88,7 @@ class Learner:
 
 def _choose_box_loss(plan: Plan) -> BoxLoss:
     if plan.settings.box_loss == "ratio":
-        truth = plan.data.truth
-        return losses.RatioIoULoss.from_truth(truth.boxes[~truth.ignore], reduction="none")
+        return losses.RatioIoULoss.from_truth(plan.drawn_boxes, reduction="none")
     return getattr(losses, f"{plan.settings.box_loss}_loss")
 
 

@@ -10,7 +10,8 @@ from boxsieve.boxes.sets import Truth
 from boxsieve.detector.anchors import fit_anchors, resized_sizes
 from boxsieve.detector.card import Card
 from boxsieve.detector.sizing import Sizing, padded_length
-from boxsieve.detector.training.settings import Settings
+from boxsieve.detector.training.settings import MAX_TILE, Settings
+from boxsieve.errors import InputError
 from boxsieve.synth.compose import Composer
 from boxsieve.synth.sources import Backgrounds, Examples
 from boxsieve.synth.variation import Variation
@@ -45,13 +46,14 @@ class Data:
 
 @dataclass(frozen=True)
 class Plan:
-    """A run that is ready to start."""
+    """A run that is ready to start. ``drawn_boxes`` are a sample of the labels in its tiles."""
 
     data: Data
     settings: Settings
     card: Card
     validation_sizing: Sizing
     composer: Composer
+    drawn_boxes: NDArray[np.float64]
 
 
 def make_plan(data: Data, settings: Settings, variation: Variation) -> Plan:
@@ -67,7 +69,12 @@ def make_plan(data: Data, settings: Settings, variation: Variation) -> Plan:
     )
     # Anchors must fit the targets as they are drawn, which vary more than the truth's own.
     drawn = np.concatenate([composer(index).boxes for index in range(_ANCHOR_TILES)])
-    sizes = drawn[:, 2:] - drawn[:, :2] if len(drawn) else resized_sizes(truth, sizing)
+    if not len(drawn):
+        raise InputError(
+            f"{truth.source.path}: resized {sizing}, hardly a target shows in tiles of {tile} "
+            "pixels; change --scale, --size or --tile"
+        )
+    anchors = fit_anchors(drawn[:, 2:] - drawn[:, :2]).round(1)
     real = Sizing(sizing.scale * (data.pasted_scale or 1)) if sizing.scale else sizing
     validation_sizing = real if data.validation_is_real else sizing
     seen = _picture_sizes(data.validation or truth)
@@ -77,11 +84,11 @@ def make_plan(data: Data, settings: Settings, variation: Variation) -> Plan:
         architecture=str(settings.model),
         class_ids=tuple(classes),
         class_names=tuple(map(truth.class_name, classes)),
-        anchors=tuple(map(tuple, fit_anchors(sizes).round(1).clip(1).tolist())),
+        anchors=tuple(map(tuple, anchors.tolist())),
         sizing=real,
         input_shape=(padded_length(height), padded_length(width)),
     )
-    return Plan(data, settings, card, validation_sizing, composer)
+    return Plan(data, settings, card, validation_sizing, composer, drawn)
 
 
 def choose_sizing(data: Data, scale: float | None = None, size: int | None = None) -> Sizing:
@@ -105,7 +112,7 @@ def choose_sizing(data: Data, scale: float | None = None, size: int | None = Non
 
 
 def _choose_tile(sizes: NDArray[np.float64]) -> int:
-    return max(padded_length(_TILE_OVER_TARGET * _large_side(sizes)), _TILES[0])
+    return min(max(padded_length(_TILE_OVER_TARGET * _large_side(sizes)), _TILES[0]), MAX_TILE)
 
 
 def _large_side(sizes: NDArray[np.float64]) -> float:

@@ -14,6 +14,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper": {"model": "yolov5s", "optimizer": "sgd", "batch": 56, "box_loss": "ratio"},
 }
 RATES = {"adamw": 0.002, "sgd": 0.01}
+MAX_TILE = 2048
 MOMENTUM = 0.937
 
 
@@ -35,7 +36,7 @@ class Settings:
     batch
         Tiles in one step, over all processes together.
     box_loss
-        What a box's error costs. For ratio, the shape is fitted to the training truth.
+        What a box's error costs. For ratio, the shape is fitted to the tiles' labels.
     steps
         How many batches to learn from.
     pretrained
@@ -57,7 +58,7 @@ class Settings:
     rate: float | None = None
     batch: int | None = None
     box_loss: BoxLossName | None = None
-    steps: int = 5000
+    steps: int = 3000
     pretrained: bool = True
     scale: float | None = None
     size: int | None = None
@@ -71,8 +72,10 @@ class Settings:
                 raise InputError(f"{name} must be at least {least}, not {value}")
         if self.rate is not None and not 0 < self.rate <= 1:
             raise InputError(f"rate must be above 0 and at most 1, not {self.rate}")
-        if self.tile is not None and (self.tile % 32 or not 64 <= self.tile <= 4096):
-            raise InputError(f"tile must be a multiple of 32 from 64 to 4096, not {self.tile}")
+        if self.tile is not None and (self.tile % 32 or not 64 <= self.tile <= MAX_TILE):
+            raise InputError(
+                f"tile must be a multiple of 32 from 64 to {MAX_TILE}, not {self.tile}"
+            )
 
     def resolved(self) -> Self:
         """With the preset's value for whatever was left open."""
