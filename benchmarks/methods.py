@@ -1,0 +1,63 @@
+"""Every method's AP and time a picture, at its default settings.
+
+python benchmarks/methods.py CANDIDATES TRUTH [CANDIDATES TRUTH ...]
+"""
+
+import argparse
+from pathlib import Path
+
+from scenes import read_scenes
+from timing import best_seconds, machine, print_table
+
+import boxsieve
+from boxsieve import ClusterNMS, Recipe
+from boxsieve.evaluate import average_precision
+from boxsieve.formats import read_pair
+
+METHODS = {
+    "hard": boxsieve.HardNMS(),
+    "DIoU": boxsieve.DiouNMS(),
+    "Soft, Gaussian": boxsieve.SoftNMS(),
+    "Soft, linear": boxsieve.SoftNMS("linear"),
+    "hybrid": boxsieve.HybridNMS(),
+    "anisotropic, by the long side": boxsieve.AnisotropicNMS(),
+    "Cluster": ClusterNMS(),
+    "Cluster, score penalty": ClusterNMS(score_penalty=True),
+    "Cluster, distance": ClusterNMS(distance=True),
+    "Cluster, distance, weighted": ClusterNMS(distance=True, weighted=True),
+    "Weighted": boxsieve.WeightedNMS(),
+    "Matrix, Gaussian": boxsieve.MatrixNMS(),
+    "Matrix, linear": boxsieve.MatrixNMS("linear"),
+    "fusion, of one model": boxsieve.FuseBoxes(),
+}
+
+
+def column(candidates: Path, truth: Path) -> list[str]:
+    found, known = read_pair(candidates, truth)
+    scenes = read_scenes(candidates)
+    recipes = {name: Recipe([stage]) for name, stage in METHODS.items()}
+    seconds = best_seconds(
+        {
+            name: lambda r=recipe: [r(*scene) for scene in scenes]
+            for name, recipe in recipes.items()
+        },
+        budget=0.1,
+    )
+    return [
+        f"{100 * average_precision(recipe.apply(found)[0], known).ap:.1f} · "
+        f"{1e6 * seconds[name] / len(scenes):.0f} µs"
+        for name, recipe in recipes.items()
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+", type=Path)
+    files = parser.parse_args().files
+    columns = [column(*pair) for pair in zip(files[::2], files[1::2], strict=True)]
+    header = ["method", *(path.resolve().parent.name for path in files[::2])]
+    print_table(machine(), header, [list(row) for row in zip(METHODS, *columns, strict=True)])
+
+
+if __name__ == "__main__":
+    main()
