@@ -194,16 +194,16 @@ def _check_tail(session: Session, tail: Tail, head: Head, recipe: Recipe) -> Agr
     """On drawn output, because a network finds little in a drawn picture."""
     count = 1 if head.batch == 1 else head.batch if isinstance(head.batch, int) else 2
     sizes = [_PICTURE_SIZES[n % 2] if head.padding else _INPUT_SIZE for n in range(count)]
-    frame = {"input_size": _INPUT_SIZE, "image_sizes": sizes, "padding": head.padding}
+    frame: dict[str, Any] = {
+        "input_size": _INPUT_SIZE,
+        "image_sizes": sizes,
+        "padding": head.padding,
+    }
 
     def trial(anchors: int, seed: int) -> Iterator[tuple[Detections, Detections]]:
         drawn = [_draw_output(head, anchors, seed * count + n) for n in range(count)]
         *raw, pictures = (np.stack(each) for each in zip(*drawn, strict=True))
-        feeds = dict(zip(tail.raw, raw, strict=True)) | {
-            tail.input_size: np.array(_INPUT_SIZE),
-            tail.image_sizes: np.array(sizes),
-            tail.pictures: pictures,
-        }
+        feeds = dict(zip(tail.raw, raw, strict=True)) | tail.feeds(_INPUT_SIZE, sizes, pictures)
         *columns, positions = session(feeds).values()
         native = postprocess(
             tuple(raw),
@@ -250,7 +250,7 @@ def _check_joint(
     picture, axes = host.picture_input()
     size = [feeds[picture.name].shape[axis] for axis in axes]
     pixels = np.random.default_rng(0).integers(0, 256, (len(raw[0]), *size, 3), np.uint8)
-    feeds = feeds | {tail.image_sizes: np.array([size] * len(raw[0])), tail.pictures: pixels}  # type: ignore[dict-item]
+    feeds = feeds | tail.feeds(size, [size] * len(raw[0]), pixels)
     outputs = joined.graph.output
     outputs.extend(helper.make_empty_tensor_value_info(name) for name in tail.raw)
     given = Session(joined, f"{host.path} with the recipe")(feeds)
@@ -260,6 +260,6 @@ def _check_joint(
             given[name], before, _NETWORK_TOLERANCE, _NETWORK_TOLERANCE, equal_nan=True
         ):
             raise mismatch("the network's own output has changed")
-    expected = alone(feeds | given | {tail.input_size: np.array(size)})  # type: ignore[dict-item]
+    expected = alone(feeds | given)
     if not all(np.array_equal(given[name], each) for name, each in expected.items()):
         raise mismatch("the recipe gives another result inside the model than on its own")

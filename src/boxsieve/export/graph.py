@@ -82,6 +82,8 @@ class Graph:
             for each in inputs
         ]
         outputs = [self._new(dtype) for dtype in types]
+        # ONNX Runtime 1.18 fails when it fuses nodes that have no names.
+        attributes.setdefault("name", outputs[0].name)
         self.include([helper.make_node(kind, names, [each.name for each in outputs], **attributes)])
         return outputs
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import onnx
@@ -44,6 +45,12 @@ class Tail:
     input_size: str | None
     image_sizes: str | None
     pictures: str | None
+
+    def feeds(self, input_size: Any, image_sizes: Any, pictures: Any) -> dict[str, Any]:
+        """Those of the three that it takes, by name."""
+        names = self.input_size, self.image_sizes, self.pictures
+        values = zip(names, (input_size, image_sizes, pictures), strict=True)
+        return {name: np.asarray(value) for name, value in values if name}
 
 
 def build_tail(recipe: Recipe, head: Head, opset: int, taken: Iterable[str]) -> Tail:

@@ -28,14 +28,15 @@ class Tensor:
     __array_ufunc__ = None  # so that NumPy leaves `array * tensor` to the methods below
 
     def __init__(self, graph: "Graph", name: str, dtype: DTypeLike) -> None:
-        self.graph, self.name, self.dtype = graph, name, np.dtype(dtype)
+        self.graph, self.name = graph, name
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
 
     __add__ = __radd__ = _operator("Add")
     __mul__ = __rmul__ = _operator("Mul")
     __sub__, __rsub__ = _operator("Sub"), _operator("Sub", reflected=True)
     __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", reflected=True)
     __floordiv__ = _operator("Div")  # of integers that aren't negative
-    __matmul__, __rmatmul__ = _operator("MatMul"), _operator("MatMul", reflected=True)
+    __matmul__ = _operator("MatMul")
     __pow__ = _operator("Pow")
     __gt__, __ge__ = _operator("Greater", bool), _operator("GreaterOrEqual", bool)
     __lt__, __le__ = _operator("Less", bool), _operator("LessOrEqual", bool)
@@ -143,7 +144,7 @@ class Tensor:
     def order(self, *, falling: bool = False, count: Any = None) -> "Tensor":
         """The positions that sort a list, or the first ``count`` of them. Ties keep their order."""
         wanted = self.count() if count is None else self.count().at_most(count)
-        types = [self.dtype, np.int64]
+        types = self.dtype, np.int64
         return self.graph.node("TopK", [self, wanted], types, axis=0, largest=int(falling))[1]
 
     def _reduced(self, kind: str, axis: int) -> "Tensor":

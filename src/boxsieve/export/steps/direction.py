@@ -8,9 +8,6 @@ from boxsieve.export.tensor import Tensor, as_columns, concat, square, where
 _CELLS, _SPAN = 16, 3
 _BOXES_AT_ONCE = 128
 
-# Scharr's weights as matrices, which take a line of cells to its inner ones.
-_BEFORE, _OWN, _AFTER = (np.eye(_CELLS - 2, _CELLS, shift) for shift in range(3))
-_SMOOTH, _DIFFERENCE = 3 * _BEFORE + 10 * _OWN + 3 * _AFTER, _AFTER - _BEFORE
 _FROM_MIDDLE = (np.arange(1, _CELLS - 1) - 7.5) ** 2
 _WINDOW = np.maximum(49 - np.add.outer(_FROM_MIDDLE, _FROM_MIDDLE), 0)
 
@@ -22,8 +19,8 @@ def along_long_side(boxes: Tensor) -> Tensor:
 
 def from_picture(image: Tensor, boxes: Tensor, estimator: str) -> Tensor:
     """A box off the picture, or on a flat part of it, gets the direction of its long side."""
-    colours = image.to(np.float32)
-    grey = colours @ np.ones(3)
+    colours = image.reshape(-1, 3).transposed().to(np.float32)
+    grey = colours.sum(0).op("Reshape", image.shape()[:2])
     sums = _RunningSums(grey if estimator == "tensor" else _gradient_angles(grey))
     estimate = _by_tensor if estimator == "tensor" else _by_mean_angle
 
@@ -71,6 +68,13 @@ def _by_mean_angle(sums: _RunningSums, boxes: Tensor) -> tuple[Tensor, Tensor]:
     return as_columns([angles.op("Cos"), angles.op("Sin")]), (widths * heights).reshape(-1) > 0
 
 
+def _scharr(cells: Tensor, along: int, across: int) -> Tensor:
+    """The gradient at the inner cells, with weights that favour no direction."""
+    change = cells.cut(2, None, along) - cells.cut(0, -2, along)
+    beside = change.cut(0, -2, across) + change.cut(2, None, across)
+    return 3 * beside + 10 * change.cut(1, -1, across)
+
+
 def _by_tensor(sums: _RunningSums, boxes: Tensor) -> tuple[Tensor, Tensor]:
     x1, y1, x2, y2 = boxes.split(4, 1)
     side = (_SPAN * (x2 - x1).at_least(y2 - y1)).at_least(_CELLS)
@@ -79,7 +83,7 @@ def _by_tensor(sums: _RunningSums, boxes: Tensor) -> tuple[Tensor, Tensor]:
     # A cell counts if it and all around it are on the picture.
     columns, rows = (each.cut(0, -2, 1) * each.cut(2, None, 1) > 0 for each in (widths, heights))
     weights = (rows.with_axis(2) & columns.with_axis(1)).to(np.float64) * _WINDOW
-    gx, gy = _SMOOTH @ (cells @ _DIFFERENCE.T), _DIFFERENCE @ (cells @ _SMOOTH.T)
+    gx, gy = _scharr(cells, 2, 1), _scharr(cells, 1, 2)
     cross, spread, brightness = (
         (weights * term).reshape(0, -1).sum(1)
         for term in (gx * gy, square(gy) - square(gx), square(cells.cut(1, -1, 1).cut(1, -1, 2)))

@@ -9,6 +9,8 @@ from boxsieve.export.steps.scene import Scene
 from boxsieve.export.steps.sweeps import greedy
 from boxsieve.export.tensor import Tensor, square
 
+_JUST_ABOVE_1 = 1 + 2**-23  # the next float32
+
 
 def ellipse(scene: Scene, step: Step) -> Scene:
     along, across, score_ratio, _ = step.settings
@@ -35,7 +37,7 @@ def _in_ellipse(pairs: Pairs) -> Tensor:
     dx, dy = (theirs - ours for ours, theirs in zip(a.centre, b.centre, strict=True))
     p, q = (dx * a.cos + dy * a.sin) / a.length, (dy * a.cos - dx * a.sin) / a.breadth
     # Runtimes may compute "at most" as "not above", which NaN would pass.
-    return (square(p) + square(q) < np.nextafter(np.float32(1), 2)) & (b.score <= a.ceiling)
+    return (square(p) + square(q) < _JUST_ABOVE_1) & (b.score <= a.ceiling)
 
 
 def _directions(scene: Scene, step: Step) -> list[Tensor]:

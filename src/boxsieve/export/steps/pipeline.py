@@ -69,6 +69,8 @@ def _stopping_early(soft: Step, later: Sequence[Step]) -> Step:
 def _guarded(scene: Scene, plan: Plan, probabilities: bool) -> Scene:
     """Input that the core refuses stops the run."""
     graph, scores = scene.graph, scene.scores
+    equal = scene.boxes.count().equals(scores.count()) & scene.labels.count().equals(scores.count())
+    scores = graph.checked(scores, equal, "boxes, scores and labels differ in length")
     low, high = scene.boxes.cut(0, 2, 1), scene.boxes.cut(2, 4, 1)
     # Strict comparisons, which NaN can't pass in any runtime.
     sound = (low > -_LARGEST_COORDINATE) & (high < _LARGEST_COORDINATE) & ~(high < low)
@@ -82,6 +84,4 @@ def _guarded(scene: Scene, plan: Plan, probabilities: bool) -> Scene:
     for listed in sorted({tuple(labels) for default, labels, _ in tables if np.isnan(default)}):
         sound = place_among(scene.labels, listed) < len(listed)
         scores = graph.checked(scores, sound, "a label has no setting in the recipe")
-    equal = scene.boxes.count().equals(scores.count()) & scene.labels.count().equals(scores.count())
-    scores = graph.checked(scores, equal, "boxes, scores and labels differ in length")
     return replace(scene, scores=scores)
