@@ -96,7 +96,7 @@ def check(kernel, folder):
             for names in ["suppress aim suppress"]
         ),
     ],
-    ids=lambda value: str(Recipe(value)) if isinstance(value, list) else "",
+    ids=lambda value: str(Recipe(value)) if isinstance(value, list) else None,
 )
 def test_compiles(compiled, tmp_path, stages, count, dtype, extras, names):
     Recipe(stages)(*inputs(count, dtype), **extras)

@@ -1,8 +1,10 @@
-"""Splits the two forms of a batch, lists and padded arrays, into pictures."""
+"""Splits the two forms of a batch, lists and padded arrays, into pictures, and returns results."""
 
 from typing import Any
 
-from boxsieve.boxes.arrays import Array, is_tensor, to_numpy
+import numpy as np
+
+from boxsieve.boxes.arrays import Array, is_tensor, to_device, to_numpy
 from boxsieve.boxes.checks import first_row, id_column
 
 
@@ -27,6 +29,15 @@ def pictures_of(columns: dict[str, Any], counts: Array) -> list[tuple[Any, ...]]
                 for each, count in zip(split[name], used.tolist(), strict=True)
             ]
     return list(zip(*split.values(), strict=True))
+
+
+def results_on(device: Any, results: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """The pictures' results as tensors, in one transfer for each column where types allow."""
+    if len({result[0].dtype for result in results}) != 1:
+        return [to_device(result, device) for result in results]
+    counts = [len(result[0]) for result in results]
+    columns = to_device(tuple(map(np.concatenate, zip(*results, strict=True))), device)
+    return list(zip(*(column.split_with_sizes(counts) for column in columns), strict=True))
 
 
 def _entries(values: Any, name: str, pictures: int) -> list[Any]:

@@ -13,14 +13,14 @@ from boxsieve.backends.native import run, run_many
 from boxsieve.backends.offload import offer_batch
 from boxsieve.backends.options import thread_count
 from boxsieve.backends.steps import DETECTIONS, EXPLANATION, Method, Plan
-from boxsieve.boxes.arrays import Array, device_of, to_device, to_numpy
+from boxsieve.boxes.arrays import Array, device_of, to_numpy
 from boxsieve.boxes.checks import first_row
 from boxsieve.boxes.detections import Detections
 from boxsieve.boxes.sets import Picture, ScoredBoxes, offsets_of
 from boxsieve.errors import InputError
 from boxsieve.output import whole_file
 from boxsieve.recipe import file
-from boxsieve.recipe.batches import pictures_of
+from boxsieve.recipe.batches import pictures_of, results_on
 from boxsieve.recipe.explanation import Explanation, explanation_of
 from boxsieve.recipe.stages import PRESETS
 from boxsieve.suppress.plans import plan_of
@@ -185,7 +185,7 @@ class Recipe:
         plan = self.plan if models is None else self._plan_for_models([p[5] for p in pictures])
         results = run_many(plan, DETECTIONS, pictures, threads)
         if (device := device_of(boxes)) is not None:
-            results = [to_device(result, device) for result in results]
+            results = results_on(device, results)
         return [Detections(*result) for result in results]
 
     def apply(

@@ -125,6 +125,9 @@ def test_what_the_core_runs_comes_back_on_the_device(backends, scene, monkeypatc
     assert (
         backends.agree(RECIPE, boxes * 1e20, scores, labels, in_kernels=False).boxes.itemsize == 8
     )
+    one_wide = torch.stack([boxes, boxes * 1e20]), scores.repeat(2, 1)
+    found = backends.agree(Recipe([]).batch, *one_wide, in_kernels=False)
+    assert [each.boxes.itemsize for each in found] == [4, 8]
     monkeypatch.setattr(batch, "MOST_IN_PICTURE", 19)
     backends.agree(RECIPE, boxes, scores, labels, in_kernels=False)
 
