@@ -1,4 +1,4 @@
-"""Runs the Python in the how-tos for other libraries, as it stands there."""
+"""Runs the Python in the how-tos, as it stands there."""
 
 import json
 import re
@@ -26,6 +26,13 @@ def follow(tmp_path, monkeypatch):
         return names
 
     return run
+
+
+def test_recipes(follow):
+    names = follow("recipes.md")
+    page = (DOCS / "recipes.md").read_text("utf-8")
+    assert all(f"# {names['why'].describe(row)}" in page for row in (1, 2))
+    assert boxsieve.Recipe.from_dict(json.loads(re.search(r"```json(.*?)```", page, re.S)[1])).stages
 
 
 def test_torchvision(follow):
