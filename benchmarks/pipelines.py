@@ -4,6 +4,7 @@ python benchmarks/pipelines.py [CANDIDATES]
 """
 
 import argparse
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -20,15 +21,13 @@ from boxsieve import HardNMS, Recipe, SoftNMS
 ANCHORS, CLASSES = 8400, 80
 
 
-def compare(name: str, usual: Work, ours: Work, per: int = 1) -> list[str]:
-    seconds = best_seconds({"usual": usual, "ours": ours}, budget=0.6)
-    ratio = seconds["usual"] / seconds["ours"]
-    return [
-        name,
-        readable(seconds["usual"] / per),
-        readable(seconds["ours"] / per),
-        f"{ratio:.3g}×",
-    ]
+def row(name: str, first: float, second: float) -> list[str]:
+    return [name, readable(first), readable(second), f"{first / second:.3g}×"]
+
+
+def compare(name: str, first: Work, second: Work, per: int = 1) -> list[str]:
+    seconds = best_seconds({"first": first, "second": second}, budget=0.6)
+    return row(name, seconds["first"] / per, seconds["second"] / per)
 
 
 def threads(scenes: list[Scene]) -> list[list[str]]:
@@ -53,24 +52,40 @@ def yolov8_output(scene: Scene) -> torch.Tensor:
     return torch.from_numpy(output[None])
 
 
-def usual_head(output: torch.Tensor, threshold: float) -> torch.Tensor:
-    """Filters on the best score before looking for its class, as the quicker versions do."""
-    rows = output[0].T[output[0, 4:].amax(0) > threshold]
-    scores, labels = rows[:, 4:].max(1)
-    boxes = torchvision.ops.box_convert(rows[:, :4], "cxcywh", "xyxy")
+def torch_head(output: torch.Tensor, threshold: float, filter_first: bool) -> torch.Tensor:
+    """Best class, threshold, ``batched_nms``. Filtering first is the quicker way."""
+    rows = output[0].T
+    if filter_first:
+        rows = rows[output[0, 4:].amax(0) > threshold]
+        scores, labels = rows[:, 4:].max(1)
+        centred = rows[:, :4]
+    else:
+        scores, labels = rows[:, 4:].max(1)
+        passing = scores > threshold
+        centred, scores, labels = rows[passing, :4], scores[passing], labels[passing]
+    boxes = torchvision.ops.box_convert(centred, "cxcywh", "xyxy")
     return boxes[torchvision.ops.batched_nms(boxes, scores, labels, 0.5)]
 
 
 def heads(scenes: list[Scene]) -> list[list[str]]:
-    outputs, rows = [yolov8_output(scene) for scene in scenes[:8]], []
+    """One output at a time, in the cache as when a network has just written it."""
+    outputs, rows = [yolov8_output(scene) for scene in scenes[:10]], []
     for threshold in 0.25, 0.001:
-        ours = partial(boxsieve.postprocess, layout="yolov8", score_threshold=threshold, threads=1)
-        usual = partial(usual_head, threshold=threshold)
+        ways = {
+            "torch's max": partial(torch_head, threshold=threshold, filter_first=False),
+            "torch's amax first": partial(torch_head, threshold=threshold, filter_first=True),
+            "ours": partial(
+                boxsieve.postprocess, layout="yolov8", score_threshold=threshold, threads=1
+            ),
+        }
+        seconds: Counter[str] = Counter()
         for output in outputs:
-            np.testing.assert_allclose(len(ours(output)[0]), len(usual(output)), rtol=0.01)
-        title = f"YOLOv8 layout, 8,400 × 80, scores above {threshold}: torch, boxsieve"
-        each = [lambda f=function: list(map(f, outputs)) for function in (usual, ours)]
-        rows.append(compare(title, *each, per=len(outputs)))
+            *theirs, ours = (way(output) for way in ways.values())
+            np.testing.assert_allclose([len(each) for each in theirs], len(ours[0]), rtol=0.01)
+            seconds.update(best_seconds({n: partial(w, output) for n, w in ways.items()}, 0.03))
+        ours = seconds.pop("ours") / len(outputs)
+        title = f"YOLOv8 layout, 8,400 × 80, above {threshold}"
+        rows += [row(f"{title}: {n}, boxsieve", s / len(outputs), ours) for n, s in seconds.items()]
     return rows
 
 

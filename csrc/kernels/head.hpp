@@ -11,7 +11,7 @@ class HeadDecoder {
 public:
     HeadDecoder(Arena& arena, const Head<T>& head)
         : arena_(arena), head_(head), threshold_(T(head.score_threshold)) {
-        reserve(head.anchors + head.classes * kLanes);
+        reserve(head.anchors + head.classes);
     }
 
     // False if a score isn't a probability. Candidates come by anchor, then by class.
@@ -109,48 +109,75 @@ private:
         }
     }
 
+    // Read as unsigned numbers, probabilities keep their order, and NaN and negative numbers lie above
+    // them all. So one maximum both ranks the scores and checks them.
+    using Bits = std::make_unsigned_t<SameSizeInt<T>>;
+
     // A few classes at a time, so that memory is read as a few straight streams.
-    bool scan_columns() {
-        constexpr std::size_t kStreams = 8;
-        const std::size_t anchors = head_.anchors, classes = head_.classes;
-        const u32 packs = packs_for(u32(anchors));
-        Pack<T>*best = arena_.zeros<Pack<T>>(packs), *best_class = arena_.zeros<Pack<T>>(packs);
-        Mask<T> sound = Mask<T>::of(kAllLanes);
-        for (std::size_t first = 0; first < classes; first += kStreams)
-            for (u32 pack = 0; pack < packs; ++pack) {
-                Pack<T> most = best[pack], most_class = best_class[pack], current_class = T(first);
-                const std::size_t anchor = std::size_t{pack} * kLanes;
-                for (std::size_t label = first; label < std::min(first + kStreams, classes); ++label) {
-                    const Pack<T> scores =
-                        load_up_to(head_.scores + label * anchors + anchor, anchors - anchor);
-                    sound = sound & (scores >= T(0));
-                    most_class = where(scores > most, current_class, most_class);
-                    most = max(most, scores);
-                    current_class = current_class + T(1);
-                }
-                best[pack] = most, best_class[pack] = most_class;
-            }
+    static constexpr std::size_t kStreams = 8;
+
+    // Raises each anchor's best score, and notes the first class of the group that did so.
+    void scan_group(std::size_t first, Pack<T>* best, Pack<T>* best_group, u32 packs) const {
+        const T* rows[kStreams];
+        for (std::size_t stream = 0; stream < kStreams; ++stream)
+            rows[stream] = head_.scores + std::min(first + stream, head_.classes - 1) * head_.anchors;
         for (u32 pack = 0; pack < packs; ++pack) {
-            sound = sound & (best[pack] <= T(1));
-            const std::size_t anchor = std::size_t{pack} * kLanes;
-            const Lanes passing = (best[pack] > threshold_).lanes() & first_lanes(u32(anchors - anchor));
-            if (!head_.multi_label)
-                each_bit(passing, [&](u32 lane) {
-                    emit(anchor + lane, std::size_t(best_class[pack][lane]), best[pack][lane]);
-                });
-            else if (passing) emit_columns(anchor, passing);
+            Pack<T> most = best[pack];
+            for (const T* row : rows) {
+                const Pack<T> scores = Pack<T>::load(row + std::size_t{pack} * kLanes);
+                BOXSIEVE_EACH_PART(T)
+                    most.part[i] =
+                        (Vector<T>)vector_max<Bits>((Vector<Bits>)most.part[i], (Vector<Bits>)scores.part[i]);
+            }
+            best_group[pack] = where(most > best[pack], Pack<T>(T(first)), best_group[pack]);
+            best[pack] = most;
         }
-        return sound.lanes() == kAllLanes;
     }
 
-    void emit_columns(std::size_t first_anchor, Lanes passing) {
-        reserve(count_ + head_.classes * kLanes);
-        each_bit(passing, [&](u32 lane) {
-            for (std::size_t label = 0; label < head_.classes; ++label) {
-                const T score = head_.scores[label * head_.anchors + first_anchor + lane];
-                if (score > threshold_) emit(first_anchor + lane, label, score);
+    bool scan_columns() {
+        const u32 packs = u32(head_.anchors / kLanes);
+        Pack<T>*best = arena_.zeros<Pack<T>>(packs), *best_group = arena_.zeros<Pack<T>>(packs);
+        for (std::size_t first = 0; first < head_.classes; first += kStreams)
+            scan_group(first, best, best_group, packs);
+        for (u32 pack = 0; pack < packs; ++pack) {
+            const std::size_t anchor = std::size_t{pack} * kLanes;
+            // A best score of 0 may be -0, which would hide the others.
+            const Lanes sound =
+                ((best[pack] > T(0)) & (best[pack] <= T(1))).lanes() | lanes_of_plain_zero(best[pack]);
+            for (Lanes open = (best[pack] > threshold_).lanes() | (kAllLanes & ~sound); open;
+                 open &= open - 1) {
+                const u32 lane = lowest_bit(open);
+                const bool narrow = sound >> lane & 1 && !head_.multi_label;
+                const std::size_t first = narrow ? std::size_t(best_group[pack][lane]) : 0;
+                if (!emit_column(anchor + lane, first,
+                                 narrow ? std::min(first + kStreams, head_.classes) : head_.classes))
+                    return false;
             }
-        });
+        }
+        for (std::size_t anchor = std::size_t{packs} * kLanes; anchor < head_.anchors; ++anchor)
+            if (!emit_column(anchor, 0, head_.classes)) return false;
+        return true;
+    }
+
+    static BOXSIEVE_INLINE Lanes lanes_of_plain_zero(Pack<T> scores) {
+        return (T(1) / scores == kInfinity<T>).lanes();
+    }
+
+    // Looks at one anchor's scores for these classes. False if one isn't a probability.
+    bool emit_column(std::size_t anchor, std::size_t first, std::size_t end) {
+        reserve(count_ + head_.classes);
+        T best = -1;
+        std::size_t best_label = first;
+        bool sound = true;
+        for (std::size_t label = first; label < end; ++label) {
+            const T score = head_.scores[label * head_.anchors + anchor];
+            sound &= (score >= 0) & (score <= 1);
+            best_label = score > best ? label : best_label;
+            best = std::max(best, score);
+            if (head_.multi_label && score > threshold_) emit(anchor, label, score);
+        }
+        if (!head_.multi_label && best > threshold_) emit(anchor, best_label, best);
+        return sound;
     }
 
     Arena& arena_;

@@ -49,7 +49,8 @@ private:
 
     BOXSIEVE_INLINE Box<T> reach_of(u32 index) const {
         const Block<T> reach = test_.reach(field_.block(index));
-        const Mask<T> live = Mask<T>::of(test_.threshold() < 1 ? field_.live(index) : 0) & (reach.area > T(0));
+        const Mask<T> live =
+            Mask<T>::of(test_.threshold() < 1 ? field_.live(index) : 0) & (reach.area > T(0));
         return {
             where(live, reach.x1, kInfinity<T>).smallest(), where(live, reach.y1, kInfinity<T>).smallest(),
             where(live, reach.x2, -kInfinity<T>).largest(), where(live, reach.y2, -kInfinity<T>).largest()};

@@ -77,14 +77,14 @@ def test_letterboxing_is_undone_and_boxes_are_clipped(padding, seen):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("value", [np.nan, -3, 7])
-@pytest.mark.parametrize("classes", [2, 20])
-def test_a_score_that_is_no_probability_is_named(layout, value, classes):
+@pytest.mark.parametrize(("classes", "anchor"), [(2, 36), (20, 36), (20, 5)])
+def test_a_score_that_is_no_probability_is_named(layout, value, classes, anchor):
     output = head(layout, 37, classes)[0]
     rows = output[1] if layout == "separate" else output
     rows = rows.transpose(0, 2, 1) if layout == "yolov8" else rows
-    rows[1, 36, -classes - (layout == "yolov5")] = 1
-    rows[1, 36, -1] = value
-    with pytest.raises(ValueError, match=r"picture 1: anchor 36 .*sigmoid"):
+    rows[1, anchor, -classes - (layout == "yolov5")] = 1
+    rows[1, anchor, -1] = value
+    with pytest.raises(ValueError, match=f"picture 1: anchor {anchor} .*sigmoid"):
         postprocess(output, layout=layout, score_threshold=0.1)
 
 
@@ -96,3 +96,11 @@ def test_the_layout_is_never_guessed():
         postprocess(output[0], layout="yolov8", score_threshold=0.1)
     with pytest.raises(ValueError, match="both input_size and image_sizes"):
         postprocess(output, layout="yolov8", score_threshold=0.1, input_size=640)
+
+
+def test_a_negative_zero_hides_no_score(on_each_build):
+    output = np.zeros((1, 24, 32), np.float32)
+    output[0, 4:, 3] = -0.0
+    output[0, 21, 3] = 0.7
+    found = on_each_build(lambda: postprocess(output, layout="yolov8", score_threshold=0.1)[0])
+    assert (found.indices.tolist(), found.labels.tolist()) == ([3], [17])
