@@ -164,3 +164,12 @@ def test_crowds_are_cut_to_a_limit_and_say_so(rings, monkeypatch):
     panel = exhibit.panels[1]
     assert "Only the best 3" in exhibit.remark
     assert sum(mark["kind"] == "hit" for mark in panel.marks) < panel.found
+
+
+def test_a_recipe_that_needs_pictures_asks_for_them(rolls, tmp_path):
+    recipe = Recipe([AnisotropicNMS(direction="tensor")])
+    result = replace(rolls.result, chosen=replace(rolls.result.chosen, recipe=recipe))
+    with pytest.raises(ValueError, match="needs load_image"):
+        write_report(result, tmp_path / "report.html")
+    assert list(tmp_path.iterdir()) == []
+    assert "image=image" in page_of(result, tmp_path, load_image=rolls.load_image)

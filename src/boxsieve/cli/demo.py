@@ -46,7 +46,7 @@ def run(
     def shown(*parts: str) -> str:
         return printable(str(output.joinpath(*parts)))
 
-    candidates, truth = (shlex.quote(shown("rolls", f"{n}.json")) for n in ("candidates", "truth"))
+    candidates, truth = (shlex.quote(shown("rings", f"{n}.json")) for n in ("candidates", "truth"))
     print("The data are ordinary files, so try the other commands on them, such as")
     print(f"  boxsieve tune {candidates} --truth {truth} --min-recall 0.95 -o tuned\n")
     print(f"Before and after, where it changes most: {shown('before-after')}")

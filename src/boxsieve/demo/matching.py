@@ -1,6 +1,7 @@
 """A template-matching detector. Like a dense network, it gives many boxes for each thing."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +40,7 @@ class TemplateMatcher:
         """
         self.blur, self.power = blur, power
         self.min_score, self.max_candidates = min_score, max_candidates
-        self._templates: list[tuple[Field, NDArray[np.complex64], NDArray[np.float64]]] = []
+        self._templates: list[tuple[Field, NDArray[Any], NDArray[np.float64]]] = []
         for example in examples:
             edges = self._edges(example.image)
             left, top, right, bottom = np.rint(example.boxes[0] / STRIDE).astype(int)
@@ -76,7 +77,7 @@ class TemplateMatcher:
         return np.gradient(smooth / 255, axis=1)
 
 
-def _peaks(match: Field) -> NDArray[np.bool_]:
+def _peaks(match: NDArray[Any]) -> NDArray[np.bool_]:
     """Places that match no worse than the eight next to them."""
     padded = np.pad(match, 1, mode="edge")
     rows = np.maximum(np.maximum(padded[:-2], padded[2:]), padded[1:-1])

@@ -68,6 +68,8 @@ def sides_of(result: TuneResult) -> list[Side]:
 
 def exhibits(result: TuneResult, load_image: ImageLoader | None) -> list[Exhibit]:
     """The pictures that changed most or, where none did, those with the most errors."""
+    if load_image is None and result.recipe.needs_image:
+        raise ValueError("the recipe looks at the pictures, so its report needs load_image")
     errors = result.before.misses + result.before.false_boxes
     positions = result.changed if len(result.changed) else np.argsort(-errors, kind="stable")
     return [_exhibit(result, position, load_image) for position in positions[:PICTURES].tolist()]
@@ -186,8 +188,9 @@ class _Outcome:
         box, name = self.truth.boxes[target], self.truth.class_name(self.truth.labels[target])
         if not self.missed[target]:
             row = next(row for row, found in self.target_of.items() if found == target)
-            score, story = self.candidates.scores[row], self.account.story(row, "a better box")[0]
-            why = " ".join([f"{name}: found by the blue box, first scored {score:.2g}.", *story])
+            score = self.candidates.scores[row]
+            changes, _ = self.account.story(row, "a better box")
+            why = " ".join([f"{name}: found by the blue box, first scored {score:.2g}.", *changes])
             return _mark(box, "found", why, row)
         best = self.best_candidate(target)
         if best is None:

@@ -55,7 +55,7 @@ class Account:
                 verb = "lowered" if step.scores[row] < score else "raised"
                 why = f", chiefly for overlapping {culprit} by {overlap:.2f}" if overlap else ""
                 sentences.append(f"{title} {verb} it to {step.scores[row]:.2g}{why}.")
-            if (shift := np.abs(step.boxes[row] - box).max()) >= 0.05:
+            if (shift := np.abs(step.boxes[row] - box).max()) >= 0.5:
                 sentences.append(f"{title} moved its edges by up to {shift:.1f} px.")
             score, box = step.scores[row], step.boxes[row]
         return sentences, cause
