@@ -70,8 +70,6 @@ RECIPES = {
     "fitted": [bs.ScoreFilter(0.02), bs.SoftNMS(), bs.TopK(100), *fitted()],
     "fitted first": [*fitted(1)[::-1], bs.HardNMS()],
 }
-# These compare scores that they have computed, and equal ones may differ in the last bit.
-COMPARE_DECAYED = {name for name in RECIPES if "soft" in name} | {"hybrid", "article", "fitted"}
 
 
 @cache
@@ -97,16 +95,24 @@ def test_same_detections_as_the_core(name):
     image[:90, :90] = 30
     for seed, count in enumerate((0, 1, 2, 63, 64, 65, 129, 300)):
         for shape in scenes.SHAPES:
-            on_grid = shape in (scenes.lattice, scenes.far_away)
-            ties = seed % 2 and not (on_grid and name in COMPARE_DECAYED)
-            given = scenes.make(shape, count, classes=(1, 3, 6)[seed % 3], ties=ties, seed=seed)
+            given = scenes.make(shape, count, classes=(1, 3, 6)[seed % 3], ties=seed % 2, seed=seed)
             assert_same(run(exported(name), *given, image), recipe(*given, image))
 
 
 @pytest.mark.parametrize("name", ["diou", "soft by class", "ellipse box"])
 def test_classes_that_fill_several_groups(name):
-    given = scenes.make(count=5000, classes=6, ties=name != "soft by class")
+    given = scenes.make(count=5000, classes=6, ties=True)
     assert_same(run(exported(name), *given), bs.Recipe(RECIPES[name])(*given))
+
+
+@pytest.mark.parametrize("name", ["soft by class", "soft linear", "hybrid", "matrix"])
+def test_decayed_scores_are_the_cores_to_the_last_bit(name):
+    """Otherwise two scores that nearly tie could change places, and with them all later decays."""
+    for shape in scenes.SHAPES:
+        given = scenes.make(shape, 500, ties=True)
+        _, scores, _, rows = run(exported(name), *given)
+        native = bs.Recipe(RECIPES[name])(*given)
+        assert (rows.tolist(), scores.tolist()) == (native.indices.tolist(), native.scores.tolist())
 
 
 def test_against_the_definitions():

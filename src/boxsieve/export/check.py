@@ -41,7 +41,7 @@ class Agreement:
 def run_trials(trials: Sequence[Trial]) -> Agreement:
     """Every trial must agree.
 
-    Two decayed scores can come within rounding of each other, and then either may win. That is
+    Two computed scores can come within rounding of each other, and then either may win. That is
     rare and a fault is not, so a trial that differs gets one more scene.
     """
     total = Agreement()

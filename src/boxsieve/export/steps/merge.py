@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from boxsieve.backends.steps import ClusterForm, Step
-from boxsieve.export.steps.decay import exp, gaussian_rate, with_better
+from boxsieve.export.steps.exp import exp_of_negative, gaussian_rate
 from boxsieve.export.steps.hard import kept_by_iou
+from boxsieve.export.steps.matrix import with_better
 from boxsieve.export.steps.pairs import Boxes, Pairs
 from boxsieve.export.steps.scene import Scene
 from boxsieve.export.steps.sweeps import each_class, with_neighbours
@@ -53,8 +54,9 @@ def cluster(scene: Scene, step: Step) -> Scene:
     def penalty(pairs: Pairs) -> list[Tensor]:
         exponents = square(with_better(pairs)) * pairs.a.rate
         if ClusterForm.DISTANCE not in form:
-            return [exp(exponents.sum(1))]
-        return [(exp(exponents) + pairs.distance**_DISTANCE_POWER).at_most(1).product(1)]
+            return [exp_of_negative(exponents.sum(1))]
+        factors = exp_of_negative(exponents) + pairs.distance**_DISTANCE_POWER
+        return [factors.at_most(1).product(1)]
 
     if ClusterForm.WEIGHTED in form:
         heads = replace(heads, boxes=_means(heads, keepers, scene, everyone, shares))

@@ -7,7 +7,7 @@ import numpy as np
 
 from boxsieve.backends.steps import Method, Plan, Step, class_table
 from boxsieve.errors import InputError
-from boxsieve.export.steps import decay, ellipse, fitted, hard, merge, rowwise
+from boxsieve.export.steps import ellipse, fitted, hard, matrix, merge, rowwise, soft
 from boxsieve.export.steps.scene import Scene, place_among
 from boxsieve.recipe import Recipe
 
@@ -19,10 +19,10 @@ _BUILDERS: dict[Method, Callable[[Scene, Step], Scene]] = {
     Method.CALIBRATE: rowwise.calibrate,
     Method.HARD: hard.hard,
     Method.WEIGHTED: merge.weighted,
-    Method.SOFT: decay.soft,
+    Method.SOFT: soft.soft,
     Method.ELLIPSE: ellipse.ellipse,
     Method.CLUSTER: merge.cluster,
-    Method.MATRIX: decay.matrix,
+    Method.MATRIX: matrix.matrix,
     Method.FUSE: merge.fuse,
     Method.REFINE: fitted.refine,
     Method.RESCORE: fitted.rescore,
@@ -54,16 +54,16 @@ def run_recipe(recipe: Recipe, candidates: Scene, *, probabilities: bool = False
     return scene.best_first()
 
 
-def _stopping_early(soft: Step, later: Sequence[Step]) -> Step:
+def _stopping_early(step: Step, later: Sequence[Step]) -> Step:
     """A box decays only weaker ones, so Soft-NMS may skip those that are cut right after it."""
     if later and later[0].method == Method.TOP_K:
-        return soft._replace(limit=min(soft.limit, later[0].limit))
+        return step._replace(limit=min(step.limit, later[0].limit))
     if later and later[0].method == Method.SCORE_FILTER:
-        own, cut = soft.settings[2], later[0].settings[0]
+        own, cut = step.settings[2], later[0].settings[0]
         if not isinstance(own, Mapping) and not isinstance(cut, Mapping):
-            raised = soft._replace(settings=(*soft.settings[:2], max(own, cut)))
+            raised = step._replace(settings=(*step.settings[:2], max(own, cut)))
             return _stopping_early(raised, later[1:])
-    return soft
+    return step
 
 
 def _guarded(scene: Scene, plan: Plan, probabilities: bool) -> Scene:

@@ -80,7 +80,7 @@ def each_class(
     return graph.gather_turns(starts.count(), group, empty)
 
 
-def unopposed(boxes: Boxes, best_first: Tensor, acts: Callable[[Pairs], Tensor]) -> Tensor:
+def _unopposed(boxes: Boxes, best_first: Tensor, acts: Callable[[Pairs], Tensor]) -> Tensor:
     """Of the leading boxes, which ones no better box acts on, as places in ``best_first``.
 
     Their turn would come with nothing changed, so a greedy method can take them all at once.
@@ -92,17 +92,12 @@ def unopposed(boxes: Boxes, best_first: Tensor, acts: Callable[[Pairs], Tensor])
     return opposed.to(np.float32).max(0).equals(0).nonzero()
 
 
-def contenders(scores: Tensor) -> Tensor:
-    """The places of as many of the best scores as ``unopposed`` looks at."""
-    return scores.order(falling=True, count=_CONTENDERS)
-
-
 def greedy(boxes: Boxes, removes: Callable[[Pairs], Tensor]) -> Tensor:
     """The positions that stay when each ranked box in turn ``removes`` later ones."""
     graph = boxes.corners.graph
 
     def take_some(_: Tensor, waiting: Tensor, kept: Tensor) -> list[Tensor]:
-        places = unopposed(boxes, waiting, removes)
+        places = _unopposed(boxes, waiting, removes)
         winners = waiting[places]
         pairs = Pairs(boxes.down(winners), boxes.along(waiting))
         removed = pairs.within_class(removes(pairs)).to(np.float32)

@@ -1,0 +1,38 @@
+"""Matrix NMS."""
+
+from boxsieve.backends.steps import DECAYS, Step
+from boxsieve.export.steps.exp import exp_of_negative, gaussian_rate
+from boxsieve.export.steps.pairs import Boxes, Pairs
+from boxsieve.export.steps.scene import Scene
+from boxsieve.export.steps.sweeps import with_neighbours
+from boxsieve.export.tensor import Tensor, square
+
+
+def matrix(scene: Scene, step: Step) -> Scene:
+    sigma, score_threshold = step.settings
+    scene = scene.above(score_threshold).best_first()
+    labels, ranks = scene.classes(step), scene.scores.positions()
+    boxes = Boxes(scene.boxes, labels, rank=ranks)
+    largest = with_neighbours(boxes, boxes, 1, lambda pairs: [with_better(pairs).max(1)])
+    largest = largest.without_axis(1)
+    rivals = Boxes(scene.boxes, labels, rank=ranks, largest=largest)
+
+    def gaussian(pairs: Pairs) -> list[Tensor]:
+        return [(square(pairs.b.largest) - square(with_better(pairs))).min(1).at_most(0)]
+
+    def linear(pairs: Pairs) -> list[Tensor]:
+        original = pairs.b.largest < 1  # a copy of a better box decays nothing
+        factors = (1 - with_better(pairs).only(original)) / (1 - pairs.b.largest.only(original))
+        return [factors.min(1).at_most(1)]
+
+    if DECAYS[step.option] == "gaussian":
+        least = with_neighbours(boxes, rivals, 1, gaussian).without_axis(1)
+        factors = exp_of_negative((0 - least) * scene.setting(sigma, gaussian_rate))
+    else:
+        factors = with_neighbours(boxes, rivals, 1, linear).without_axis(1)
+    return scene.rescored(scene.scores * factors).above(score_threshold)
+
+
+def with_better(pairs: Pairs) -> Tensor:
+    """The IoU where ``b`` is of ``a``'s class and ranks before it, and otherwise 0."""
+    return pairs.within_class(pairs.iou).only(pairs.b.rank < pairs.a.rank)
