@@ -14,12 +14,12 @@ from pathlib import Path
 
 # The set, the split to learn from, and options other than the defaults.
 RUNS = {
-    "ballscrew": ("ballscrew", "examples", []),
+    "ballscrew": ("ballscrew", "examples", ["--scale=0.85", "--stretch=0.8", "--rotation=20"]),
     "insulators": ("insulators", "examples", []),
     "cells": ("cells", "train", []),
     "yolov5s": ("cells", "train", ["--model=yolov5s", "--steps=1500"]),
 }
-ABLATION_OPTIONS = ["--steps=800", "--seeds=3"]
+ABLATION_OPTIONS = ["--steps=600", "--seeds=3"]
 
 
 def boxsieve(*arguments: object, capture: bool = False) -> str:

@@ -29,7 +29,6 @@ def card(architecture="yolov5n", classes=2, **more):
         class_names=tuple(map(str, range(classes))),
         anchors=tuple((8.0 * side, 8.0 * side) for side in range(1, 10)),
         sizing=Sizing(scale=1),
-        input_shape=(64, 96),
         **more,
     )
 

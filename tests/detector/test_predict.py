@@ -22,31 +22,26 @@ from boxsieve.synth.cutouts import read_cutouts
 class WhiteSpotModel:
     """Stands in for a network: its one box is the bounds of the white pixels."""
 
-    def __init__(self, sizing, fixed_shape):
-        self.fixed_shape = fixed_shape
+    def __init__(self, sizing):
         self.card = Card(
             architecture="none",
             class_ids=(5, 8),
             class_names=("a", "b"),
             anchors=((1, 1),) * 9,
             sizing=sizing,
-            input_shape=(64, 64),
         )
 
     def __call__(self, pixels):
-        assert pixels.shape[:2] == (
-            self.fixed_shape or tuple(n // 32 * 32 for n in pixels.shape[:2])
-        )
+        assert pixels.shape[0] % 32 == pixels.shape[1] % 32 == 0
         ys, xs = np.nonzero(pixels[..., 0] > 127)
         return np.array([[xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]]), np.array([[0, 0.5]])
 
 
 @pytest.mark.parametrize("sizing", [Sizing(scale=0.5), Sizing(scale=1.7), Sizing(long_side=200)])
-@pytest.mark.parametrize("fixed_shape", [None, (128, 160)])
-def test_boxes_come_back_in_the_pictures_own_pixels(sizing, fixed_shape):
+def test_boxes_come_back_in_the_pictures_own_pixels(sizing):
     picture = np.zeros((130, 333, 3), np.uint8)
     picture[40:100, 210:300] = 255
-    boxes, scores, labels = Finder(WhiteSpotModel(sizing, fixed_shape), mirror=True)(picture)
+    boxes, scores, labels = Finder(WhiteSpotModel(sizing), mirror=True)(picture)
     assert boxes == pytest.approx(np.array([[210, 40, 300, 100]] * 2), abs=1.1)
     assert (scores.tolist(), labels.tolist()) == ([0.5, 0.5], [8, 8])
 

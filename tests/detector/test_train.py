@@ -178,6 +178,7 @@ def test_bad_input_stops_it_before_any_work(cli, scene, tmp_path):
     (tmp_path / "empty").mkdir()
     assert "empty: no pictures" in error(scene.truth, "--backgrounds", tmp_path / "empty")
     assert "empty" in error(tmp_path / "empty")
+    assert "--backgrounds" in error(scene.cutouts)
     assert "unknown model" in error(scene.truth, "--model=yolov9")
     assert "multiple of 32" in error(scene.truth, "--tile=100")
 

@@ -8,6 +8,7 @@ import yaml
 from PIL import Image
 from pycocotools.coco import COCO
 
+from boxsieve.synth.cutouts import is_cutout_folder
 from boxsieve.synth.layout import read_record
 
 
@@ -71,6 +72,12 @@ def test_workers_shards_and_resuming_give_the_same_set(synth, tmp_path):
     (tmp_path / "grown/labels/val/0000009.txt").unlink()
     assert "Wrote 72 " in synth("grown", "--workers=1", count=110).out
     assert files(tmp_path / "grown") == expected
+
+
+def test_a_yolo_images_folder_is_not_taken_for_cut_outs(synth, tmp_path):
+    synth("set")
+    assert is_cutout_folder(tmp_path / "bolt")
+    assert not any(is_cutout_folder(tmp_path / f"set/{f}") for f in ("", "images", "images/train"))
 
 
 def test_another_set_or_other_files_are_left_alone(synth, tmp_path):

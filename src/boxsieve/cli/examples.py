@@ -30,9 +30,15 @@ _MOST_TO_VALIDATE = 1000
 
 def read_examples(path: Path, reading: TruthReading, *, cutouts: bool) -> "Truth":
     """Labelled pictures, a set that synth wrote, or if allowed a folder of cut-outs."""
+    from boxsieve.pictures import list_pictures
     from boxsieve.synth.cutouts import is_cutout_folder, read_cutouts
 
-    if cutouts and is_cutout_folder(path):
+    if is_cutout_folder(path) and (cutouts or list_pictures(path)):
+        if not cutouts:
+            raise InputError(
+                f"{path}: no label files here. Give the labels, or add --backgrounds if each "
+                "picture is a cut-out of one target"
+            )
         truth = read_cutouts(path)
         print_notes([f"{path} has no label files, so each of its pictures is one whole target"])
         return truth

@@ -35,7 +35,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     class_names: tuple[str, ...]
     anchors: tuple[tuple[float, float], ...]
     sizing: Sizing
-    input_shape: tuple[int, int]
+    input_shape: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         if len(self.anchors) != ANCHOR_COUNT:

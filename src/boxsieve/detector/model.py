@@ -21,11 +21,9 @@ class Model(Protocol):
 
     Attributes:
         card: Its classes, and how to resize pictures for it.
-        fixed_shape: The only height and width that it takes, or None for any multiples of 32.
     """
 
     card: Card
-    fixed_shape: tuple[int, int] | None
 
     def __call__(self, pixels: NDArray[np.uint8]) -> tuple[NDArray[Any], NDArray[Any]]:
         """Boxes ``(N, 4)`` and scores ``(N, classes)`` for one padded ``(H, W, 3)`` RGB picture."""
@@ -93,7 +91,7 @@ class Finder:
 
     def _look(self, pixels: NDArray[np.uint8]) -> tuple[NDArray[Any], NDArray[Any]]:
         sizing = self.sizing or self.model.card.sizing
-        padded, factors = letterbox(pixels, sizing, self.model.fixed_shape)
+        padded, factors = letterbox(pixels, sizing)
         boxes, table = self.model(padded)
         likely = table.max(axis=1) > self.floor
         return boxes[likely] / factors, table[likely]

@@ -40,8 +40,6 @@ def as_input(pixels: Tensor, device: torch.device) -> Tensor:
 class TorchModel:
     """A :class:`Detector` as a :class:`boxsieve.detector.model.Model`."""
 
-    fixed_shape: tuple[int, int] | None = None
-
     def __init__(self, network: Detector) -> None:
         self.network, self.card = network.eval(), network.card
 

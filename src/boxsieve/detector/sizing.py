@@ -41,19 +41,17 @@ def padded_length(length: float) -> int:
 
 
 def letterbox(
-    pixels: NDArray[np.uint8], sizing: Sizing, fixed_shape: tuple[int, int] | None = None
+    pixels: NDArray[np.uint8], sizing: Sizing
 ) -> tuple[NDArray[np.uint8], NDArray[np.float64]]:
-    """Resize, then pad the right and the bottom to a multiple of 32, or to ``fixed_shape``.
+    """Resize, then pad the right and the bottom to a multiple of 32.
 
     Returns:
         The network's input, and the four factors that take a box from the picture to it.
     """
     height, width = pixels.shape[:2]
     factor = sizing.factor(width, height)
-    if fixed_shape:
-        factor = min(factor, fixed_shape[0] / height, fixed_shape[1] / width)
     new_width, new_height = max(round(width * factor), 1), max(round(height * factor), 1)
-    shape = fixed_shape or (padded_length(new_height), padded_length(new_width))
+    shape = (padded_length(new_height), padded_length(new_width))
     if shape[0] * shape[1] > MAX_INPUT_PIXELS:
         raise InputError(
             f"resized {sizing}, a picture of {width} × {height} is over the network's limit of "

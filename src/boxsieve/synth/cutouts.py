@@ -14,8 +14,10 @@ _LABEL_SUFFIXES = ("txt", "xml", "json", "gz", "csv", "tsv", "yaml", "yml", "npz
 
 
 def is_cutout_folder(path: Path) -> bool:
-    """Whether this is a folder without any label files."""
-    return path.is_dir() and not list_files(path, _LABEL_SUFFIXES)
+    """Whether this is a folder without label files, in it or beside it as YOLO keeps them."""
+    nearby = (path.resolve(), path.resolve().parent)
+    is_yolo = any(f.name.lower() == "images" and (f.parent / "labels").is_dir() for f in nearby)
+    return path.is_dir() and not is_yolo and not list_files(path, _LABEL_SUFFIXES)
 
 
 def read_cutouts(folder: Path) -> Truth:

@@ -77,8 +77,6 @@ def make_plan(data: Data, settings: Settings, variation: Variation) -> Plan:
     anchors = fit_anchors(drawn[:, 2:] - drawn[:, :2]).round(1)
     real = Sizing(sizing.scale * (data.pasted_scale or 1)) if sizing.scale else sizing
     validation_sizing = real if data.validation_is_real else sizing
-    seen = _picture_sizes(data.validation or truth)
-    width, height = np.median([size * validation_sizing.factor(*size) for size in seen], axis=0)
     classes = np.unique(truth.labels[~truth.ignore]).tolist()
     card = Card(
         architecture=str(settings.model),
@@ -86,7 +84,6 @@ def make_plan(data: Data, settings: Settings, variation: Variation) -> Plan:
         class_names=tuple(map(truth.class_name, classes)),
         anchors=tuple(map(tuple, anchors.tolist())),
         sizing=real,
-        input_shape=(padded_length(height), padded_length(width)),
     )
     return Plan(data, settings, card, validation_sizing, composer, drawn)
 
