@@ -46,7 +46,8 @@ def stage_title(name: str) -> str:
 
 def describe_stage(stage: Stage, class_names: Mapping[int, str]) -> StageText:
     """Shows the tuned settings that have an effect, and any other that is not at its default."""
-    declared = settings_of(type(stage))
+    kind: type = type(stage)
+    declared = settings_of(kind)
     if any(setting.kind == "model" for setting in declared):
         return StageText(*_STAGES[stage.name], "fitted to these pictures")
     tuned = active_settings(stage) if stage.is_method else declared
