@@ -98,7 +98,7 @@ __all__ = [
 ]
 
 _HOME_OF = {"postprocess": "heads", "from_supervision": "interop", "to_supervision": "interop"}
-_SUBPACKAGES = ("evaluate", "export", "formats", "losses", "pictures", "recipe", "tune")
+_SUBPACKAGES = ("evaluate", "export", "formats", "losses", "pictures", "recipe", "report", "tune")
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,7 @@ from boxsieve.backends.inputs import check_needs, converted, diagnosed
 from boxsieve.backends.offload import offer_one
 from boxsieve.backends.options import thread_count
 from boxsieve.backends.steps import Plan
-from boxsieve.boxes.arrays import Array, device_of, to_device
+from boxsieve.boxes.arrays import Array, device_of, numpy_views, to_device
 
 _run = _core.run
 
@@ -30,6 +30,10 @@ def run(
         result = _run(plan.program, want, boxes, scores, labels, None, None, models)
         if result is not None:
             return result
+        if views := numpy_views(boxes, scores, labels):
+            result = _run(plan.program, want, *views, None, None, models)
+            if result is not None:
+                return to_device(result, boxes.device)
     if models is None:
         result = offer_one(plan, want, boxes, scores, labels, image, angles)
         if result is not None:

@@ -41,6 +41,16 @@ def to_numpy(value: Array, name: str) -> NDArray[Any]:
     return array
 
 
+def numpy_views(boxes: Array, scores: Array, labels: Array) -> tuple[Any, Any, Any] | None:
+    """The quick way for plain CPU tensors, and None for anything else."""
+    if not is_tensor(boxes) or not boxes.is_cpu:
+        return None
+    try:
+        return boxes.numpy(), scores.numpy(), None if labels is None else labels.numpy()
+    except (AttributeError, RuntimeError, TypeError):  # no tensor, a gradient, or bfloat16
+        return None
+
+
 def to_device(result: Any, device: Any) -> Any:
     """An array, or a tuple of them, as tensors on ``device``; unchanged if that is None."""
     if device is None:
