@@ -33,7 +33,6 @@ def work(tmp_path_factory):
         class_names=("nut", "bolt"),
         anchors=((14, 10),) * 9,
         sizing=Sizing(long_side=96),
-        input_shape=(96, 96),
     )
     detector = Detector(card)
     for layer in detector.modules():
