@@ -1,5 +1,6 @@
 """The ``boxsieve`` command. Each subcommand is the ``run`` function of the module of its name."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -7,37 +8,44 @@ from cyclopts import App
 
 from boxsieve.errors import MissingExtraError
 
-COMMANDS = (
-    "demo",
-    "inspect",
-    "apply",
-    "eval",
-    "tune",
-    "synth",
-    "anchors",
-    "train",
-    "predict",
-    "ablate",
-    "export",
-)
-INTERRUPTED = 130
+# The summaries stand here so that --help needn't load any command.
+COMMANDS = {
+    "demo": "Compare the methods and tune a recipe on drawn pictures.",
+    "inspect": "Show what a file of truth or candidates holds.",
+    "apply": "Turn candidates into detections, by a method or a recipe.",
+    "eval": "Score detections against the truth.",
+    "tune": "Find the best recipe for a scene, and write a report.",
+    "synth": "Paste a few labelled examples into a labelled set.",
+    "anchors": "Fit nine anchors to the truth's boxes.",
+    "train": "Train a detector on labelled or pasted pictures.",
+    "predict": "Run a detector on pictures, folders or video.",
+    "ablate": "Compare box losses and suppression over several seeds.",
+    "export": "Write a recipe as ONNX, alone or at the end of a model.",
+}
+INTERRUPTED, PIPE_CLOSED = 130, 141
 
 
-def build_app() -> App:
+def build_app(chosen: str | None = None) -> App:
     app = App(
         name="boxsieve",
         help="Turn a detector's raw candidate boxes into the right final boxes.",
         result_action="return_value",
     )
-    for position, command in enumerate(COMMANDS):
-        app.command(f"boxsieve.cli.{command}:run", name=command, sort_key=position)
+    for position, (command, summary) in enumerate(COMMANDS.items()):
+        help = None if command == chosen else summary  # its own page shows its whole docstring
+        app.command(f"boxsieve.cli.{command}:run", name=command, sort_key=position, help=help)
     return app
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Bad input costs one line, not a traceback."""
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        build_app()(arguments)
+        build_app(next(iter(arguments), None))(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
     except (ValueError, MissingExtraError) as error:
         return _fail(str(error))
     except OSError as error:

@@ -1,5 +1,5 @@
 """From a network's raw output to detections."""
 
-from boxsieve.heads.postprocess import postprocess
+from boxsieve.heads.decode import postprocess
 
 __all__ = ["postprocess"]

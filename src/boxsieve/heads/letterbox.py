@@ -30,7 +30,7 @@ def frames_of(pictures: int, input_size: Any, image_sizes: Any, padding: str) ->
         raise ValueError("to undo the letterboxing, give both input_size and image_sizes")
     inputs = _sizes(input_size, pictures, "input_size")
     images = _sizes(image_sizes, pictures, "image_sizes")
-    return [_frame(*a, *b, padding) for a, b in zip(inputs, images, strict=True)]
+    return [_frame(padding, *a, *b) for a, b in zip(inputs, images, strict=True)]
 
 
 def _sizes(given: Any, pictures: int, name: str) -> list[list[float]]:
@@ -43,7 +43,7 @@ def _sizes(given: Any, pictures: int, name: str) -> list[list[float]]:
     return list(np.broadcast_to(sizes, (pictures, 2)).tolist())
 
 
-def _frame(rows: float, columns: float, height: float, width: float, padding: str) -> Frame:
+def _frame(padding: str, rows: float, columns: float, height: float, width: float) -> Frame:
     if padding == "stretch":
         return Frame(0, 0, columns / width, rows / height, width, height)
     scale = min(rows / height, columns / width)

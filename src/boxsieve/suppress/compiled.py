@@ -25,7 +25,7 @@ def _nms(
     top_k: int | None,
     max_output: int | None,
 ) -> Tensor:
-    threshold = thresholds.tolist()
+    threshold: Any = thresholds.tolist()
     if classes:
         threshold = dict(zip(classes.split(), threshold, strict=True))
     floor = None if score_threshold is None else score_threshold.tolist()

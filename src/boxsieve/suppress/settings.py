@@ -83,10 +83,10 @@ class Setting:
         return table["default"] if list(table) == ["default"] else table
 
 
-def setting(default: Any, help: str, *, kw_only: bool = False, **details: Any) -> Any:
+def setting(default: Any, help: str, **details: Any) -> Any:
     """Declare a field of a stage. ``details`` are the other attributes of ``Setting``."""
     declared = Setting(default, help, **details)
-    return field(default=default, kw_only=kw_only, metadata={"setting": declared})
+    return field(default=default, metadata={"setting": declared})
 
 
 def number(
@@ -100,9 +100,13 @@ def number(
     return setting(default, help, per_class=True, limits=limits, search=search, log=log)
 
 
-@cache
-def settings_of(stage_type: Any) -> tuple[Setting, ...]:
+def settings_of(stage_type: type) -> tuple[Setting, ...]:
     """The settings of a type of stage, those of its own first."""
+    return _declared(stage_type)
+
+
+@cache
+def _declared(stage_type: Any) -> tuple[Setting, ...]:
     ordered = sorted(fields(stage_type), key=lambda each: bool(each.kw_only))
     return tuple(replace(each.metadata["setting"], name=each.name) for each in ordered)
 

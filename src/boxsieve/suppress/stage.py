@@ -1,7 +1,7 @@
 """What every stage of a recipe has."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
 from boxsieve.backends.steps import Step
@@ -66,8 +66,9 @@ class Suppression(Stage):
 
     is_method: ClassVar[bool] = True
 
+    _: KW_ONLY
     across_classes: bool = setting(
-        False, "Let boxes of different classes suppress each other.", kind="flag", kw_only=True
+        False, "Let boxes of different classes suppress each other.", kind="flag"
     )
 
     def __post_init__(self) -> None:
