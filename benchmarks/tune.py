@@ -69,6 +69,7 @@ def gain_row(folder: Path, output: Path) -> tuple[list[str], float]:
         100 * average_precision(each.apply(candidates)[0], truth).ap for each in (PLAIN, recipe)
     )
     scenes, tensors = read_scenes(path), torchvision_calls(path)
+    torchvision_nms(*tensors[0])  # its import isn't timed
     seconds = best_seconds(
         {
             "recipe": lambda: [recipe(*scene) for scene in scenes],

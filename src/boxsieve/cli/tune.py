@@ -96,7 +96,7 @@ def run(
     with progress("Writing the report"):
         write_report(result, report_path, load_image=load_image, recipe_path=recipe_path)
     _print_result(result, told)
-    print(f"\nRecipe: {recipe_path}\nReport: {report_path}")
+    print(f"\nStages: {result.recipe}\nRecipe: {recipe_path}\nReport: {report_path}")
 
 
 def _print_result(result: "TuneResult", told: list[str]) -> None:
