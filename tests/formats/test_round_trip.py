@@ -1,3 +1,5 @@
+import csv
+import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -6,13 +8,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from label_files import PLAIN, listed
+from label_files import PLAIN, listed, results, write
 
 from boxsieve.boxes.sets import Picture, ScoredBoxes, Truth, offsets_of
 from boxsieve.formats import read_candidates, read_truth, write_boxes
 
 WORDS = st.text("ab7 =-@'\",;.é猫\n", min_size=1, max_size=6).filter(lambda t: t == t.strip())
-IDS = st.integers(0, 10**12) | st.from_regex(r"0[0-9]{1,4}|=?[a-z]{1,4}", fullmatch=True)
+IDS = st.integers(0, 10**12) | st.from_regex(r"-?[0-9]{1,4}(\.0)?|=?[a-z]{1,4}", fullmatch=True)
 CORNERS = st.floats(-500, 4000) | st.integers(-500, 4000).map(lambda number: number / 100)
 SIDES = st.floats(2, 3000)
 
@@ -100,3 +102,13 @@ def test_files_of_version_1_open(name):
     found = read_candidates(Path(__file__).parent / "version1" / name)
     assert listed(found) == PLAIN
     assert found.scores.tolist() == [0.9, 0.8, 0.75]
+
+
+def test_a_table_keeps_ids_that_look_like_numbers(tmp_path):
+    rows = [results()[0] | {"image_id": key} for key in ("12", 12, "0001", 1)]
+    found = read_candidates(write(tmp_path / "in.json", rows))
+    write_boxes(tmp_path / "x.csv", found)
+    write_boxes(tmp_path / "out.json", read_candidates(tmp_path / "x.csv"))
+    assert json.loads((tmp_path / "out.json").read_text()) == rows
+    table = csv.DictReader((tmp_path / "x.csv").read_text().splitlines())
+    assert [row["image_id"] for row in table] == ["12", "12", "0001", "1"]

@@ -133,3 +133,52 @@ def test_a_wrong_npz_is_named(tmp_path, change, cause):
     np.savez(tmp_path / "x.npz", **({"boxes": np.full((2, 4), 9), "scores": np.ones(2)} | change))
     with pytest.raises(InputError, match=cause):
         read_candidates(tmp_path / "x.npz")
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells"),
+    [
+        ("class,name", "3,cat"),
+        ("class,label", "3,cat"),
+        ("class,label", "cat,3"),
+        ("class_name,cls", "cat,3"),
+        ("class_id,class,name", "3,3,cat"),
+    ],
+)
+def test_a_class_keeps_both_its_id_and_its_name(tmp_path, columns, cells):
+    truth = read_truth(write(tmp_path / "t.csv", f"image,{columns},x1,y1,x2,y2\na,{cells},1,2,5,6"))
+    assert (truth.labels.tolist(), truth.class_names) == ([3], {3: "cat"})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ',image_id,category_id,bbox,score\n0,7,3,"[10, 20, 40, 40]",0.9\n',
+        "image_id,class_id,x1,y1,x2,y2,score\n7.0,3.0,10.0,20.0,50.0,60.0,0.9\n",
+        "x_min,y_min,x_max,y_max,class_id,confidence,tracker_id,frame_index\n10,20,50,60,3,0.9,,7\n",
+        "frame,class,confidence,box\n7,3,0.9,\"{'x1': 10.0, 'y1': 20, 'x2': 50, 'y2': 60.0}\"\n",
+    ],
+    ids=["COCO results through pandas", "pandas' floats", "supervision", "ultralytics"],
+)
+def test_tables_as_libraries_write_them(tmp_path, text):
+    found = read_candidates(write(tmp_path / "found.csv", text))
+    assert listed(found) == [("7", "3", (10, 20, 50, 60))]
+    assert found.pictures[0].id == 7
+
+
+def test_excels_text_with_tabs_is_a_table(tmp_path):
+    text = CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16")
+    assert listed(read_candidates(write(tmp_path / "found.txt", text))) == PLAIN
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("image_id,x1,y1,x2,y2\n2.02401E+13,1,2,5,6\n", "line 2: a spreadsheet has rounded"),
+        ("image,x1,y1,x2,y2,x3,y3,x4,y4\na,5,0,9,5,5,9,0,5\n", "line 1: boxes of four corners"),
+        ("xmin,ymin,xmax,ymax,class,name\n1,2,5,6,0,person\n", "'name' seems to hold classes"),
+    ],
+)
+def test_tables_that_would_be_misread_are_refused(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_truth(write(tmp_path / "t.csv", text))

@@ -17,13 +17,15 @@ MAX_TITLE_LINES = 50
 _SPELLINGS = {
     "file": "filename imagename imagefilename imagefile imagepath imgname imgpath filepath "
     "image img file picture path",
-    "image_id": "imageid imgid pictureid frame frameid",
+    "image_id": "imageid imgid pictureid frame frameid framenumber frameindex frameidx",
+    "id_type": "imageidtype",
     "image_width": "imagewidth imgwidth imgw imagew",
     "image_height": "imageheight imgheight imgh imageh",
-    "class": "classname categoryname labelname class label category cls name",
+    "class": "classname categoryname labelname classlabel class label category cls classes labels "
+    "predclass predlabel name",
     "category_id": "categoryid",
     "class_id": "classid labelid clsid classindex",
-    "score": "score confidence conf probability prob",
+    "score": "score confidence conf probability prob scores confidencescore",
     "ignore": "ignore iscrowd difficult isgroupof",
     "x1": "xmin x1 minx left xtl x0",
     "y1": "ymin y1 miny top ytl y0",
@@ -70,7 +72,7 @@ def find_header(lines: Iterator[str], path: Path) -> Header:
             widest = max(widest, titles, key=len)
             for box, box_format in _BOX_COLUMNS:
                 if all(role in columns for role in box) and len(titles) > 1:
-                    _check_unique(titles, columns, f"{path}, line {number}")
+                    _check_titles(titles, columns, f"{path}, line {number}")
                     if box_format == "xyxy":
                         _take_size_for_picture(titles, columns)
                     return Header(number, delimiter, titles, columns, box, box_format)
@@ -98,17 +100,18 @@ def _roles(titles: list[str]) -> dict[str, int]:
         found = [positions[spelling] for spelling in spellings.split() if spelling in positions]
         if found:
             columns[role] = found[0]
-    if "name" in positions:
-        others = [positions[s] for s in ("class", "label", "category", "cls") if s in positions]
-        if others and "file" not in columns and "image_id" not in columns:
-            columns["file"] = positions["name"]
-        elif others and columns["class"] == others[0]:  # ultralytics: name, and class for the id
-            columns["class_or_id"], columns["class"] = others[0], positions["name"]
+    of_class = [positions[word] for word in _SPELLINGS["class"].split() if word in positions]
+    if len(of_class) > 1 and "name" in positions and not {"file", "image_id"} & set(columns):
+        columns["file"] = of_class.pop()
+    if len(of_class) > 1:  # an id and a name, as in ultralytics' class and name
+        columns["second_class"] = of_class[1]
     return columns
 
 
-def _check_unique(titles: list[str], columns: dict[str, int], place: str) -> None:
+def _check_titles(titles: list[str], columns: dict[str, int], place: str) -> None:
     words = [_plain(title) for title in titles]
+    if "x3" in words and "y3" in words:
+        raise InputError(f"{place}: boxes of four corners are not read; give their bounds")
     for position in columns.values():
         if words.count(words[position]) > 1:
             raise InputError(f"{place}: two columns are called {titles[position].strip()!r}")

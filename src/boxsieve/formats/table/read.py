@@ -17,17 +17,20 @@ from boxsieve.formats import layout
 from boxsieve.formats.numbers import NumberReader, whole_number
 from boxsieve.formats.options import BOX_FORMAT_ADVICE, BoxFormat, Request
 from boxsieve.formats.rows import Numbering, Rows, Where, joined, resolve_classes
-from boxsieve.formats.table.cells import plain_text
+from boxsieve.formats.table.cells import plain_text, typed_id
 from boxsieve.formats.table.header import Header, find_header
 from boxsieve.formats.text import read_lines
 from boxsieve.formats.wording import count, quote, some
+from boxsieve.pictures.names import without_suffix
 
 ROWS_PER_BATCH = 5_000
-_PICTURE_ROLES = ("image_id", "file", "image_width", "image_height")
-_CLASS_ROLES = ("category_id", "class_id", "class_or_id", "class")
+_PICTURE_ROLES = ("image_id", "file", "image_width", "image_height", "id_type")
+_CLASS_ROLES = ("category_id", "class_id", "class", "second_class")
+_OPTIONAL = ("ignore", "id_type")
 _NOTHING = frozenset({"", "na", "n/a", "nan", "null", "none", "-", "[]"})
 _YES, _NO = ("1", "true", "yes", "y", "x"), ("0", "false", "no", "n", "")
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_ROUNDED = re.compile(r"[1-9]([.,][0-9]{1,5})?E\+[0-9]{2}")  # how Excel saves a long number
+_CORNER = re.compile(r"""['"](\w+)['"]\s*:\s*([^\s,}]+)""")
 
 Cells = tuple[str, ...]
 
@@ -59,7 +62,7 @@ def _batches(
     """Rows of the header's width, without empty ones and repeats of the header."""
     reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=False)
     width = len(header.titles)
-    needed = max(position for role, position in header.columns.items() if role != "ignore") + 1
+    needed = max(position for role, position in header.columns.items() if role not in _OPTIONAL) + 1
     line_numbers, rows = [], []
     line = header.line + 1
     try:
@@ -94,6 +97,7 @@ class _Table:
         self.numbers = NumberReader(point_may_group=header.delimiter == ";")
         self.pictures: Numbering[Cells] = Numbering()
         self.classes: Numbering[Cells] = Numbering()
+        self.stated_format = header.box_format
         self.first_lines: dict[int, int] = {}
         self.parts: dict[str, list[NDArray[Any]]] = defaultdict(list)
 
@@ -139,7 +143,11 @@ class _Table:
 
     def _packed_boxes(self, rows: list[list[str]], lines: Any) -> NDArray[np.float64]:
         at = self.header.columns["bbox"]
-        boxes = [re.findall(r"[^\s,;\[\]()]+", row[at]) for row in rows]
+        if rows[0][at].startswith("{"):  # ultralytics: {'x1': 10.5, 'y1': ...}
+            self.stated_format = "xyxy"
+            boxes = [_named_corners(row[at]) for row in rows]
+        else:
+            boxes = [re.findall(r"[^\s,;\[\]()]+", row[at]) for row in rows]
         for line, box in zip(lines, boxes, strict=True):
             if len(box) != 4:
                 raise InputError(f"{self._place(line, 'bbox')}: expected four numbers")
@@ -168,6 +176,7 @@ class _Table:
         self.numbers.finish()
         pictures, position_of_key = self._merged_pictures(sizes)
         labels, names, class_ids = self._resolved_classes(request, where)
+        self._check_names_are_pictures(pictures, position_of_key[owners], labels, class_ids)
         relative = layout.is_relative(values, where)
         notes: list[str] = []
         if not any(role in self.header.columns for role in _CLASS_ROLES):
@@ -193,9 +202,28 @@ class _Table:
             notes=notes,
         )
 
+    def _check_names_are_pictures(
+        self, pictures: list[Picture], owners: Any, labels: Any, class_ids: ClassIds
+    ) -> None:
+        """In ultralytics' tables, which have no column for the picture, ``name`` is the class's."""
+        at = self.header.columns.get("file")
+        if at is None or self.header.titles[at].strip() != "name" or class_ids == "invented":
+            return
+        pairs = len(np.unique(np.column_stack([owners, labels]), axis=0))
+        is_one_to_one = pairs == len(pictures) == len(np.unique(labels))
+        if pairs and is_one_to_one and all(without_suffix(str(p)) == str(p) for p in pictures):
+            raise InputError(
+                f"{self.path}, line {self.header.line}: 'name' seems to hold classes "
+                f"({some(pictures, 3)}); add a column 'filename' for the picture, or rename it"
+            )
+
     def _box_format(self, request: Request, relative: bool, notes: list[str]) -> BoxFormat:
-        if stated := self.header.box_format or request.box_format:
+        if stated := self.stated_format or request.box_format:
             return stated
+        is_coco = self.header.box == ("bbox",) and "category_id" in self.header.columns
+        if is_coco and not relative:
+            notes.append(f"{self.path}: took bbox for COCO's x, y, width, height")
+            return "xywh"
         if relative or self.header.box == ("bbox",):
             raise InputError(
                 f"{self.path}, line {self.header.line}: the columns don't show the form of the "
@@ -210,7 +238,7 @@ class _Table:
         cells = [
             "0" if cell.strip().lower() in _NOTHING else cell
             for key in self.pictures.keys
-            for cell in key[2:]
+            for cell in key[2:4]
         ]
         sizes = self.numbers.read(
             cells, lambda i: self._place(self.first_lines[i // 2], _PICTURE_ROLES[2 + i % 2])
@@ -225,7 +253,7 @@ class _Table:
 
     def _merged_pictures(self, sizes: Any) -> tuple[list[Picture], NDArray[np.int64]]:
         """The pictures, and the picture of each key: keys differ in spaces and in blank sizes."""
-        positions: dict[tuple[str, str], int] = {}
+        positions: dict[tuple[int | str, str], int] = {}
         pictures: list[Picture] = []
         position_of_key = []
         for number, (key, size) in enumerate(zip(self.pictures.keys, sizes.tolist(), strict=True)):
@@ -233,11 +261,15 @@ class _Table:
             place = f"{self.path}, line {self.first_lines[number]}"
             if not image_id and not name:
                 raise InputError(f"{place}: the row names no picture")
-            position = positions.setdefault((image_id, name), len(pictures))
+            if _ROUNDED.fullmatch(name or image_id):
+                raise InputError(
+                    f"{place}: a spreadsheet has rounded the picture's id to {name or image_id}; "
+                    "import that column as text, and save again"
+                )
+            own_id = image_id if key[4].strip() == "text" else typed_id(image_id or name)
+            position = positions.setdefault((own_id, name), len(pictures))
             picture = Picture(
-                _picture_id(image_id or name)
-                if "image_id" in self.header.columns
-                else position + 1,
+                own_id if "image_id" in self.header.columns else position + 1,
                 name or None,
                 int(size[0]) or None,
                 int(size[1]) or None,
@@ -260,11 +292,15 @@ class _Table:
         keys = [tuple(map(plain_text, key)) for key in self.classes.keys]
         words = {role: [key[i] for key in keys] for i, role in enumerate(_CLASS_ROLES)}
         roles = [role for role in _CLASS_ROLES if role in self.header.columns]
+        has_ids = {r: None not in map(whole_number, words[r]) for r in roles}
+        roles.sort(key=lambda role: not has_ids[role] and role in ("class", "second_class"))
         first = words[roles[0]] if roles else ["0"] * len(keys)
         labels, names, class_ids = resolve_classes(first, codes, request.class_names, where)
-        if class_ids != "invented" and len(roles) > 1 and roles[-1] == "class":
+        of_names = [role for role in roles[1:] if role in ("class", "second_class")]
+        of_names.sort(key=lambda role: has_ids[role])
+        if class_ids != "invented" and of_names:
             names = {}
-            for code, name in enumerate(words["class"]):
+            for code, name in enumerate(words[of_names[0]]):
                 label = whole_number(first[code])
                 if name and label is not None and names.setdefault(label, name) != name:
                     raise InputError(
@@ -275,5 +311,7 @@ class _Table:
         return labels, names, "given" if is_given else class_ids
 
 
-def _picture_id(text: str) -> int | str:
-    return int(text) if _PLAIN_INTEGER.fullmatch(text) else text
+def _named_corners(cell: str) -> list[str]:
+    corners = dict(_CORNER.findall(cell))
+    keys = ("x1", "y1", "x2", "y2")
+    return [corners[key] for key in keys] if corners.keys() == set(keys) else []

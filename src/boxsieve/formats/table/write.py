@@ -3,8 +3,9 @@
 import codecs
 import csv
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.boxes.sets import BoxSet, Picture, ScoredBoxes, Truth
-from boxsieve.formats.table.cells import spreadsheet_text
+from boxsieve.formats.table.cells import spreadsheet_text, typed_id
 from boxsieve.formats.text import suffix_of, writing
 
 
@@ -34,7 +35,7 @@ def write_table(path: Path, boxes: BoxSet, columns: Mapping[str, NDArray[Any]]) 
     of_boxes.update(columns)
 
     def rows_of(position: int, picture: Picture) -> Iterator[tuple[Any, ...]]:
-        start = tuple(_cell(getattr(picture, field)) for field in of_pictures.values())
+        start = tuple(_cell(value_of(picture)) for value_of in of_pictures.values())
         part = boxes.rows(position)
         if part.start == part.stop:
             yield start + ("",) * (len(of_classes) + len(of_boxes))
@@ -67,13 +68,17 @@ def _tidy(corners: NDArray[np.float64]) -> NDArray[np.float64]:
     )
 
 
-def _picture_columns(boxes: BoxSet) -> dict[str, str]:
+def _picture_columns(boxes: BoxSet) -> dict[str, Callable[[Picture], Any]]:
     has_names = any(picture.name for picture in boxes.pictures)
-    columns = {"image_id": "id"} if boxes.source.has_picture_ids or not has_names else {}
+    columns: dict[str, Callable[[Picture], Any]] = {}
+    if boxes.source.has_picture_ids or not has_names:
+        columns["image_id"] = attrgetter("id")
+        if any(typed_id(str(picture.id)) != picture.id for picture in boxes.pictures):
+            columns["image_id_type"] = lambda p: "text" if isinstance(p.id, str) else "number"
     if has_names:
-        columns["filename"] = "name"
+        columns["filename"] = attrgetter("name")
     if any(picture.width for picture in boxes.pictures):
-        columns.update(image_width="width", image_height="height")
+        columns.update(image_width=attrgetter("width"), image_height=attrgetter("height"))
     return columns
 
 
