@@ -168,3 +168,13 @@ def test_label_files_stay_inside_their_folder(tmp_path):
     assert (
         (tmp_path / "deep/out/outside.txt").read_text().startswith("1 0.15 0.4025 0.2 0.405 0.9\n")
     )
+
+
+def test_raw_candidates_that_reach_past_the_picture_need_no_option(tmp_path):
+    rng = np.random.default_rng(0)
+    sizes = rng.uniform(0.03, 0.2, (300, 1)) * rng.uniform(0.8, 1.2, (300, 2))
+    scores = 0.001 + rng.random((300, 1)) ** 8
+    np.savetxt(tmp_path / "a.txt", np.hstack([0 * scores, rng.random((300, 2)), sizes, scores]))
+    found = read_candidates(tmp_path, allow_relative=True)
+    assert ((found.boxes < -0.02) | (found.boxes > 1.02)).any(axis=1).mean() > 0.1
+    assert found.scores.tolist() == scores.ravel().tolist()

@@ -58,6 +58,10 @@ def find_score_column(
         # The rarer layout needs more proof: low scores, misread as heights, fit in any picture.
         if last <= 0.02 and second > 5 * last:
             return "last"
+        # Raw candidates aren't clipped. Scores misread as heights give boxes of every shape.
+        has_steady_shapes = 1.5 * _shape_spread(sample[:, 2:4]) < _shape_spread(sample[:, 3:5])
+        if last <= 0.25 and has_steady_shapes and len(sample) >= 50 and box_format != "xyxy":
+            return "last"
         if second <= 0.02 and last >= 0.5 and len(sample) >= 8:
             return "second"
     raise InputError(
@@ -85,6 +89,13 @@ def find_box_format(values: NDArray[np.float64], relative: bool, path: Path) -> 
             f"none do; {BOX_FORMAT_ADVICE}"
         )
     return "cxcywh"
+
+
+def _shape_spread(sizes: NDArray[np.float64]) -> float:
+    """How far the logarithm of width over height lies from its median, on average."""
+    sides = np.log(sizes.clip(1e-6, _LARGEST_FRACTION))
+    shapes = sides[:, 0] - sides[:, 1]
+    return float(np.abs(shapes - np.median(shapes)).mean())
 
 
 def _share_outside(values: NDArray[np.float64], box_format: BoxFormat) -> float:
