@@ -41,6 +41,7 @@ class Source:
         class_ids: ``"given"`` by the file, ``"positions"`` in a list of names as in YOLO, or
             ``"invented"`` by the reader for a file that has only names.
         lists_every_picture: False where pictures without boxes leave no trace in the file.
+        names_in_results: Each COCO result had a ``file_name``, and is written back with one.
     """
 
     path: Path | None = None
@@ -48,6 +49,7 @@ class Source:
     has_picture_ids: bool = True
     class_ids: ClassIds = "given"
     lists_every_picture: bool = True
+    names_in_results: bool = False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -16,7 +16,7 @@ from boxsieve.errors import InputError
 from boxsieve.formats import jsonfile, layout
 from boxsieve.formats.numbers import MAX_CLASS_ID
 from boxsieve.formats.options import Request
-from boxsieve.formats.rows import Numbering, Rows, joined, resolve_classes
+from boxsieve.formats.rows import Numbering, Rows, Where, joined, resolve_classes
 from boxsieve.formats.text import BLOCK_BYTES, read_text, text_blocks, writing
 from boxsieve.formats.wording import count, quote
 
@@ -26,11 +26,12 @@ ROWS_PER_WRITE = 20_000
 _HEAD_THEN_ALL = (slice(1000), slice(None))
 
 
-class _Result(msgspec.Struct, gc=False):
+class _Result(msgspec.Struct, gc=False, omit_defaults=True):
     image_id: int | str
     category_id: int | str
     bbox: Box
     score: float
+    file_name: str | None = None  # ultralytics adds it, and its image ids are nobody else's
 
 
 class _Annotation(msgspec.Struct, gc=False):
@@ -49,9 +50,10 @@ class _Image(msgspec.Struct, omit_defaults=True):
     height: Side | None = None
 
 
-class _Category(msgspec.Struct):
+class _Category(msgspec.Struct, omit_defaults=True):
     id: Annotated[int, msgspec.Meta(ge=-MAX_CLASS_ID, le=MAX_CLASS_ID)]
     name: str | int | None = None
+    supercategory: Any = None
 
 
 class Origin(msgspec.Struct):
@@ -74,6 +76,11 @@ def read_coco(path: Path, request: Request) -> Rows:
     blocks = text_blocks(path, request.encoding)
     start = next((block for block in blocks if block.strip()), "")
     if start.lstrip().startswith("["):
+        if re.search(r'"annotations"\s*:', start) and '"image_id"' not in start:
+            raise InputError(
+                f"{path}: this looks like the JSON of CreateML or Label Studio, which is not read; "
+                "export COCO, YOLO or Pascal VOC"
+            )
         if not request.scored:
             raise InputError(
                 f"{path}: this is a list of results, not truth, which has 'images' and "
@@ -86,6 +93,8 @@ def read_coco(path: Path, request: Request) -> Rows:
         text = str(document.annotations, "utf-8")
         pieces = (text[at : at + BLOCK_BYTES] for at in range(0, len(text), BLOCK_BYTES))
         rows = _read_records(path, pieces, "annotation", request)
+        if not (rows.labels == 0).any():
+            _drop_heading(document)
         _join_tables(rows, _tables_of(document, path))
     # Some tools write fractions of the picture. No real set has only boxes of under a pixel.
     head = np.abs(rows.values[:1000])
@@ -107,7 +116,9 @@ def read_index(path: Path, encoding: str = "utf-8") -> BoxSet:
 def decode_index(text: str, path: Path) -> BoxSet:
     if text.lstrip().startswith("["):
         raise InputError(f"{path}: a list of results has no table of 'images' or 'categories'")
-    return _tables_of(_decode_document(text, path), path)
+    document = _decode_document(text, path)
+    _drop_heading(document)
+    return _tables_of(document, path)
 
 
 def _decode_document(text: str, path: Path) -> _Document:
@@ -115,6 +126,14 @@ def _decode_document(text: str, path: Path) -> _Document:
     if document.images is None:
         raise InputError(f"{path}: not a COCO file: it is no list of results and has no 'images'")
     return document
+
+
+def _drop_heading(document: _Document) -> None:
+    """Roboflow's category 0 is only a heading. As a class it would shift the others' positions."""
+    heading, *classes = document.categories or [_Category(-1)]
+    is_parent = {category.supercategory == heading.name for category in classes} == {True}
+    if heading.id == 0 and heading.supercategory == "none" and is_parent:
+        document.categories = classes
 
 
 def _tables_of(document: _Document, path: Path) -> BoxSet:
@@ -156,6 +175,7 @@ def _read_records(path: Path, blocks: Iterable[str], noun: str, request: Request
     image_ids: Numbering[int | str] = Numbering()
     categories: Numbering[int | str] = Numbering()
     owners, codes, values, extras = [], [], [], []
+    file_names: dict[int | str, str] = {}
     kind: Any = _Result if request.scored else _Annotation
     done = 0
     for records in jsonfile.decode_list(blocks, kind, path, noun):
@@ -163,6 +183,8 @@ def _read_records(path: Path, blocks: Iterable[str], noun: str, request: Request
         codes.append(categories.number([record.category_id for record in records]))
         if request.scored:
             boxes = [record.bbox for record in records]
+            if records and records[0].file_name:
+                _add_file_names(file_names, records, done, where)
             extras.append(np.fromiter([record.score for record in records], float, len(records)))
         else:
             boxes = [_box_of(record, where(row)) for row, record in enumerate(records, done)]
@@ -177,8 +199,9 @@ def _read_records(path: Path, blocks: Iterable[str], noun: str, request: Request
             format="coco",
             class_ids="invented" if class_ids == "invented" else "given",
             lists_every_picture=False,
+            names_in_results=bool(file_names),
         ),
-        pictures=[Picture(image_id) for image_id in image_ids.keys],
+        pictures=[Picture(image_id, file_names.get(image_id)) for image_id in image_ids.keys],
         owners=joined(owners),
         values=joined(values).reshape(-1, 4),
         box_format=request.box_format or "xywh",
@@ -188,6 +211,18 @@ def _read_records(path: Path, blocks: Iterable[str], noun: str, request: Request
         scores=joined(extras) if request.scored else None,
         ignore=None if request.scored else joined(extras),
     )
+
+
+def _add_file_names(
+    names: dict[int | str, str], records: list[_Result], done: int, where: Where
+) -> None:
+    for row, record in enumerate(records, done):
+        name = record.file_name
+        if name and names.setdefault(record.image_id, name) != name:
+            raise InputError(
+                f"{where(row)}: image_id {quote(record.image_id)} is {quote(name)} here and "
+                f"{quote(names[record.image_id])} before"
+            )
 
 
 def _box_of(annotation: _Annotation, place: str) -> Sequence[float]:
@@ -242,8 +277,12 @@ def check_not_corners(boxes: BoxSet) -> None:
 
 def write_results(path: Path, boxes: ScoredBoxes) -> None:
     """Write the bare list that pycocotools' ``loadRes`` takes."""
+    parts = _columns(boxes)
+    if boxes.source.names_in_results:
+        names = {picture.id: picture.name for picture in boxes.pictures}
+        parts = ([*part, map(names.get, part[0])] for part in parts)
     with writing(path) as file:
-        file.writelines(_encode_list(list(map(_Result, *part)) for part in _columns(boxes)))
+        file.writelines(_encode_list(list(map(_Result, *part)) for part in parts))
         file.write(b"\n")
 
 

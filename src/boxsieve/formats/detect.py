@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 
 from boxsieve.errors import InputError
+from boxsieve.formats.numbers import whole_number
 from boxsieve.formats.options import Format, Request
 from boxsieve.formats.table.header import find_header
 from boxsieve.formats.text import read_lines, suffix_of, text_blocks
 from boxsieve.formats.wording import some
-from boxsieve.formats.yolo.dataset import INDEX_FILE, find_dataset, is_other_text
+from boxsieve.formats.yolo.dataset import INDEX_FILE, find_dataset, is_other_text, starts_with_box
 from boxsieve.formats.yolo.lines import split_line
 from boxsieve.pictures.folder import list_files
 
@@ -35,7 +36,7 @@ def detect_format(
                 f"{path}: expected a folder, or a .json, .json.gz, .csv, .txt, .xml, .yaml or .npz "
                 f"file; {option} names the format of any other"
             )
-        return path, stated or _format_of(path, encoding)
+        return path, stated or ("csv" if _is_table(path, encoding) else _format_of(path, encoding))
     if (path / INDEX_FILE).is_file() or (path / "data.yaml").is_file():
         stated = stated or "yolo"
     if stated not in (None, "coco", "csv"):
@@ -75,8 +76,10 @@ def has_scores(path: Path, stated: Format | None = None, encoding: str = "utf-8"
     if format == "yolo":
         dataset = find_dataset(path, Request(scored=True, encoding=encoding))
         lines = (line for file in dataset.labels.values() for line in read_lines(file, encoding))
-        fields = len(next(filter(None, map(split_line, lines)), []))
-        return fields == 6
+        fields = next(filter(None, map(split_line, lines)), [""])
+        # A score makes a polygon's fields even in number. Keypoints end in a visibility.
+        has_keypoints = dataset.has_keypoints or whole_number(fields[-1]) is not None
+        return len(fields) == 6 or (len(fields) % 2 == 0 and not has_keypoints)
     return format == "npz"
 
 
@@ -84,9 +87,24 @@ def _label_files(folder: Path, encoding: str) -> dict[Format, list[Path]]:
     by_suffix: dict[str, list[Path]] = {}
     for file in list_files(folder, {*_BY_SUFFIX, "gz"}.difference({"yaml", "yml"})):
         is_aside = file.name == "notes.json" or "ImageSets" in file.relative_to(folder).parts
-        if suffix_of(file) in _BY_SUFFIX and not is_aside and not is_other_text(file):
+        if suffix_of(file) in _BY_SUFFIX and not is_aside and not is_other_text(file, encoding):
             by_suffix.setdefault(suffix_of(file), []).append(file)
+    if len(by_suffix) > 1 and not any(
+        starts_with_box(f, encoding) for f in by_suffix.get("txt", ())
+    ):
+        by_suffix.pop("txt", None)  # notes and lists beside labels of another format
     return {_format_of(files[0], encoding): files for files in by_suffix.values()}
+
+
+def _is_table(file: Path, encoding: str) -> bool:
+    """Excel saves tables with tabs as .txt."""
+    if suffix_of(file) != "txt" or not file.is_file():
+        return False
+    try:
+        columns = find_header(read_lines(file, encoding), file).columns
+    except InputError:
+        return False
+    return "file" in columns or "image_id" in columns
 
 
 def _format_of(file: Path, encoding: str) -> Format:

@@ -41,12 +41,25 @@ def match_pictures(
         ways.append(PictureMatch(_by_key(ours, theirs, lambda picture: str(picture.id))))
     nameless = theirs if ours_named else ours
     if any(isinstance(picture.id, str) for picture in nameless):
-        ways.append(PictureMatch(_by_name(ours, theirs)))
+        ways.append(PictureMatch(_named_or_numbered(ours, theirs)))
     numbered = PictureMatch(_by_key(ours, theirs, _number), by_number=True)
     # Where real ids meet in part, a few numbers that meet as well are chance.
     if not any(way.found for way in ways) or numbered.found == len(ours):
         ways.append(numbered)
     return max(ways, key=lambda way: way.found)
+
+
+def _named_or_numbered(ours: Sequence[Picture], theirs: Sequence[Picture]) -> list[int]:
+    """ultralytics' image id is the file's name, as a number where it can be: 7 for 007.jpg."""
+    named = _by_name(ours, theirs)
+    taken = set(named)
+    if not any(_number(ours[own]) is None for own, at in enumerate(named) if at >= 0):
+        return named
+    numbered = _by_key(ours, theirs, _number)
+    return [
+        at if at >= 0 or other in taken else other
+        for at, other in zip(named, numbered, strict=True)
+    ]
 
 
 def _number(picture: Picture) -> int | None:

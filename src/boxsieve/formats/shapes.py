@@ -122,7 +122,10 @@ def _named(picture: Picture, own_name: str) -> Picture:
 def _read_voc_file(file: Path, encoding: str) -> tuple[Picture, list[_Object]]:
     root = _parse_xml(file, encoding)
     if root.tag != "annotation":
-        raise InputError(f"{file}: not Pascal VOC: it starts with <{root.tag}>, not <annotation>")
+        raise InputError(
+            f"{file}: not Pascal VOC: it starts with <{root.tag}>, not <annotation>"
+            + ("; from CVAT, export COCO, YOLO or Pascal VOC" if root.tag == "annotations" else "")
+        )
     numbers = NumberReader()
 
     def read(element: Element, tags: Sequence[str], place: str, default: str = "") -> list[float]:

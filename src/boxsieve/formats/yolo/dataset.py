@@ -3,7 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from boxsieve.errors import InputError
@@ -11,18 +11,19 @@ from boxsieve.formats.names import names_in_yaml, read_names, read_yaml
 from boxsieve.formats.options import Request
 from boxsieve.formats.text import read_lines, suffix_of
 from boxsieve.formats.wording import quote, some
+from boxsieve.formats.yolo.lines import NUMBER, split_line
 from boxsieve.pictures.folder import list_files, list_pictures
 from boxsieve.pictures.names import without_suffix
 
 INDEX_FILE = "boxsieve-index.json"
 
-_SPLITS = ("train", "val", "valid", "test")
+_SPLITS = ("train", "val", "valid", "validation", "test")
 _YAML_FILES = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
-_NAMES_FILES = ("classes.txt", "labels.txt", "names.txt", "_darknet.labels")
+_NAMES_FILES = ("classes.txt", "labels.txt", "names.txt", "class_names.txt", "_darknet.labels")
 _OTHER_TEXT = re.compile(
-    r"(_darknet|classes|labels|names|train|val|valid|trainval|test|licen[sc]e|readme.*)"
+    r"_darknet|(predefined_)?classes|labels|labelmap|(class_)?names|train|val|valid|validation"
+    r"|trainval|test|licen[sc]e|notes|readme.*"
 )
-_BOX_LINE = re.compile(r"\S+([\s,;]+[-+.\deE]+){4,}\s*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +40,7 @@ class Dataset:
 def find_dataset(path: Path, request: Request) -> Dataset:
     """Take a data.yaml, a data set's folder, a folder of labels or pictures, or one label file."""
     is_yaml = path.is_file() and suffix_of(path) in ("yaml", "yml")
-    described_by = path if is_yaml else _find_description(path.resolve())
+    described_by = path if is_yaml else _find_description(path.resolve(), request.encoding)
     document = {}
     names: dict[int, str] = {}
     if described_by and suffix_of(described_by) in ("yaml", "yml"):
@@ -66,7 +67,7 @@ def find_dataset(path: Path, request: Request) -> Dataset:
     )
 
 
-def _find_description(path: Path) -> Path | None:
+def _find_description(path: Path, encoding: str) -> Path | None:
     """A data.yaml or a names file, in the folder or up to the data set's root."""
     folder = path if path.is_dir() else path.parent
     for _ in range(3):
@@ -79,14 +80,22 @@ def _find_description(path: Path) -> Path | None:
         for file in sorted(files, key=lambda file: suffix_of(file) not in ("yaml", "yml")):
             if file.name.lower() in _YAML_FILES or suffix_of(file) == "names":
                 return file
-            if file.name.lower() in _NAMES_FILES and is_other_text(file):
+            if file.name.lower() in _NAMES_FILES and is_other_text(file, encoding):
                 return file
+        if len(own := [file for file in files if _lists_names(file, encoding)]) == 1:
+            return own[0]
         # Only the folders of the usual layouts lead up: a names file further off may be another's.
         is_usual = folder.name.lower() in ("labels", "images", "obj_train_data", *_SPLITS)
         if not is_usual and folder.parent.name.lower() not in ("labels", "images"):
             return None
         folder = folder.parent
     return None
+
+
+def _lists_names(file: Path, encoding: str) -> bool:
+    """Whether this is a data.yaml that is named after its data set, as ``coco8.yaml`` is."""
+    is_yaml = suffix_of(file) in ("yaml", "yml")
+    return is_yaml and any(line.startswith("names:") for line in read_lines(file, encoding))
 
 
 def _split_folders(root: Path) -> dict[str, Any]:
@@ -115,7 +124,9 @@ def _folder(path: Path, request: Request) -> Dataset:
     if path.is_file():
         return Dataset({path.name.rpartition(".")[0] or path.name: path}, {})
     labels = _child(path, "labels") or _counterpart(path, "images", "labels") or path
-    files = [file for file in list_files(labels, {"txt"}) if not is_other_text(file)]
+    files = [
+        file for file in list_files(labels, {"txt"}) if not is_other_text(file, request.encoding)
+    ]
     for index in labels.glob(f"*/{INDEX_FILE}"):  # an earlier output, kept inside its input
         files = [file for file in files if not file.is_relative_to(index.parent)] or files
     folder = request.images or _counterpart(labels, "labels", "images") or labels
@@ -125,12 +136,19 @@ def _folder(path: Path, request: Request) -> Dataset:
     )
 
 
-def is_other_text(file: Path) -> bool:
+def is_other_text(file: Path, encoding: str) -> bool:
     """Whether a file is a list of names or pictures, and not the labels of ``test.jpg``."""
     if suffix_of(file) not in ("txt", "labels") or not _OTHER_TEXT.fullmatch(file.stem.lower()):
         return False
-    with file.open(errors="replace") as text:
-        return not _BOX_LINE.fullmatch(text.readline(200))
+    return not starts_with_box(file, encoding)
+
+
+def starts_with_box(file: Path, encoding: str) -> bool:
+    try:
+        fields = next(filter(None, map(split_line, read_lines(file, encoding))), [])
+    except InputError:  # prose in another encoding
+        return False
+    return len(fields) > 4 and all(map(NUMBER.fullmatch, fields[1:]))
 
 
 def _split_of(document: dict[str, Any], path: Path, request: Request) -> Dataset:
@@ -138,17 +156,25 @@ def _split_of(document: dict[str, Any], path: Path, request: Request) -> Dataset
     offered = [split for split in _SPLITS if document.get(split)]
     if not offered:
         return _folder(home, request)
-    split = request.split or next((s for s in offered if s.startswith("val")), offered[0])
-    split = "valid" if split == "val" and "val" not in offered and "valid" in offered else split
+    validation = next((split for split in offered if split.startswith("val")), None)
+    split = (request.split or "val").lower()
+    if split == "val":
+        split = validation or request.split or offered[0]
     entries = document.get(split)
     entries = [entries] if isinstance(entries, str) else entries
     if not isinstance(entries, list) or not all(e and isinstance(e, str) for e in entries):
         raise InputError(f"{path}: no split {quote(split)}; give --split, one of {some(offered)}")
-    pictures = [
-        file
-        for entry in entries
-        for file in _listed_pictures(_resolve(entry, document, home, path), request.encoding)
-    ]
+    notes = (f"{path}: read the split {split!r}; --split chooses another",) * (len(offered) > 1)
+    root = document.get("path")
+    roots = [home / root, home] if isinstance(root, str) else [home]
+    pictures = []
+    for entry in entries:
+        found = _listed_pictures(entry, roots, request.encoding)
+        if not found and len(entries) == 1 and (alone := _labels_alone(entry, split, roots)):
+            return replace(_folder(alone, request), notes=notes)
+        if not found:
+            raise InputError(f"{path}: found no pictures for {quote(entry)} in {roots[0]}")
+        pictures += found
     if not pictures:
         raise InputError(f"{path}: the split {quote(split)} has no pictures")
     common = os.path.commonpath([picture.parent for picture in pictures])
@@ -162,28 +188,39 @@ def _split_of(document: dict[str, Any], path: Path, request: Request) -> Dataset
     return Dataset(
         {stem: labels[stem.casefold()] for stem in stems if stem.casefold() in labels},
         named,
-        notes=(f"{path}: read the split {split!r}; --split chooses another",) * (len(offered) > 1),
+        notes=notes,
     )
 
 
-def _resolve(entry: str, document: dict[str, Any], home: Path, path: Path) -> Path:
-    """A split's folder or list. Copied data sets keep a stale ``path``, and Roboflow a ``../``."""
-    root = document.get("path")
-    roots = [home / root, home] if isinstance(root, str) else [home]
-    entry = entry.replace("\\", "/")
-    for candidate in (base / tail for base in roots for tail in (entry, entry.removeprefix("../"))):
-        if candidate.exists():
-            return Path(os.path.normpath(candidate.absolute()))
-    raise InputError(f"{path}: {quote(entry)} is not in {roots[0]}")
+def _resolve(name: str, roots: list[Path]) -> Path | None:
+    """A listed file or folder, also without the leading folders that don't exist here.
+
+    Copied data sets keep the other machine's, Roboflow adds ``../`` and CVAT ``data/``.
+    """
+    parts = PurePosixPath(name.replace("\\", "/")).parts
+    shortest = 1 if parts[:1] == ("..",) and len(parts) == 2 else 2
+    tails = [parts, *(parts[start:] for start in range(1, len(parts) - shortest + 1))]
+    places = (root.joinpath(*tail) for tail in tails for root in roots)
+    found = next(filter(os.path.exists, places), None)
+    return found and Path(os.path.normpath(found.absolute()))
 
 
-def _listed_pictures(entry: Path, encoding: str) -> list[Path]:
-    if entry.is_dir():
-        return list_pictures(_child(entry, "images") or entry)
-    pictures = []
-    for number, line in enumerate(read_lines(entry, encoding), 1):
-        if name := line.strip().replace("\\", "/"):
-            pictures.append(Path(os.path.normpath(entry.parent / name)))
-            if not pictures[-1].is_file():
-                raise InputError(f"{entry}, line {number}: found no picture {quote(name)}")
+def _labels_alone(entry: str, split: str, roots: list[Path]) -> Path | None:
+    """The labels of a split that was exported or copied without its pictures."""
+    names = (re.sub(r"\bimages\b(?!.*\bimages\b)", "labels", entry), f"labels/{split}")
+    places = (_resolve(name, roots) for name in (*names, f"labels/{split.title()}"))
+    return next((place for place in places if place and place.is_dir()), None)
+
+
+def _listed_pictures(entry: str, roots: list[Path], encoding: str) -> list[Path]:
+    """The pictures of a split's folder or list, or none if they are not at hand."""
+    place = _resolve(entry, roots)
+    if place is None or place.is_dir():
+        return list_pictures(_child(place, "images") or place) if place else []
+    lines = enumerate(map(str.strip, read_lines(place, encoding)), 1)
+    listed = [(number, name, _resolve(name, [place.parent])) for number, name in lines if name]
+    pictures = [file for _, _, file in listed if file]
+    for number, name, file in listed:
+        if pictures and file is None:
+            raise InputError(f"{place}, line {number}: found no picture {quote(name)}")
     return pictures

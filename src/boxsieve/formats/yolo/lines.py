@@ -14,7 +14,7 @@ from boxsieve.formats.options import Request
 from boxsieve.formats.text import MAX_LABEL_FILE_BYTES, read_lines
 from boxsieve.formats.wording import count, quote
 
-_NUMBER = re.compile(r"[-+−]?([.,]?\d[\d.,]*([eE][-+]?\d+)?%?|nan|inf)", re.IGNORECASE)
+NUMBER = re.compile(r"[-+−]?([.,]?\d[\d.,]*([eE][-+]?\d+)?%?|nan|inf)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -46,7 +46,7 @@ def read_label_file(
         return f"{file}, line {line_numbers[row]}"
 
     for word in dict.fromkeys(classes):
-        if _NUMBER.fullmatch(word) and whole_number(word) is None:
+        if NUMBER.fullmatch(word) and whole_number(word) is None:
             raise InputError(
                 f"{where(classes.index(word))}: a line starts with its class, not {quote(word)}"
             )
@@ -74,7 +74,7 @@ def split_line(line: str) -> list[str]:
         return [field.strip() for field in line.strip().rstrip(separator).split(separator)]
     if fields[0].isdigit():
         return fields
-    end = next((i for i in range(1, len(fields)) if _NUMBER.fullmatch(fields[i])), len(fields))
+    end = next((i for i in range(1, len(fields)) if NUMBER.fullmatch(fields[i])), len(fields))
     return [" ".join(fields[:end]).strip('"'), *fields[end:]]  # a name can hold spaces
 
 
