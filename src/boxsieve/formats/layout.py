@@ -60,7 +60,8 @@ def find_score_column(
             return "last"
         # Raw candidates aren't clipped. Scores misread as heights give boxes of every shape.
         has_steady_shapes = 1.5 * _shape_spread(sample[:, 2:4]) < _shape_spread(sample[:, 3:5])
-        if last <= 0.25 and has_steady_shapes and len(sample) >= 50 and box_format != "xyxy":
+        neither_fits = last <= 0.25 and second > 0.02
+        if neither_fits and has_steady_shapes and len(sample) >= 50 and box_format != "xyxy":
             return "last"
         if second <= 0.02 and last >= 0.5 and len(sample) >= 8:
             return "second"
