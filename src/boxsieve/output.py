@@ -14,6 +14,7 @@ PathLike = str | os.PathLike[str]
 
 # Lists what a run wrote, so that the next one can tell those files from the user's own.
 MANIFEST = ".boxsieve-files.json"
+_NOT_OURS = "boxsieve did not write this file, so it won't replace it"
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike | None]) -> None:
@@ -33,6 +34,17 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None]) -> None:
             raise InputError(
                 f"{path}: the output would replace part of the input {given}; choose another output"
             )
+
+
+def check_free(folder: PathLike, names: Iterable[str]) -> None:
+    """Refuse, before any is written, files that would replace the user's own in a folder."""
+    if name := _first_foreign(Path(folder).resolve(), names):
+        raise InputError(f"{Path(folder, name)}: {_NOT_OURS}; choose another output")
+
+
+def _first_foreign(folder: Path, names: Iterable[str]) -> str | None:
+    ours = _earlier_files(folder) | {MANIFEST}
+    return next((n for n in names if n not in ours and os.path.lexists(folder / n)), None)
 
 
 def _holds_as_output(folder: Path, source: Path) -> bool:
@@ -151,15 +163,11 @@ def _swap(staging: Path, target: Path) -> None:
 
 def _merge(staging: Path, target: Path, written: list[str]) -> None:
     ours = _earlier_files(target)
-    for name in written:
-        if name not in ours and name != MANIFEST and os.path.lexists(target / name):
-            kept = staging.rename(
-                staging.with_name(f"{target.name}-new-{secrets.token_hex(2)}".lstrip("."))
-            )
-            raise InputError(
-                f"{target / name}: boxsieve did not write this file, so it won't replace it; "
-                f"the new output is in {kept}"
-            )
+    if foreign := _first_foreign(target, written):
+        kept = staging.rename(
+            staging.with_name(f"{target.name}-new-{secrets.token_hex(2)}".lstrip("."))
+        )
+        raise InputError(f"{target / foreign}: {_NOT_OURS}; the new output is in {kept}")
     for name in [*written, MANIFEST]:
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         (staging / name).replace(target / name)

@@ -198,3 +198,34 @@ def test_fractions_need_no_pictures_unless_distances_count(cli, tmp_path):
     assert cli("apply", source, "-o", tmp_path / "out", "--method", "hard").code == 0
     assert (tmp_path / "out" / "b.txt").read_text() == (source / "b.txt").read_text()
     assert "--images" in cli("apply", source, "-o", tmp_path / "out", "--method", "diou").err
+
+
+@pytest.mark.parametrize("form", ["ids", "names"])
+def test_results_for_an_index_take_its_category_ids(cli, tmp_path, form):
+    source = scene.yolo(tmp_path / "found", scored=True, names=False)
+    if form == "names":
+        source = write(tmp_path / "found.csv", scene.csv_text(scored=True))
+    options = ("--index", write(tmp_path / "t.json", coco()), "--output-format", "coco-results")
+    assert cli("apply", source, "-o", tmp_path / "out.json", "--method", "hard", *options).code == 0
+    rows = json.loads((tmp_path / "out.json").read_text())
+    assert [(row["image_id"], row["category_id"]) for row in rows] == [(1, 1), (1, 2), (2, 1)]
+
+
+def test_a_refused_output_leaves_nothing_among_the_users_labels(cli, tmp_path):
+    source, truth = scene.yolo(tmp_path / "found", scored=True), scene.yolo(tmp_path / "truth")
+    before = sorted(tmp_path.rglob("*"))
+    assert "did not write" in cli("apply", source, "-o", truth, "--method", "hard").err
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_an_output_around_its_input_reads_back_as_the_output(cli, tmp_path):
+    source = scene.yolo(tmp_path / "labels", scored=True)
+    assert cli("apply", source, "-o", tmp_path, "--method", "hard", "--max-output", 1).code == 0
+    assert json.loads(cli("inspect", tmp_path, "--json").out)["boxes"] == 2
+
+
+def test_ultralytics_saved_pictures_give_the_sizes(cli, tmp_path):
+    source = scene.yolo(scene.pictures(tmp_path / "predict") / "labels", scored=True)
+    assert cli("apply", source, "-o", tmp_path / "out.json", "--method", "hard").code == 0
+    rows = json.loads((tmp_path / "out.json").read_text())["annotations"]
+    assert rows[0]["bbox"] == pytest.approx([10, 20, 40, 40.5])

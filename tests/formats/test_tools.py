@@ -98,7 +98,7 @@ def test_a_data_yaml_named_after_its_data_set(tmp_path):
 def test_lists_and_notes_beside_labels_are_no_second_format(tmp_path, writer):
     writer(tmp_path / "Annotations")
     write(tmp_path / "labelmap.txt", "# label:color_rgb:parts:actions\ncat:250,50,83::\n")
-    write(tmp_path / "to do.txt", "Check picture 2\n")
+    write(tmp_path / "to do.txt", "Bild 2 prüfen\n".encode("cp1252"))
     assert [box[1:] for box in listed(read_truth(tmp_path))] == [box[1:] for box in PLAIN]
 
 

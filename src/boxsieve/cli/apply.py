@@ -47,7 +47,8 @@ def run(
         threads: By default, one for each core. The result doesn't depend on it.
     """
     from boxsieve import formats
-    from boxsieve.formats.classes import find_class
+    from boxsieve.formats.classes import find_class, with_class_ids_of
+    from boxsieve.formats.coco import read_index
     from boxsieve.formats.locate import in_pixels
     from boxsieve.formats.wording import count
     from boxsieve.pictures import load_picture
@@ -84,6 +85,8 @@ def run(
         raise
     except ValueError as error:
         raise InputError(f"{', '.join(map(str, candidates))}: {error}") from None
+    if output_format == "coco-results" and reading.index and found.source.class_ids != "given":
+        detections = with_class_ids_of(detections, read_index(reading.index, reading.encoding))
     with progress(f"Writing {output.name}"):
         formats.write_boxes(output, detections, output_format, inputs=inputs)
     if explain:

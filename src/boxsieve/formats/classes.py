@@ -66,6 +66,22 @@ def align_classes(
     return replace(candidates, notes=candidates.notes + tuple(notes)), truth
 
 
+def with_class_ids_of(boxes: ScoredBoxes, index: BoxSet) -> ScoredBoxes:
+    """The boxes under a COCO file's category ids, which results for that file have to use."""
+    used = used_labels(boxes)
+    if not used or not index.class_names:
+        return boxes
+    by_name = bool(boxes.class_names)
+    pairs = pair_by_name(boxes.class_names, index.class_names) if by_name else _by_id(boxes, index)
+    if strays := [label for label in used if label not in pairs]:
+        raise InputError(
+            f"{index.source.path}: the index has no category id for "
+            f"{count(len(strays), 'class')} of the candidates ({_titles(boxes, strays)})"
+        )
+    boxes = relabelled(boxes, pairs, index.class_names)
+    return replace(boxes, source=replace(boxes.source, class_ids="given"))
+
+
 def find_class(boxes: BoxSet, word: int | str, side: str) -> int:
     """The id of the class that a user calls by its name or its id."""
     if isinstance(word, str) and (found := pair_by_name({0: word}, boxes.class_names)):

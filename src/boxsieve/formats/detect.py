@@ -23,6 +23,7 @@ _BY_SUFFIX: dict[str, Format] = {
     "yaml": "yolo",
     "yml": "yolo",
 }
+_ASIDES = ("notes.json", INDEX_FILE)  # the first is Label Studio's
 
 
 def detect_format(
@@ -86,12 +87,10 @@ def has_scores(path: Path, stated: Format | None = None, encoding: str = "utf-8"
 def _label_files(folder: Path, encoding: str) -> dict[Format, list[Path]]:
     by_suffix: dict[str, list[Path]] = {}
     for file in list_files(folder, {*_BY_SUFFIX, "gz"}.difference({"yaml", "yml"})):
-        is_aside = file.name == "notes.json" or "ImageSets" in file.relative_to(folder).parts
-        if suffix_of(file) in _BY_SUFFIX and not is_aside and not is_other_text(file, encoding):
+        is_aside = file.name in _ASIDES or "ImageSets" in file.relative_to(folder).parts
+        if suffix_of(file) in _BY_SUFFIX and not is_aside and not is_other_text(file):
             by_suffix.setdefault(suffix_of(file), []).append(file)
-    if len(by_suffix) > 1 and not any(
-        starts_with_box(f, encoding) for f in by_suffix.get("txt", ())
-    ):
+    if len(by_suffix) > 1 and not any(starts_with_box(f) for f in by_suffix.get("txt", ())):
         by_suffix.pop("txt", None)  # notes and lists beside labels of another format
     return {_format_of(files[0], encoding): files for files in by_suffix.values()}
 

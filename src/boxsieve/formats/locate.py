@@ -64,6 +64,8 @@ def _nearby_folders(labels: Path) -> Iterator[tuple[Path, bool]]:
     yield home, False
     for parent in (home, home.parent):
         yield from ((parent / name, True) for name in _USUAL_FOLDERS if (parent / name).is_dir())
+    if home.name.lower() == "labels":  # as ultralytics saves predictions
+        yield home.parent, False
 
 
 def with_sizes(boxes: Boxes) -> Boxes:
@@ -91,8 +93,9 @@ def unsized(boxes: BoxSet) -> list[Picture]:
 def picture_scales(boxes: BoxSet) -> NDArray[np.float64]:
     """For each row, its picture's width, height, width and height."""
     if missing := unsized(boxes):
+        change = "fractions into pixels" if boxes.relative else "pixels into YOLO's fractions"
         raise InputError(
-            f"{boxes.source.path or 'boxes'}: boxes as fractions of a picture need its size, which "
+            f"{boxes.source.path or 'boxes'}: turning {change} needs each picture's size, which "
             f"is unknown for {count(len(missing), 'picture')} ({some(missing, 3)}); give the "
             "pictures' folder with --images, or a COCO file that lists them with --index"
         )

@@ -87,7 +87,7 @@ def _with_real_ids(boxes: ScoredBoxes) -> ScoredBoxes:
     if boxes.source.class_ids == "invented":
         raise InputError(
             f"{boxes.source.path}: COCO results need class ids, and these classes have only "
-            "names; number them with --names"
+            "names; number them with --names or --index"
         )
     if boxes.source.has_picture_ids:
         return boxes

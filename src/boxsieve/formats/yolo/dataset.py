@@ -17,6 +17,7 @@ from boxsieve.pictures.names import without_suffix
 
 INDEX_FILE = "boxsieve-index.json"
 
+_ANY_BYTES = "x-user-defined"  # for a look at the ASCII in files that may be none of ours
 _SPLITS = ("train", "val", "valid", "validation", "test")
 _YAML_FILES = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
 _NAMES_FILES = ("classes.txt", "labels.txt", "names.txt", "class_names.txt", "_darknet.labels")
@@ -40,7 +41,7 @@ class Dataset:
 def find_dataset(path: Path, request: Request) -> Dataset:
     """Take a data.yaml, a data set's folder, a folder of labels or pictures, or one label file."""
     is_yaml = path.is_file() and suffix_of(path) in ("yaml", "yml")
-    described_by = path if is_yaml else _find_description(path.resolve(), request.encoding)
+    described_by = path if is_yaml else _find_description(path.resolve())
     document = {}
     names: dict[int, str] = {}
     if described_by and suffix_of(described_by) in ("yaml", "yml"):
@@ -67,7 +68,7 @@ def find_dataset(path: Path, request: Request) -> Dataset:
     )
 
 
-def _find_description(path: Path, encoding: str) -> Path | None:
+def _find_description(path: Path) -> Path | None:
     """A data.yaml or a names file, in the folder or up to the data set's root."""
     folder = path if path.is_dir() else path.parent
     for _ in range(3):
@@ -80,9 +81,9 @@ def _find_description(path: Path, encoding: str) -> Path | None:
         for file in sorted(files, key=lambda file: suffix_of(file) not in ("yaml", "yml")):
             if file.name.lower() in _YAML_FILES or suffix_of(file) == "names":
                 return file
-            if file.name.lower() in _NAMES_FILES and is_other_text(file, encoding):
+            if file.name.lower() in _NAMES_FILES and is_other_text(file):
                 return file
-        if len(own := [file for file in files if _lists_names(file, encoding)]) == 1:
+        if len(own := [file for file in files if _lists_names(file)]) == 1:
             return own[0]
         # Only the folders of the usual layouts lead up: a names file further off may be another's.
         is_usual = folder.name.lower() in ("labels", "images", "obj_train_data", *_SPLITS)
@@ -92,10 +93,10 @@ def _find_description(path: Path, encoding: str) -> Path | None:
     return None
 
 
-def _lists_names(file: Path, encoding: str) -> bool:
+def _lists_names(file: Path) -> bool:
     """Whether this is a data.yaml that is named after its data set, as ``coco8.yaml`` is."""
     is_yaml = suffix_of(file) in ("yaml", "yml")
-    return is_yaml and any(line.startswith("names:") for line in read_lines(file, encoding))
+    return is_yaml and any(line.startswith("names:") for line in read_lines(file, _ANY_BYTES))
 
 
 def _split_folders(root: Path) -> dict[str, Any]:
@@ -123,10 +124,10 @@ def _counterpart(folder: Path, this: str, other: str) -> Path | None:
 def _folder(path: Path, request: Request) -> Dataset:
     if path.is_file():
         return Dataset({path.name.rpartition(".")[0] or path.name: path}, {})
-    labels = _child(path, "labels") or _counterpart(path, "images", "labels") or path
-    files = [
-        file for file in list_files(labels, {"txt"}) if not is_other_text(file, request.encoding)
-    ]
+    labels = path
+    if not (path / INDEX_FILE).is_file():
+        labels = _child(path, "labels") or _counterpart(path, "images", "labels") or path
+    files = [file for file in list_files(labels, {"txt"}) if not is_other_text(file)]
     for index in labels.glob(f"*/{INDEX_FILE}"):  # an earlier output, kept inside its input
         files = [file for file in files if not file.is_relative_to(index.parent)] or files
     folder = request.images or _counterpart(labels, "labels", "images") or labels
@@ -136,18 +137,15 @@ def _folder(path: Path, request: Request) -> Dataset:
     )
 
 
-def is_other_text(file: Path, encoding: str) -> bool:
+def is_other_text(file: Path) -> bool:
     """Whether a file is a list of names or pictures, and not the labels of ``test.jpg``."""
     if suffix_of(file) not in ("txt", "labels") or not _OTHER_TEXT.fullmatch(file.stem.lower()):
         return False
-    return not starts_with_box(file, encoding)
+    return not starts_with_box(file)
 
 
-def starts_with_box(file: Path, encoding: str) -> bool:
-    try:
-        fields = next(filter(None, map(split_line, read_lines(file, encoding))), [])
-    except InputError:  # prose in another encoding
-        return False
+def starts_with_box(file: Path) -> bool:
+    fields = next(filter(None, map(split_line, read_lines(file, _ANY_BYTES))), [])
     return len(fields) > 4 and all(map(NUMBER.fullmatch, fields[1:]))
 
 

@@ -30,6 +30,7 @@ def read_yolo(path: Path, request: Request) -> Rows:
         source = replace(index.source, path=path, format="yolo")
         known_names = dict(index.class_names or request.class_names or {})
         listed = dict(zip(label_names(index.pictures), index.pictures, strict=True))
+        dataset = _without_other_folders(dataset, listed)
         pictures, owner_of_file = _indexed_pictures(dataset, listed)
         request = replace(request, box_format="cxcywh", score_column="last")
     else:
@@ -99,6 +100,12 @@ def _check_not_mixed(
         raise InputError(
             f"{where(row)}: the class is {quote(words[codes[row]])}, but the other classes are ids"
         )
+
+
+def _without_other_folders(dataset: Dataset, listed: dict[str, Picture]) -> Dataset:
+    """An output can be written around other labels, such as those that it was made from."""
+    own = {name: file for name, file in dataset.labels.items() if name in listed or "/" not in name}
+    return replace(dataset, labels=own)
 
 
 def _indexed_pictures(

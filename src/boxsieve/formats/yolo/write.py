@@ -13,7 +13,7 @@ from boxsieve.formats.coco import encode_tables
 from boxsieve.formats.locate import picture_scales
 from boxsieve.formats.wording import quote
 from boxsieve.formats.yolo.dataset import INDEX_FILE
-from boxsieve.output import whole_folder
+from boxsieve.output import check_free, whole_folder
 from boxsieve.pictures.names import path_parts, without_suffix
 
 _DECIMALS = 12
@@ -30,6 +30,7 @@ def write_yolo(path: Path, boxes: ScoredBoxes | Truth) -> None:
     if isinstance(boxes, ScoredBoxes):
         columns.append(boxes.scores)
     names = label_names(boxes.pictures)
+    check_free(path, [f"{name}.txt" for name in names] + ["data.yaml"] * bool(boxes.class_names))
     with whole_folder(path) as folder:
         for position, name in enumerate(names):
             rows = zip(*(column[boxes.rows(position)].tolist() for column in columns), strict=True)
