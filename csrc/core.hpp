@@ -99,7 +99,7 @@ struct Head {
     bool multi_label;
     double score_threshold;
     double pad_x, pad_y, scale_x, scale_y;  // picture = (input - pad) / scale
-    double width, height;                   // detections are clipped to these, unless they are 0
+    double width, height;                   // boxes are clipped to these, unless they are 0
     Image image;
 };
 

@@ -1,4 +1,5 @@
 // The exponential in plain sums and products, so that every instruction set gives the same bits.
+// export/steps/exp.py and the Triton kernels repeat it, operation for operation.
 #pragma once
 
 #include <limits>

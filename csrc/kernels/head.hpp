@@ -14,13 +14,43 @@ public:
         reserve(head.anchors + head.classes);
     }
 
-    // False if a score isn't a probability. Candidates come by anchor, then by class.
-    bool decode() { return head_.anchors_last ? scan_columns() : scan_rows(); }
+    // False if a score isn't a probability or a box isn't sound. Candidates come by anchor, then by class.
+    bool decode() {
+        if (!(head_.anchors_last ? scan_columns() : scan_rows())) return false;
+        place_boxes();
+        if (!boxes_are_sound(boxes_, count_)) return false;
+        if (head_.width > 0) keep_what_is_in_the_picture();
+        return true;
+    }
 
     const u32* anchors() const { return anchors_; }
 
     Picture<T> candidates() const {
-        T* boxes = arena_.take<T>(4 * count_);
+        return {boxes_, scores_, labels_, nullptr, nullptr, head_.image, u32(count_)};
+    }
+
+    Box<T> clipped(Box<T> box) const {
+        const T width = T(head_.width), height = T(head_.height);
+        return {std::clamp(box.x1, T(0), width), std::clamp(box.y1, T(0), height),
+                std::clamp(box.x2, T(0), width), std::clamp(box.y2, T(0), height)};
+    }
+
+private:
+    static constexpr T kCertain = T(1.00001);  // some runtimes' sigmoids round to just above 1
+
+    static BOXSIEVE_INLINE Mask<T> probable(Pack<T> scores) {
+        return (scores >= T(0)) & (scores <= kCertain);
+    }
+
+    static BOXSIEVE_INLINE Pack<T> load_up_to(const T* from, std::size_t count) {
+        if (count >= kLanes) return Pack<T>::load(from);
+        Pack<T> pack = T(0);
+        for (u32 lane = 0; lane < count; ++lane) pack[lane] = from[lane];
+        return pack;
+    }
+
+    void place_boxes() {
+        T* boxes = boxes_ = arena_.take<T>(4 * count_);
         const std::size_t step = head_.anchors_last ? head_.anchors : 1;
         const T pad_x = T(head_.pad_x), pad_y = T(head_.pad_y), scale_x = T(head_.scale_x),
                 scale_y = T(head_.scale_y);
@@ -33,17 +63,17 @@ public:
                    (box.y2 - pad_y) / scale_y}
                 .put(boxes, row);
         }
-        return {boxes, scores_, labels_, nullptr, nullptr, head_.image, u32(count_)};
     }
 
-private:
-    static BOXSIEVE_INLINE Mask<T> probable(Pack<T> scores) { return (scores >= T(0)) & (scores <= T(1)); }
-
-    static BOXSIEVE_INLINE Pack<T> load_up_to(const T* from, std::size_t count) {
-        if (count >= kLanes) return Pack<T>::load(from);
-        Pack<T> pack = T(0);
-        for (u32 lane = 0; lane < count; ++lane) pack[lane] = from[lane];
-        return pack;
+    // Before the recipe, or boxes that differ only outside the picture would both stay.
+    void keep_what_is_in_the_picture() {
+        const std::size_t total = std::exchange(count_, 0);
+        for (std::size_t row = 0; row < total; ++row) {
+            const Box<T> box = Box<T>::at(boxes_, row);
+            if (!(box.x2 > 0 && box.y2 > 0 && box.x1 < T(head_.width) && box.y1 < T(head_.height))) continue;
+            clipped(box).put(boxes_, count_);
+            emit(anchors_[row], labels_[row], scores_[row]);
+        }
     }
 
     void reserve(std::size_t room) {
@@ -70,12 +100,12 @@ private:
         for (std::size_t anchor = 0; anchor < head_.anchors; ++anchor) {
             const T* scores = head_.scores + anchor * head_.score_stride;
             const T objectness = head_.objectness ? head_.objectness[anchor * head_.score_stride] : 1;
-            if (!(objectness >= 0 && objectness <= 1)) return false;
+            if (!(objectness >= 0 && objectness <= kCertain)) return false;
             if (!(objectness > threshold_)) continue;
             T best = 0;
             if (classes < kLanes) {
                 for (std::size_t label = 0; label < classes; ++label) {
-                    if (!(scores[label] >= 0 && scores[label] <= 1)) return false;
+                    if (!(scores[label] >= 0 && scores[label] <= kCertain)) return false;
                     best = std::max(best, scores[label]);
                 }
             } else {
@@ -143,7 +173,7 @@ private:
             const std::size_t anchor = std::size_t{pack} * kLanes;
             // A best score of 0 may be -0, which would hide the others.
             const Lanes sound =
-                ((best[pack] > T(0)) & (best[pack] <= T(1))).lanes() | lanes_of_plain_zero(best[pack]);
+                ((best[pack] > T(0)) & (best[pack] <= kCertain)).lanes() | lanes_of_plain_zero(best[pack]);
             for (Lanes open = (best[pack] > threshold_).lanes() | (kAllLanes & ~sound); open;
                  open &= open - 1) {
                 const u32 lane = lowest_bit(open);
@@ -171,7 +201,7 @@ private:
         bool sound = true;
         for (std::size_t label = first; label < end; ++label) {
             const T score = head_.scores[label * head_.anchors + anchor];
-            sound &= (score >= 0) & (score <= 1);
+            sound &= (score >= 0) & (score <= kCertain);
             best_label = score > best ? label : best_label;
             best = std::max(best, score);
             if (head_.multi_label && score > threshold_) emit(anchor, label, score);
@@ -185,7 +215,7 @@ private:
     T threshold_;
     u32* anchors_ = nullptr;
     std::int64_t* labels_ = nullptr;
-    T* scores_ = nullptr;
+    T *scores_ = nullptr, *boxes_ = nullptr;
     std::size_t count_ = 0, capacity_ = 0;
 };
 

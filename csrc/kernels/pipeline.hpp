@@ -106,8 +106,8 @@ void run_on_head(const Program& program, const Head<T>& head, Result<T>& result)
     run_program(program, decoder.candidates(), Want::detections, result);
     for (u32 i = 0; i < result.count; ++i) result.indices[i] = decoder.anchors()[result.indices[i]];
     if (head.width > 0)
-        for (std::size_t i = 0; i < 4 * std::size_t{result.count}; ++i)
-            result.boxes[i] = std::clamp(result.boxes[i], T(0), T(i % 2 ? head.height : head.width));
+        for (u32 i = 0; i < result.count; ++i)  // a stage may have moved it
+            decoder.clipped(Box<T>::at(result.boxes.get(), i)).put(result.boxes.get(), i);
 }
 
 }  // namespace boxsieve::BOXSIEVE_ISA

@@ -104,3 +104,30 @@ def test_a_negative_zero_hides_no_score(on_each_build):
     output[0, 21, 3] = 0.7
     found = on_each_build(lambda: postprocess(output, layout="yolov8", score_threshold=0.1)[0])
     assert (found.indices.tolist(), found.labels.tolist()) == ([3], [17])
+
+
+def test_boxes_are_clipped_before_the_recipe_and_those_in_the_padding_go():
+    boxes = [[[0, 140, 100, 240], [0, 20, 100, 240], [300, 10, 320, 30]]]
+    output = np.float32(boxes), np.float32([[[0.9], [0.8], [0.7]]])
+    sizes = {"input_size": 640, "image_sizes": (360, 640)}
+    found = postprocess(output, layout="separate", score_threshold=0.25, **sizes)[0]
+    assert found.boxes.tolist() == [[0, 0, 100, 100]]
+    with pytest.raises(ValueError, match=r"\(640, 360\), and image_sizes says \(360, 640\)"):
+        postprocess(
+            output, layout="separate", score_threshold=0, images=[np.zeros((640, 360))], **sizes
+        )
+
+
+@pytest.mark.parametrize("layout", ["yolov8", "separate"])
+def test_a_sigmoid_that_rounds_above_one(layout):
+    output = head(layout, 40, 20)[0]
+    (output[1] if layout == "separate" else output[:, 4:])[0, 3, 3] = np.float32(1.0000001)
+    assert postprocess(output, layout=layout, score_threshold=0.5)[0].scores[0] > 1
+
+
+def test_settings_for_ids_that_are_not_the_columns_are_refused():
+    recipe = Recipe([SoftNMS(sigma={1: 0.3, "default": 0.7})], {1: "bolt", 2: "nut"})
+    options = {"output": head("yolov8", 40, 2)[0], "layout": "yolov8", "score_threshold": 0.1}
+    with pytest.raises(ValueError, match=r"class 2\. Pass recipe\.for_classes"):
+        postprocess(recipe=recipe, **options)
+    assert len(postprocess(recipe=recipe.for_classes(["bolt", "nut"]), **options)) == 3

@@ -43,6 +43,7 @@ def test_pictures_may_differ_in_type():
     pictures = [scenes.make(dtype=np.float32), scenes.make(dtype=np.float64), ([], [], [])]
     assert_same(RECIPE.batch(*zip(*pictures, strict=True)), [RECIPE(*each) for each in pictures])
     assert RECIPE.batch([], []) == []
+    assert len(RECIPE.batch([([0, 0, 1, 1], [5, 5, 6, 6])], [(0.9, 0.8)], counts=[1])[0]) == 1
 
 
 def test_each_picture_has_its_own_image():
@@ -66,7 +67,11 @@ def test_fusion_as_a_stage():
     boxes, scores, labels = scenes.make(count=90)
     expected = boxsieve.fuse_boxes(*(np.split(each, 3) for each in (boxes, scores, labels)))
     models = np.arange(90) // 30
-    assert_same([Recipe([FuseBoxes()])(boxes, scores, labels, models=models)], [expected])
+    assert_same(
+        [Recipe([FuseBoxes(weights=[1] * 3)])(boxes, scores, labels, models=models)], [expected]
+    )
+    with pytest.raises(ValueError, match="a weight for each"):
+        Recipe([FuseBoxes()])(boxes, scores, models=models)
     with pytest.raises(ValueError, match="models row 60 is 2"):
         Recipe([FuseBoxes(weights=[1, 2])])(boxes, scores, models=models)
     with pytest.raises(ValueError, match="several models"):

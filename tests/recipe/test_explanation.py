@@ -58,7 +58,7 @@ def test_each_fate_in_words():
         "kept",
         "dropped at hard, because of row 0 (overlap 0.90)",
         "decayed at soft, because of row 0 (overlap 0.50)",
-        "dropped at score_filter, because of row 0 (overlap 0.60)",
+        "dropped at score_filter, after a decay by row 0 (overlap 0.60)",
         "dropped at score_filter",
     ]
     assert told.stage.tolist() == [-1, 1, 2, 3, 0]

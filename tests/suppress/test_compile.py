@@ -1,3 +1,4 @@
+import pytest
 import scenes
 import torch
 
@@ -12,7 +13,7 @@ def best_boxes(boxes, scores, labels, threshold):
         {1: 0.1, "default": 0.3},
         labels=labels[keep],
         top_k=40,
-        score_threshold=0.2,
+        score_threshold={0: 0.3, "default": 0.2},
     )
     return boxes[keep][again] + 1
 
@@ -30,3 +31,12 @@ def test_no_graph_break_where_torch_may_capture_sizes_that_depend_on_data():
     torch.compiler.reset()
     inputs = [torch.from_numpy(each) for each in scenes.make()]
     assert torch._dynamo.explain(best_boxes)(*inputs, 0.5).graph_break_count == 0
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_trace_never_holds_one_calls_result():
+    first, second = ([*map(torch.from_numpy, scenes.make(seed=seed)[:2])] for seed in (0, 1))
+    traced = torch.jit.trace(lambda boxes, scores: boxsieve.nms(boxes, scores), first)
+    assert torch.equal(traced(*second), boxsieve.nms(*second))
+    with pytest.raises(ValueError, match="constant"):
+        torch.jit.trace(lambda boxes, scores: boxsieve.soft_nms(boxes, scores), first)

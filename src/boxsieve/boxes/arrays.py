@@ -24,6 +24,11 @@ def device_of(value: object) -> Any:
 def to_numpy(value: Array, name: str) -> NDArray[Any]:
     """An array of real numbers, sharing memory with ``value`` where it can."""
     if is_tensor(value):
+        if sys.modules["torch"].jit.is_tracing():
+            raise ValueError(
+                "a trace would hold this call's result as a constant. Only nms and batched_nms "
+                "can be traced; for ONNX, use boxsieve export"
+            )
         if value.is_floating_point() and value.element_size() < 4:
             value = value.float()  # NumPy has no bfloat16
         value = value.numpy(force=True)
@@ -43,7 +48,7 @@ def to_numpy(value: Array, name: str) -> NDArray[Any]:
 
 def numpy_views(boxes: Array, scores: Array, labels: Array) -> tuple[Any, Any, Any] | None:
     """The quick way for plain CPU tensors, and None for anything else."""
-    if not is_tensor(boxes) or not boxes.is_cpu:
+    if not is_tensor(boxes) or not boxes.is_cpu or sys.modules["torch"].jit.is_tracing():
         return None
     try:
         return boxes.numpy(), scores.numpy(), None if labels is None else labels.numpy()

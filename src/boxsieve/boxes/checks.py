@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from boxsieve.boxes.arrays import Array, is_tensor, plain, to_numpy
 
 MOST_BOXES = 2**31 - 64
+# The highest probability: some runtimes' sigmoids round to just above 1.
+CERTAIN = 1.00001
 # Squares of distances stay finite up to here, by the size of the type in bytes.
 LARGEST_COORDINATE = {4: 1e18, 8: 1e150}
 
@@ -116,7 +118,7 @@ def check_scores(scores: NDArray[Any], lowest: float, highest: float) -> None:
     outside = (scores < lowest) | (scores > highest)
     if outside.any():
         row = first_row(outside)
-        needed = "of 0 or more" if np.isinf(highest) else f"from 0 to {highest:g}"
+        needed = "of 0 or more" if np.isinf(highest) else f"from 0 to {highest:.3g}"
         raise ValueError(
             f"scores row {row} is {scores[row]:g}, and this method needs scores {needed}; "
             "if these are logits, apply a sigmoid first"

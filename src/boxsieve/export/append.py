@@ -10,7 +10,7 @@ import onnx
 from onnx import helper
 
 from boxsieve.backends.inputs import check_classes
-from boxsieve.backends.steps import Method, class_table
+from boxsieve.backends.steps import Method
 from boxsieve.boxes.detections import Detections
 from boxsieve.errors import InputError
 from boxsieve.export.check import Agreement, mismatch, run_trials
@@ -22,7 +22,7 @@ from boxsieve.export.samples import draw_sample
 from boxsieve.export.steps import check_exportable
 from boxsieve.export.writing import Exported, Port, write_model
 from boxsieve.heads import postprocess
-from boxsieve.heads.layouts import LAYOUTS, SHAPES
+from boxsieve.heads.layouts import LAYOUTS, SHAPES, check_columns, class_count
 from boxsieve.heads.letterbox import PADDINGS
 from boxsieve.output import PathLike, check_output
 from boxsieve.recipe import Recipe, Setting
@@ -163,8 +163,7 @@ def _class_count(host: Host, raw: Sequence[Any], layout: str, threshold: float) 
     except ValueError as error:
         reason = str(error).removeprefix("picture 0: ")
         raise InputError(f"{host.path}: its output doesn't fit the layout: {reason}") from None
-    _, rows, columns = raw[-1].shape
-    return int({"yolov5": columns - 5, "yolov8": rows - 4, "separate": columns}[layout])
+    return class_count(layout, raw[-1].shape)
 
 
 def _for_columns(recipe: Recipe, names: Any, classes: int, path: Path) -> Recipe:
@@ -174,14 +173,11 @@ def _for_columns(recipe: Recipe, names: Any, classes: int, path: Path) -> Recipe
             f"{path}: there are {len(names)} class names, and the layout finds {classes} classes"
         )
     recipe = recipe.for_classes(names)
-    tables = [class_table(each) for step in recipe.plan.steps for each in step.settings]
-    own = {label for _, labels, _ in tables for label in labels}
-    strangers = (own | set(recipe.class_names if own else ())) - set(range(classes))
-    if strangers:
-        raise InputError(
-            f"{path}: its classes are the columns 0 to {classes - 1}, and the recipe has the class "
-            f"{min(strangers)}. Give the columns' names, so that the recipe's can be matched"
-        )
+    try:
+        advice = "Give the columns' names, so that the recipe's can be matched"
+        check_columns(recipe, classes, advice)
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
     try:
         check_classes(recipe.plan, np.arange(classes))
     except ValueError as error:

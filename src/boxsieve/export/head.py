@@ -74,10 +74,14 @@ def build_tail(recipe: Recipe, head: Head, opset: int, taken: Iterable[str]) -> 
         if sizes is not None and input_size is not None:
             size = graph.checked(sizes[turn], sizes > 0, "image_sizes must be above 0")
             scene = _in_picture(scene, input_size, size, str(head.padding))
+            corner = size[[1, 0, 1, 0]].to(np.float32)
+            inside = _inside(scene.boxes, corner)
+            scene, anchors = scene.take(inside), anchors[inside]
+            scene = replace(scene, boxes=scene.boxes.clip(0, corner), rows=inside.positions())
         found = run_recipe(recipe, scene, probabilities=True)
         boxes = found.boxes
         if sizes is not None:
-            boxes = boxes.clip(0, size[[1, 0, 1, 0]].to(np.float32))
+            boxes = boxes.clip(0, corner)
         positions = turn.repeated(found.rows.count())
         return [boxes, found.scores, found.labels, anchors[found.rows], positions]
 
@@ -122,6 +126,17 @@ def _candidates(head: Head, raw: list[Tensor]) -> tuple[Scene, Tensor]:
         boxes = concat([centres - halves, centres + halves], 1)
     scene = Scene(boxes, scores, labels, scores.positions(), one_class=head.classes == 1)
     return scene, anchors[chosen]
+
+
+def _inside(boxes: Tensor, corner: Tensor) -> Tensor:
+    """The rows that reach into the picture."""
+    x1, y1, x2, y2 = boxes.columns(4)
+    width, height, _, _ = corner.split(4, 0)
+    outside = ~(x2 > 0) | ~(y2 > 0) | ~(x1 < width) | ~(y1 < height)
+    sound = ~(x2 < x1) & ~(y2 < y1) & ((x1 + y1 + x2 + y2).op("Abs") < np.inf)
+    return boxes.graph.checked(
+        (~outside).nonzero(), sound, "a box is not finite, or not x1 y1 x2 y2"
+    )
 
 
 def _in_picture(scene: Scene, input_size: Tensor, size: Tensor, padding: str) -> Scene:

@@ -9,8 +9,8 @@ from boxsieve.backends.options import thread_count
 from boxsieve.boxes.arrays import device_of, to_device
 from boxsieve.boxes.checks import image_array
 from boxsieve.boxes.detections import Detections
-from boxsieve.heads.layouts import LAYOUTS, explain_refusal, head_arrays
-from boxsieve.heads.letterbox import frames_of
+from boxsieve.heads.layouts import LAYOUTS, check_columns, class_count, explain_refusal, head_arrays
+from boxsieve.heads.letterbox import Frame, frames_of
 from boxsieve.recipe import HardNMS, Recipe, Setting
 from boxsieve.suppress.settings import checked_choice
 
@@ -41,10 +41,11 @@ def postprocess(
         score_threshold: A candidate has a score above this. With a tuned recipe, use the value
             that its candidates were made with.
         recipe: By default hard NMS at 0.5. ``Recipe([])`` returns the candidates themselves.
+            Its class ids must be the columns; ``for_classes`` renumbers them by name.
         multi_label: Make a candidate of every class that passes, not only of the best.
         input_size: The network's ``(height, width)``, or one number for a square.
         image_sizes: The original ``(height, width)``, of all pictures or of each. The recipe then
-            sees boxes in those pixels, and its detections are clipped to the picture.
+            sees boxes in those pixels, clipped to the picture, and none that lie wholly outside it.
         padding: How pictures were fitted: scaled and padded around the ``"centre"``, scaled into
             the top left ``"corner"``, or with a ``"stretch"``.
         images: The original pictures, for a recipe that looks at them.
@@ -61,13 +62,19 @@ def postprocess(
     """
     layout = checked_choice(layout, LAYOUTS, "layout")
     threshold = _SCORE_THRESHOLD.checked(score_threshold)
-    plan = (recipe or _PLAIN_NMS).plan
+    recipe = _PLAIN_NMS if recipe is None else recipe
+    if not isinstance(recipe, Recipe):
+        raise ValueError(f"recipe must be Recipe.load(path) or Recipe([stages]), not {recipe!r}")
+    plan = recipe.plan
     check_needs(plan, images, None, None)
     first, scores = head_arrays(output, layout)
     frames = frames_of(len(first), input_size, image_sizes, padding)
-    pixels = () if images is None else tuple(image_array(image) for image in images)
-    if images is not None and len(pixels) != len(first):
-        raise ValueError(f"images has {len(pixels)} entries for {len(first)} pictures")
+    classes = class_count(layout, (first if scores is None else scores).shape)
+    try:
+        check_columns(recipe, classes, "Pass recipe.for_classes(names), with each column's name")
+    except ValueError as error:
+        raise ValueError(f"output: {error}") from None
+    pixels = () if images is None else _pixels(images, frames)
     results = _core.run_heads(
         plan.program,
         LAYOUTS.index(layout),
@@ -88,3 +95,16 @@ def postprocess(
             raise ValueError(f"picture {results}: {error}") from None
     device = device_of(output[0] if isinstance(output, list | tuple) else output)
     return [Detections(*to_device(result, device)) for result in results]
+
+
+def _pixels(images: Sequence[Any], frames: list[Frame]) -> tuple[Any, ...]:
+    if len(images) != len(frames):
+        raise ValueError(f"images has {len(images)} entries for {len(frames)} pictures")
+    pixels = tuple(image_array(image) for image in images)
+    for position, (image, frame) in enumerate(zip(pixels, frames, strict=True)):
+        if frame.width and image.shape[:2] != (frame.height, frame.width):
+            raise ValueError(
+                f"picture {position}: its image has the height and width {image.shape[:2]}, and "
+                f"image_sizes says ({frame.height:g}, {frame.width:g})"
+            )
+    return pixels

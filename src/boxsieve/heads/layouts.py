@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.boxes.arrays import plain, to_numpy, working_type
-from boxsieve.boxes.checks import MOST_BOXES, checked_boxes, first_row
+from boxsieve.boxes.checks import CERTAIN, MOST_BOXES, checked_boxes, first_row
+from boxsieve.recipe import Recipe
 
 # The core numbers them in this order.
 LAYOUTS = ("yolov5", "yolov8", "separate")
@@ -38,13 +39,29 @@ def head_arrays(output: Any, layout: str) -> tuple[NDArray[Any], NDArray[Any] | 
     return plain(arrays[0], dtype), plain(arrays[1], dtype) if layout == "separate" else None
 
 
+def class_count(layout: str, shape: tuple[int, ...]) -> int:
+    """From the shape of the array that has the scores."""
+    return int({"yolov5": shape[2] - 5, "yolov8": shape[1] - 4, "separate": shape[2]}[layout])
+
+
+def check_columns(recipe: Recipe, classes: int, advice: str) -> None:
+    """Refuse settings for class ids that can't be the output's columns, as ids from 1 aren't."""
+    listed = recipe.listed_classes
+    if listed and (listed[0] < 0 or listed[-1] >= classes):
+        stranger = next(label for label in listed if not 0 <= label < classes)
+        raise ValueError(
+            f"its classes are the columns 0 to {classes - 1}, and the recipe has the class "
+            f"{stranger}. {advice}"
+        )
+
+
 def explain_refusal(
     layout: str, output: NDArray[Any], scores: NDArray[Any] | None, threshold: float
 ) -> NDArray[np.int64]:
     """Raise the error in one picture's output; if it has none, return its candidates' classes."""
     rows = output.T if layout == "yolov8" else output
     scores = rows[:, 4:] if scores is None else scores
-    improbable = ~((scores >= 0) & (scores <= 1))
+    improbable = ~((scores >= 0) & (scores <= CERTAIN))
     if improbable.any():
         row = first_row(improbable)
         raise ValueError(

@@ -25,7 +25,7 @@ def pictures_of(columns: dict[str, Any], counts: Array) -> list[tuple[Any, ...]]
             raise ValueError(f"counts row {row} is {used[row]}, and there are {room[row]} boxes")
         for name in split.keys() - {"images"}:
             split[name] = [
-                each[:count] if getattr(each, "ndim", 0) or isinstance(each, list) else each
+                each[:count] if getattr(each, "ndim", 0) or isinstance(each, list | tuple) else each
                 for each, count in zip(split[name], used.tolist(), strict=True)
             ]
     return list(zip(*split.values(), strict=True))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.boxes.detections import Detections
+from boxsieve.recipe.stages import STAGES
 
 FATES = ("kept", "decayed", "dropped")
 KEPT, DECAYED, DROPPED = range(3)
@@ -54,10 +55,12 @@ class Explanation:
         """One row's fate in words."""
         if self.fate[row] == KEPT:
             return "kept"
-        words = f"{FATES[self.fate[row]]} at {self.stage_names[self.stage[row]]}"
-        if self.by[row] >= 0:
-            words += f", because of row {self.by[row]} (overlap {self.overlap[row]:.2f})"
-        return words
+        stage = self.stage_names[self.stage[row]]
+        words = f"{FATES[self.fate[row]]} at {stage}"
+        if self.by[row] < 0:
+            return words
+        link = "because of" if STAGES[stage].is_method else "after a decay by"
+        return f"{words}, {link} row {self.by[row]} (overlap {self.overlap[row]:.2f})"
 
 
 def explanation_of(

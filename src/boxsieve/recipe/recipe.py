@@ -12,7 +12,7 @@ from boxsieve.backends.inputs import converted
 from boxsieve.backends.native import run, run_many
 from boxsieve.backends.offload import offer_batch
 from boxsieve.backends.options import thread_count
-from boxsieve.backends.steps import DETECTIONS, EXPLANATION, Method, Plan
+from boxsieve.backends.steps import DETECTIONS, EXPLANATION, class_table
 from boxsieve.boxes.arrays import Array, device_of, to_numpy
 from boxsieve.boxes.checks import first_row
 from boxsieve.boxes.detections import Detections
@@ -23,16 +23,16 @@ from boxsieve.recipe import file
 from boxsieve.recipe.batches import pictures_of, results_on
 from boxsieve.recipe.explanation import Explanation, explanation_of
 from boxsieve.recipe.stages import PRESETS
+from boxsieve.suppress.fuse import FuseBoxes
 from boxsieve.suppress.plans import plan_of
 from boxsieve.suppress.settings import checked_choice
 from boxsieve.suppress.stage import Stage
 
 _PICTURES_AT_ONCE = 256
-_MOST_MODELS = 10_000
 
 
 class Recipe:
-    """Stages in order, from candidates to detections. It can't change, and threads may share it.
+    """Stages in order, from candidates to detections. Threads may share one.
 
     Args:
         stages: Such as ``[ScoreFilter(0.05), SoftNMS(sigma=0.3), TopK(100)]``.
@@ -48,6 +48,8 @@ class Recipe:
     def __init__(
         self, stages: Iterable[Stage], class_names: Mapping[int, str] | Sequence[str] | None = None
     ) -> None:
+        if isinstance(stages, Stage | str | os.PathLike):
+            raise ValueError("Recipe takes a list of stages; for a file, use Recipe.load(path)")
         self._stages = tuple(stages)
         for stage in self._stages:
             if not isinstance(stage, Stage):
@@ -55,6 +57,10 @@ class Recipe:
         file.check_stage_count(len(self._stages))
         self._class_names = file.checked_names(class_names or {})
         self.plan = plan_of(self._stages)
+        settings = (each for step in self.plan.steps for each in step.settings)
+        listed = {label for each in settings for label in class_table(each)[1]}
+        # Empty if no setting differs by class, as the ids then don't matter.
+        self.listed_classes = tuple(sorted(listed.union(self._class_names) if listed else ()))
 
     @property
     def stages(self) -> tuple[Stage, ...]:
@@ -113,8 +119,7 @@ class Recipe:
             for label, name in names.items()
             if name.casefold() in ours
         }
-        by_class = any(stage.differs_by_class() for stage in self._stages)
-        if by_class and not old_of_new:
+        if self.listed_classes and not old_of_new:
             raise InputError(
                 f"the recipe has settings for the classes {_listed(self._class_names)}, "
                 f"and the boxes have {_listed(names)}"
@@ -136,8 +141,9 @@ class Recipe:
         Args:
             models: For fusion, the position of the model that each box came from.
         """
-        plan = self.plan if models is None else self._plan_for_models([models])
-        return Detections(*run(plan, DETECTIONS, boxes, scores, labels, image, angles, models))
+        if models is not None:
+            self._check_models(models)
+        return Detections(*run(self.plan, DETECTIONS, boxes, scores, labels, image, angles, models))
 
     def explain(
         self,
@@ -151,9 +157,11 @@ class Recipe:
     ) -> Explanation:
         """Run one picture, and say what became of every candidate."""
         inputs = converted(boxes, scores, labels, image, angles, models)
-        plan = self.plan if models is None else self._plan_for_models([models])
+        self._check_models(models)
         names = tuple(stage.name for stage in self._stages)
-        return explanation_of(run(plan, EXPLANATION, *inputs), inputs.scores, inputs.labels, names)
+        return explanation_of(
+            run(self.plan, EXPLANATION, *inputs), inputs.scores, inputs.labels, names
+        )
 
     def batch(
         self,
@@ -182,8 +190,9 @@ class Recipe:
             return [Detections(*result) for result in found]
         columns = {"boxes": boxes, "scores": scores, "labels": labels, "images": images}
         pictures = pictures_of(columns | {"angles": angles, "models": models}, counts)
-        plan = self.plan if models is None else self._plan_for_models([p[5] for p in pictures])
-        results = run_many(plan, DETECTIONS, pictures, threads)
+        for position, picture in enumerate(pictures if models is not None else ()):
+            self._check_models(picture[5], f"picture {position}: ")
+        results = run_many(self.plan, DETECTIONS, pictures, threads)
         if (device := device_of(boxes)) is not None:
             results = results_on(device, results)
         return [Detections(*result) for result in results]
@@ -208,7 +217,7 @@ class Recipe:
         Returns:
             The detections, and the row of the candidates that each came from.
         """
-        plan = self.plan if models is None else self._plan_for_models([models])
+        self._check_models(models)
         load = load_image if self.uses_image and angles is None else None
         at_once = thread_count(threads) if load else _PICTURES_AT_ONCE
         offsets = candidates.offsets.tolist()
@@ -229,7 +238,9 @@ class Recipe:
         for first in range(0, len(candidates.pictures), at_once):
             part = candidates.pictures[first : first + at_once]
             pictures = [inputs_of(first + step) for step in range(len(part))]
-            found += run_many(plan, DETECTIONS, pictures, threads, [p.name or p.id for p in part])
+            found += run_many(
+                self.plan, DETECTIONS, pictures, threads, [p.name or p.id for p in part]
+            )
             if advance:
                 advance(len(part))
         counts = [len(result[1]) for result in found[1:]]
@@ -240,21 +251,19 @@ class Recipe:
         )
         return detections, rows
 
-    def _plan_for_models(self, models: Sequence[Array]) -> Plan:
-        """Fusion without weights weighs the models that appear equally."""
-        seen = np.concatenate([[0], *(to_numpy(each, "models").ravel() for each in models)])[1:]
-        steps = list(self.plan.steps)
-        for position, step in enumerate(steps):
-            if step.method != Method.FUSE:
+    def _check_models(self, models: Array, where: str = "") -> None:
+        """A model that found nothing is absent from ``models``, so only weights can count."""
+        for stage in self._stages if models is not None else ():
+            if not isinstance(stage, FuseBoxes):
                 continue
-            weights = getattr(self._stages[step.stage], "weights", None)
-            known = len(weights) if weights else _MOST_MODELS
+            if not stage.weights:
+                raise ValueError("to fuse several models, give FuseBoxes a weight for each of them")
+            seen, known = to_numpy(models, "models").ravel(), len(stage.weights)
             if (unknown := ~((seen >= 0) & (seen < known))).any():
                 row = first_row(unknown)
-                raise ValueError(f"models row {row} is {seen[row]:g}, not from 0 to {known - 1}")
-            if not weights:
-                steps[position] = step._replace(numbers=(1.0,) * (int(seen.max(initial=0)) + 1))
-        return Plan(steps)
+                raise ValueError(
+                    f"{where}models row {row} is {seen[row]}, not from 0 to {known - 1}"
+                )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Recipe) and self.to_dict() == other.to_dict()

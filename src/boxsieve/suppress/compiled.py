@@ -1,6 +1,6 @@
 """Hard NMS as one torch operator, which torch.compile takes into its graph without a break."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -22,13 +22,12 @@ def _nms(
     overlap: str,
     across_classes: bool,
     score_threshold: Tensor | None,
+    score_classes: str,
     top_k: int | None,
     max_output: int | None,
 ) -> Tensor:
-    threshold: Any = thresholds.tolist()
-    if classes:
-        threshold = dict(zip(classes.split(), threshold, strict=True))
-    floor = None if score_threshold is None else score_threshold.tolist()
+    threshold = _setting(thresholds, classes)
+    floor = None if score_threshold is None else _setting(score_threshold, score_classes)
     plan = plan_for(HardNMS, floor, top_k, max_output, across_classes, threshold, overlap)
     # A copy, because compiled code expects the alignment of torch's own memory.
     return run(plan, INDICES, boxes, scores, labels).clone()
@@ -51,24 +50,20 @@ def traced_nms(
     max_output: int | None,
 ) -> Tensor:
     """Numbers travel as tensors, so that a threshold that changes needs no new graph."""
+    floor = (None, "") if score_threshold is None else _packed(score_threshold)
+    inputs = boxes.detach(), scores.detach(), labels
+    return _nms(*inputs, *_packed(threshold), overlap, across_classes, *floor, top_k, max_output)
+
+
+def _packed(setting: Any) -> tuple[Tensor, str]:
+    """A setting's numbers, and its class ids if it has them."""
     classes = ""
-    if isinstance(threshold, Mapping):
-        classes = " ".join([str(label) for label in threshold])
-        threshold = list(threshold.values())
-    floor = None if score_threshold is None else _numbers(score_threshold)
-    return _nms(
-        boxes.detach(),
-        scores.detach(),
-        labels,
-        _numbers(threshold),
-        classes,
-        overlap,
-        across_classes,
-        floor,
-        top_k,
-        max_output,
-    )
+    if isinstance(setting, Mapping):
+        classes = " ".join([str(label) for label in setting])
+        setting = list(setting.values())
+    return torch.as_tensor(setting, dtype=torch.float64, device="cpu"), classes
 
 
-def _numbers(values: float | Sequence[float] | Tensor) -> Tensor:
-    return torch.as_tensor(values, dtype=torch.float64, device="cpu")
+def _setting(numbers: Tensor, classes: str) -> Any:
+    values = numbers.tolist()
+    return dict(zip(classes.split(), values, strict=True)) if classes else values

@@ -14,7 +14,7 @@ from boxsieve.backends.steps import (
     Step,
 )
 from boxsieve.boxes.arrays import Array, device_of, to_device
-from boxsieve.boxes.checks import check_scores, checked_boxes
+from boxsieve.boxes.checks import CERTAIN, check_scores, checked_boxes
 from boxsieve.boxes.detections import Detections
 from boxsieve.suppress.plans import plan_for
 from boxsieve.suppress.settings import (
@@ -37,9 +37,7 @@ class FuseBoxes(Suppression):
         (0, 1),
         (0.3, 0.9),
     )
-    weights: Any = setting(
-        None, "A weight for each model; equal by default.", kind="numbers", limits=(0, 1e12)
-    )
+    weights: Any = setting(None, "A weight for each model.", kind="numbers", limits=(0, 1e12))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -48,7 +46,7 @@ class FuseBoxes(Suppression):
 
     def steps(self) -> tuple[Step, ...]:
         step = Step(Method.FUSE, (self.iou_threshold,), 0, self.across_classes)
-        return (step._replace(numbers=self.weights or (1.0,), score_range=(0.0, 1.0)),)
+        return (step._replace(numbers=self.weights or (1.0,), score_range=(0.0, CERTAIN)),)
 
 
 def fuse_boxes(
@@ -118,6 +116,6 @@ def _blame_a_model(parts: Sequence[tuple[Array, Array, Array]]) -> None:
         try:
             model = converted(*part, None, None, None)
             checked_boxes(model.boxes)
-            check_scores(model.scores, 0, 1)
+            check_scores(model.scores, 0, CERTAIN)
         except ValueError as error:
             raise ValueError(f"model {position}: {error}") from None

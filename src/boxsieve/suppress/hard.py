@@ -91,4 +91,5 @@ def batched_nms(boxes: Array, scores: Array, idxs: Array, iou_threshold: PerClas
 
 
 def _is_compiling() -> bool:
-    return "torch" in sys.modules and sys.modules["torch"].compiler.is_compiling()
+    torch = sys.modules.get("torch")
+    return torch is not None and (torch.compiler.is_compiling() or torch.jit.is_tracing())

@@ -1,6 +1,7 @@
 """From stages, or from a function's arguments, to the plan that a backend runs."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -34,11 +35,14 @@ def plan_for(*arguments: Any) -> Plan:
         return _cache[arguments]
     except (KeyError, TypeError):
         pass
+    key = tuple(map(_frozen, arguments))
+    with suppress(KeyError, TypeError):
+        return _cache[key]
     plan = _build(*arguments)
-    if _is_immutable(arguments):
+    if _is_immutable(key):
         if len(_cache) >= _MOST_CACHED:
             _cache.clear()
-        _cache[arguments] = plan
+        _cache[key] = plan
     return plan
 
 
@@ -62,6 +66,17 @@ def _build(
         most = checked_count(max_output, "max_output")
         steps[-1:] = [steps[-1]._replace(limit=max(most, 1)), *TopK(most).steps()]
     return Plan(steps)
+
+
+def _frozen(value: Any) -> Any:
+    """The present content of a list, a dict or an array."""
+    if isinstance(value, _IMMUTABLE):
+        return value
+    if isinstance(value, dict):
+        return dict, tuple(value), tuple(value.values())
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    return tuple(value) if isinstance(value, list) else value
 
 
 def _is_immutable(value: object) -> bool:

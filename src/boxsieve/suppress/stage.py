@@ -36,11 +36,6 @@ class Stage:
         values = {each.name: getattr(self, each.name) for each in settings_of(type(self))}
         return {"stage": self.name} | {name: _json(value) for name, value in values.items()}
 
-    def differs_by_class(self) -> bool:
-        """Whether any of its settings lists class ids."""
-        tables = [getattr(self, each.name) for each in settings_of(type(self)) if each.per_class]
-        return any(isinstance(table, Mapping) and set(table) != {"default"} for table in tables)
-
     def renumbered(self, old_of_new: Mapping[int, int]) -> Self:
         """The same stage for other class ids. Classes that aren't listed get the default."""
         changes: dict[str, Any] = {}
@@ -48,6 +43,10 @@ class Stage:
             if each.per_class and isinstance(table := getattr(self, each.name), Mapping):
                 moved = {new: table[old] for new, old in old_of_new.items() if old in table}
                 changes[each.name] = moved | {k: v for k, v in table.items() if k == "default"}
+                if not changes[each.name]:
+                    raise ValueError(
+                        f'{each.name} lists none of these classes, and has no "default"'
+                    )
         return replace(self, **changes)
 
     def __str__(self) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from boxsieve.backends.steps import Method, Plan, Step, class_table
+from boxsieve.boxes.checks import CERTAIN
 from boxsieve.errors import InputError
 from boxsieve.export.steps import ellipse, fitted, hard, matrix, merge, rowwise, soft
 from boxsieve.export.steps.scene import Scene, place_among
@@ -75,10 +76,10 @@ def _guarded(scene: Scene, plan: Plan, probabilities: bool) -> Scene:
     # Strict comparisons, which NaN can't pass in any runtime.
     sound = (low > -_LARGEST_COORDINATE) & (high < _LARGEST_COORDINATE) & ~(high < low)
     scores = graph.checked(scores, sound, "a box is not finite, or not x1 y1 x2 y2")
-    least, most = (0, 1) if probabilities else (plan.lowest_score, plan.highest_score)
+    least, most = (0, CERTAIN) if probabilities else (plan.lowest_score, plan.highest_score)
     sound = (scores.op("Abs") < np.inf) & ~(scores < least) & ~(scores > most)
     scores = graph.checked(
-        scores, sound, f"a score is not a finite number from {least:g} to {most:g}"
+        scores, sound, f"a score is not a finite number from {least:g} to {most:.3g}"
     )
     tables = (class_table(each) for step in plan.steps for each in step.settings)
     for listed in sorted({tuple(labels) for default, labels, _ in tables if np.isnan(default)}):
