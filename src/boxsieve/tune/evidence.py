@@ -53,7 +53,7 @@ def gather(judge: Judge, finalists: Sequence[Finalist], ghosts: Ghosts, run: Run
     recall = None
     if isinstance(goal, FewestFalseBoxes):
         recall = verdict.recall_evidence(goal, judge, used)
-        notes = verdict.recall_notes(goal, recall, plain) + notes
+        notes = verdict.recall_notes(goal, recall, used, plain) + notes
     has_ellipse = any(isinstance(stage, AnisotropicNMS) for stage in stages)
     return TuneResult(
         verdict=verdict.verdict(goal, used, attempt, plain, name, judge.plain in finalists),

@@ -183,6 +183,13 @@ class FewestFalseBoxes(CountingGoal):
         found = np.bincount(ranking.group[ranking.hits & 1 == 1], minlength=len(self.targets))
         return weights @ found / np.maximum(weights @ self.targets, 1)
 
+    def levels(self, weights: Weights) -> Values:
+        """The recalls that the measure averages over, highest first, for each resample."""
+        targets = np.maximum(weights @ self.targets, 1)
+        top = np.minimum(self.recall, weights @ self._raw_counts[0] / targets)
+        stretch = np.minimum(np.maximum(2 * (1 - top), 10 / targets), self._WIDEST_STRETCH)
+        return np.maximum(top - self._LEVELS[:, None] * stretch, 0)
+
     def shortfall(self, ranking: Ranking, weights: Weights) -> Values:
         possible = weights @ self._raw_counts[0] >= self.recall * (weights @ self.targets) - 1e-9
         needed = np.where(possible, self.recall, self.reach(self._plain, weights))
@@ -190,10 +197,8 @@ class FewestFalseBoxes(CountingGoal):
 
     def _utility(self, ranking: Ranking, weights: Weights) -> Values:
         targets = np.maximum(weights @ self.targets, 1)
-        most_found, most_false = (weights @ counts for counts in self._raw_counts)
-        top = np.minimum(self.recall, most_found / targets)
-        stretch = np.minimum(np.maximum(2 * (1 - top), 10 / targets), self._WIDEST_STRETCH)
-        needed = np.maximum((top - self._LEVELS[:, None] * stretch) * targets, 1) - 1e-9
+        most_false = weights @ self._raw_counts[1]
+        needed = np.maximum(self.levels(weights) * targets, 1) - 1e-9
         found, false = running_counts(ranking, weights)
         reached_at = np.array([(found < level).sum(axis=0) for level in needed])
         costs = np.take_along_axis(np.vstack([false, most_false]), reached_at, axis=0)

@@ -44,8 +44,7 @@ def verdict(
         return f"No gain: nothing beat plain NMS on unseen pictures{tried}, so keep plain NMS."
     measure, verb = goal.name.upper(), "raises"
     if isinstance(goal, FewestFalseBoxes):
-        near = f"near recall {min(goal.recall, goal.ceiling):.3g}"
-        measure, verb = f"false boxes a picture {near}", "cuts"
+        measure, verb = f"false boxes a picture (the mean over {_stretch(goal)})", "cuts"
         reach = _reach(goal, plain)
         if reach < goal.recall <= _reach(goal, used):
             return (
@@ -62,7 +61,9 @@ def verdict(
     return f"Plain NMS {reason}, so use {name}: it takes {change}."
 
 
-def recall_notes(goal: FewestFalseBoxes, evidence: RecallEvidence, plain: Outcome) -> list[str]:
+def recall_notes(
+    goal: FewestFalseBoxes, evidence: RecallEvidence, used: Outcome, plain: Outcome
+) -> list[str]:
     wanted, notes = f"{evidence.wanted:g}", []
     if max(goal.ceiling, evidence.reachable) < evidence.wanted:
         notes.append(
@@ -87,6 +88,13 @@ def recall_notes(goal: FewestFalseBoxes, evidence: RecallEvidence, plain: Outcom
             f"The recall's lower bound, {evidence.lower_bound:.3f}, is below {wanted}. To be sure "
             f"of {wanted}, ask for a higher recall or label more pictures."
         )
+    compared = (
+        "" if used.finalist is plain.finalist else f", and plain NMS {_at_threshold(goal, plain)}"
+    )
+    notes.append(
+        f"At its score threshold, the recipe leaves {_at_threshold(goal, used)} on unseen "
+        f"pictures{compared}. The other figures are geometric means over {_stretch(goal)}."
+    )
     if _reach(goal, plain) < min(goal.recall, goal.ceiling):
         notes.append(
             "Where a method can't reach a recall, as plain NMS can't here, its figure counts the "
@@ -122,3 +130,14 @@ def _gain(goal: Goal, outcome: Outcome) -> str:
 
 def _reach(goal: FewestFalseBoxes, outcome: Outcome) -> float:
     return float(goal.reach(outcome.unseen, goal.scene.weights())[0])
+
+
+def _stretch(goal: FewestFalseBoxes) -> str:
+    levels = goal.levels(goal.scene.weights())
+    return f"recalls {levels.min():.3g} to {levels.max():.3g}"
+
+
+def _at_threshold(goal: FewestFalseBoxes, outcome: Outcome) -> str:
+    found, false = passed_counts(outcome.unseen, goal.scene.weights())
+    recall = found[0] / goal.targets.sum()
+    return f"{false[0] / len(goal.scene.groups):.2f} false boxes a picture at recall {recall:.3f}"
