@@ -26,7 +26,6 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
         class_names: For each column of scores, its name.
         anchors: Nine widths and heights in the network's pixels, smallest first.
         sizing: How pictures are resized for the network.
-        input_shape: A height and a width that hold a typical resized picture.
     """
 
     version: int = FORMAT_VERSION
@@ -35,7 +34,6 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     class_names: tuple[str, ...]
     anchors: tuple[tuple[float, float], ...]
     sizing: Sizing
-    input_shape: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         if len(self.anchors) != ANCHOR_COUNT:

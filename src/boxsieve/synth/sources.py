@@ -71,12 +71,14 @@ class Examples:
         pixels: Pixels = load_picture(self.truth.pictures[position], alpha=True)
         height, width = pixels.shape[:2]
         wanted = self._long_side / max(height, width) if self._long_side else self._scale
+        rows = self.truth.rows(position)
+        boxes = self.truth.boxes[rows].clip(0, [width, height] * 2)
         if pixels[..., 3].min() < 255:
+            pixels, boxes = _trim(pixels, boxes)
             pixels = cv2.cvtColor(pixels, cv2.COLOR_RGBA2mRGBA)
         kept = min(wanted * largest_zoom, 1.0)
         pixels, factors = shrink(pixels, kept)
-        rows = self.truth.rows(position)
-        boxes = self.truth.boxes[rows].clip(0, [width, height] * 2) * np.tile(factors, 2)
+        boxes = boxes * np.tile(factors, 2)
         alpha = cv2.extractChannel(pixels, 3)
         return Example(
             cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB),
@@ -145,6 +147,14 @@ def digest_files(paths: Iterable[Path], more: bytes = b"") -> str:
 def digest_truth(truth: Truth) -> str:
     paths = [picture.path for picture in truth.pictures if picture.path]
     return digest_files(paths, truth.boxes.tobytes() + truth.labels.tobytes())
+
+
+def _trim(pixels: Pixels, boxes: Points) -> tuple[Pixels, Points]:
+    """Cut off transparent borders, which would keep an example away from the picture's edges."""
+    x, y, width, height = cv2.boundingRect(cv2.extractChannel(pixels, 3))
+    parts = np.vstack([boxes, [x, y, x + max(width, 1), y + max(height, 1)]])
+    start, end = parts[:, :2].min(axis=0).astype(int), np.ceil(parts[:, 2:].max(axis=0)).astype(int)
+    return pixels[start[1] : end[1], start[0] : end[0]], boxes - np.tile(start, 2)
 
 
 def _outline(alpha: Pixels, box: Points) -> Points:
