@@ -11,6 +11,7 @@ from boxsieve.backends.steps import Plan
 from boxsieve.boxes.arrays import Array, device_of, numpy_views, to_device
 
 _run = _core.run
+_UNEXPLAINED = "the core refused input that passed the checks; was it changed during the call?"
 
 
 def run(
@@ -26,22 +27,24 @@ def run(
     """Run one picture. ``want`` is one of the constants in ``steps``."""
     if plan.needs_image or plan.needs_models:
         check_needs(plan, image, angles, models)
-    if image is None and angles is None:  # the core doesn't check the values of these two
+    as_given = image is None and angles is None  # the core doesn't check the values of these two
+    if as_given:
         result = _run(plan.program, want, boxes, scores, labels, None, None, models)
         if result is not None:
             return result
-        if views := numpy_views(boxes, scores, labels):
-            result = _run(plan.program, want, *views, None, None, models)
-            if result is not None:
-                return to_device(result, boxes.device)
     if models is None:
         result = offer_one(plan, want, boxes, scores, labels, image, angles)
         if result is not None:
             return result
-    inputs = converted(boxes, scores, labels, image, angles, models)
-    result = _run(plan.program, want, *inputs)
+    views = numpy_views(boxes, scores, labels)
+    result = _run(plan.program, want, *views, None, None, models) if views and as_given else None
+    if result is None:
+        inputs = converted(boxes, scores, labels, image, angles, models)
+        result = _run(plan.program, want, *inputs)
     if result is None:
         result = _run(plan.program, want, *diagnosed(plan, inputs))
+    if result is None:
+        raise RuntimeError(_UNEXPLAINED)
     return to_device(result, device_of(boxes))
 
 
@@ -74,4 +77,6 @@ def run_many(
         results = _core.run_many(plan.program, want, prepared, threads)
         if isinstance(results, list):
             break
+    else:
+        raise RuntimeError(_UNEXPLAINED)
     return [to_device(r, device_of(given[0])) for r, given in zip(results, pictures, strict=True)]

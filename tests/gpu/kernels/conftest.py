@@ -56,7 +56,7 @@ class Backends:
         inputs = mapped((arguments, options), moved)
         with (
             patch.object(_core, "run_many", wraps=_core.run_many) as many,
-            patch.object(native, "converted", wraps=native.converted) as one,
+            patch.object(native, "numpy_views", wraps=native.numpy_views) as one,
         ):
             found = self.call("triton", function, *inputs[0], **inputs[1])
         assert (not one.called and not many.called) == in_kernels
