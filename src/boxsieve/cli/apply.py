@@ -4,17 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from cyclopts import Parameter, validators
+from cyclopts import Parameter
 
 from boxsieve.cli.progress import progress
 from boxsieve.cli.reading import CandidatesReading, print_notes
+from boxsieve.cli.recipe_option import Count, load_recipe, recipe_file
 from boxsieve.cli.stage_options import MethodName, MethodOptions, given_options, method_stages
 from boxsieve.cli.tables import printable
 from boxsieve.errors import InputError
 from boxsieve.output import check_output
-from boxsieve.recipe import PRESETS, FuseBoxes, Recipe, Stage, TopK
-
-Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
+from boxsieve.recipe import FuseBoxes, Recipe, Stage, TopK
 
 # Stretching a picture changes no ratio of areas, so these stages work on fractions of it too.
 _AREAS_ONLY = ("score_filter", "top_k", "hard", "soft", "cluster", "weighted", "matrix", "fuse")
@@ -57,8 +56,8 @@ def run(
     if (method is None) == (recipe is None):
         raise InputError("give either --method NAME, such as --method hard, or --recipe FILE")
     given = given_options(settings, method)
-    saved = None if recipe is None else _load_recipe(recipe)
-    inputs = [*candidates, *reading.inputs, recipe]
+    saved = None if recipe is None else load_recipe(recipe)
+    inputs = [*candidates, *reading.inputs, recipe_file(recipe)]
     if output.suffix[1:].lower() in SUFFIXES:  # other files may be kept beside the pictures
         check_output(output, [reading.images])
     _check_outputs(output, output_format, explain, inputs)
@@ -100,14 +99,6 @@ def run(
             f"by {', then '.join(map(str, chosen.stages))}"
         )
     )
-
-
-def _load_recipe(name: str) -> Recipe:
-    if name in PRESETS and not Path(name).is_file():
-        return Recipe.preset(name)
-    if not Path(name).exists():
-        raise InputError(f"{name}: no such recipe file; the presets are: {', '.join(PRESETS)}")
-    return Recipe.load(Path(name, "recipe.json") if Path(name).is_dir() else name)
 
 
 def _check_outputs(output: Path, format: str | None, explain: Path | None, inputs: Any) -> None:

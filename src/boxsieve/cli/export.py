@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-from boxsieve.cli.apply import Count, _load_recipe
 from boxsieve.cli.progress import progress
+from boxsieve.cli.recipe_option import Count, load_recipe, recipe_file
 from boxsieve.cli.stage_options import MethodName, MethodOptions, given_options, method_stages
 from boxsieve.cli.tables import print_table, printable
 from boxsieve.errors import InputError, require_extra
@@ -103,7 +103,7 @@ def run(
     is_trained = model is not None and (model.is_dir() or model.suffix == ".safetensors")
     _refuse_unless(model is not None and not is_trained, own, "your own ONNX model")
     _refuse_unless(is_trained, trained, "a model from boxsieve train")
-    inputs = [None if model and model.is_dir() else model, _file_of(recipe), own.names]
+    inputs = [None if model and model.is_dir() else model, recipe_file(recipe), own.names]
     check_output(output, inputs)
     if output.suffix.lower() != ".onnx":
         raise InputError(f"{output}: the output's name must end in .onnx")
@@ -142,7 +142,7 @@ class _Choice:
             raise InputError(f"no class is called {word!r}; {known}")
 
         if self.recipe:
-            core = _load_recipe(self.recipe).for_classes(names)
+            core = load_recipe(self.recipe).for_classes(names)
         elif self.method:
             core = Recipe(method_stages(self.method, self.settings, class_id), names)
         else:
@@ -222,12 +222,6 @@ def _export_trained(
         inputs=[*inputs, model / MODEL_FILE],
     )
     return written, recipe
-
-
-def _file_of(recipe: str | None) -> Path | None:
-    if recipe is None:
-        return None
-    return Path(recipe, "recipe.json") if Path(recipe).is_dir() else Path(recipe)
 
 
 def _refuse_unless(fitting: bool, options: Any, purpose: str) -> None:
