@@ -117,6 +117,23 @@ def test_plotly_accepts_every_chart(rolls, tmp_path):
         plotly.graph_objects.Figure(chart)
 
 
+def test_each_count_of_false_boxes_is_named_and_agrees_with_the_curve(rolls, tmp_path):
+    result, recall = rolls.result, rolls.result.recall
+    page = page_of(result, tmp_path)
+    text = " ".join(re.sub(r"<[^>]*>", " ", page.partition("<script")[0]).split())
+    low, high = recall.stretch
+    assert re.search(rf"in use (\S+ → )?{recall.false_boxes:.2f} ", text)
+    assert f"Mean false boxes a picture, recalls {low:.3g} to {high:.3g}" in text
+    assert f"({result.before.false_boxes.sum() / 30:.2f} a picture)" in text
+    band = data_of(page)["charts"][1]["layout"]["shapes"][-1]
+    assert (band["x0"], band["x1"]) == (low, high)
+
+    plain = result.curves[0]
+    reached = np.searchsorted(plain.recall, np.linspace(low, high, 8) - 1e-9)
+    mean = np.exp(np.log(plain.false_boxes[reached] + 1 / 30).mean()) - 1 / 30
+    assert result.baseline.score == pytest.approx(mean, abs=1e-9)
+
+
 def test_the_lines_of_code_run(rings, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result, path = rings.result, "Ann's run/recipe.json"

@@ -92,6 +92,8 @@ def test_the_recall_goal_removes_ghosts_and_keeps_the_recall():
     assert result.recall.lower_bound < result.recall.recall
     assert new.recall >= result.recall.lower_bound
     assert new.false_boxes_per_picture < 0.1 * result.baseline.score
+    assert result.recall.false_boxes < 0.1 * result.recall.plain_false_boxes
+    assert result.recall.plain_false_boxes == pytest.approx(result.before.false_boxes.mean(), 0.2)
     ellipse = result.ghosts.ellipse
     assert ellipse.along >= 4
     assert ellipse.across <= 1

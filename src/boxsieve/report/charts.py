@@ -38,7 +38,13 @@ def false_boxes_chart(result: TuneResult) -> Chart:
     """False boxes against recall, on a logarithmic axis because the last targets cost most."""
     heights = [np.where(each.false_boxes > 0, each.false_boxes, np.nan) for each in result.curves]
     y_axis = _log_axis("false boxes a picture", np.concatenate(heights))
-    return _recall_chart(result, heights, y_axis, "%{y:.3~g} false boxes")
+    chart = _recall_chart(result, heights, y_axis, "%{y:.3~g} false boxes")
+    if result.recall:
+        low, high = result.recall.stretch
+        band = {"type": "rect", "x0": low, "x1": high, "yref": "paper", "y0": 0, "y1": 1}
+        style = {"fillcolor": "rgba(23,105,214,0.07)", "line": {"width": 0}, "layer": "below"}
+        chart["layout"]["shapes"].append(band | style)
+    return chart
 
 
 def sensitivity_chart(sweep: Sensitivity, result: TuneResult) -> Chart:
@@ -216,7 +222,7 @@ def _recall_chart(
     # The curves are all alike until the first false box, so the axis starts shortly before it.
     first = min(curve.recall[curve.false_boxes > 0].min(initial=1) for curve in result.curves)
     last = max(curve.recall.max(initial=0) for curve in result.curves)
-    marked = [result.recall.wanted] if result.recall else []
+    marked = [result.recall.wanted, *result.recall.stretch] if result.recall else []
     span = [max(0, min(first, last, *marked) - 0.05), max([last, *marked]) + 0.01]
     chart = _chart(traces, _axis("recall", range=_numbers(span)), y_axis)
     return _mark(chart, marked[0], f"wanted {marked[0]:g}") if marked else chart

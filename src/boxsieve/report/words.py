@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from boxsieve.recipe import Recipe, Stage, settings_of
-from boxsieve.tune.result import Overlaps
+from boxsieve.tune.result import Overlaps, RecallEvidence
 from boxsieve.tune.space import active_settings
 
 _STAGES = {
@@ -94,6 +94,12 @@ def signed(value: float, digits: int) -> str:
         return "n/a"
     rounded = round(value, digits)
     return f"{rounded:+.{digits}f}".replace("-", "−") if rounded else f"{0:.{digits}f}"
+
+
+def stretch(recall: RecallEvidence) -> str:
+    """The recalls that the goal's scores are averaged over."""
+    low, high = recall.stretch
+    return f"recalls {low:.3g} to {high:.3g}"
 
 
 def overlap_finding(overlaps: tuple[Overlaps, ...]) -> str:

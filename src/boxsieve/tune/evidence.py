@@ -52,7 +52,7 @@ def gather(judge: Judge, finalists: Sequence[Finalist], ghosts: Ghosts, run: Run
     notes = [*run.notes, *verdict.usage_notes(scene, stages, after.score_threshold)]
     recall = None
     if isinstance(goal, FewestFalseBoxes):
-        recall = verdict.recall_evidence(goal, judge, used)
+        recall = verdict.recall_evidence(goal, judge, used, plain)
         notes = verdict.recall_notes(goal, recall, used, plain) + notes
     has_ellipse = any(isinstance(stage, AnisotropicNMS) for stage in stages)
     return TuneResult(

@@ -1,8 +1,9 @@
 """What a search found: the recipe, the evidence for it, and everything the report draws.
 
 Scores are fractions (AP 0.42, not 42), except under the recall goal, where they are false boxes a
-picture. A gain is always positive when it is good. "Unseen" figures come from nested
-cross-validation: each picture is scored by a recipe that was chosen and fitted without its group.
+picture, as a geometric mean over a stretch of recalls. A gain is always positive when it is good.
+"Unseen" figures come from nested cross-validation: each picture is scored by a recipe that was
+chosen and fitted without its group.
 """
 
 from collections.abc import Mapping
@@ -173,6 +174,10 @@ class RecallEvidence:
         recall: At the recipe's score threshold, on unseen pictures.
         lower_bound: Its one-sided 95% lower confidence bound.
         score_threshold: The last stage of the recipe.
+        false_boxes: False boxes a picture at that threshold, on unseen pictures.
+        plain_recall: The recall of plain NMS at its own threshold, on unseen pictures.
+        plain_false_boxes: Its false boxes a picture there.
+        stretch: The lowest and the highest recall that the goal's scores are averaged over.
         targets: How many targets are labelled.
         targets_needed: The fewest that could show the wanted recall, if none were missed; 0 for a
             recall of 1, which no number can show.
@@ -183,6 +188,10 @@ class RecallEvidence:
     recall: float
     lower_bound: float
     score_threshold: float
+    false_boxes: float
+    plain_recall: float
+    plain_false_boxes: float
+    stretch: tuple[float, float]
     targets: int
     targets_needed: int
 
@@ -249,7 +258,7 @@ class TuneResult:
     @property
     def goal_label(self) -> str:
         """The goal's name for people."""
-        return "false boxes a picture" if self.goal == "recall" else self.goal.upper()
+        return "mean false boxes" if self.goal == "recall" else self.goal.upper()
 
     @property
     def display_scale(self) -> float:

@@ -14,7 +14,9 @@ from boxsieve.tune.result import RecallEvidence
 from boxsieve.tune.scene import Scene, Stages
 
 
-def recall_evidence(goal: FewestFalseBoxes, judge: Judge, outcome: Outcome) -> RecallEvidence:
+def recall_evidence(
+    goal: FewestFalseBoxes, judge: Judge, outcome: Outcome, plain: Outcome
+) -> RecallEvidence:
     weights = np.vstack([goal.scene.weights(), judge.resamples])
     found, targets = passed_counts(outcome.unseen, weights)[0], weights @ goal.targets
     recalls = found / np.maximum(targets, 1)
@@ -24,12 +26,17 @@ def recall_evidence(goal: FewestFalseBoxes, judge: Judge, outcome: Outcome) -> R
     lower = min(binomial.proportion_ci(0.95).low, judge.bounds(recalls[1:], 0.90)[0])
     last = outcome.finalist.stages[-1]
     assert isinstance(last, ScoreFilter) and isinstance(last.threshold, float)
+    plain_false_boxes, plain_recall = _at_threshold(goal, plain)
     return RecallEvidence(
         wanted=goal.recall,
         reachable=_reach(goal, outcome),
         recall=float(recalls[0]),
         lower_bound=float(lower),
         score_threshold=last.threshold,
+        false_boxes=_at_threshold(goal, outcome)[0],
+        plain_recall=plain_recall,
+        plain_false_boxes=plain_false_boxes,
+        stretch=_stretch(goal),
         targets=int(targets[0]),
         targets_needed=math.ceil(math.log(0.05) / math.log(goal.recall)) if goal.recall < 1 else 0,
     )
@@ -44,7 +51,7 @@ def verdict(
         return f"No gain: nothing beat plain NMS on unseen pictures{tried}, so keep plain NMS."
     measure, verb = goal.name.upper(), "raises"
     if isinstance(goal, FewestFalseBoxes):
-        measure, verb = f"false boxes a picture (the mean over {_stretch(goal)})", "cuts"
+        measure, verb = f"false boxes a picture (the {_mean_over(goal)})", "cuts"
         reach = _reach(goal, plain)
         if reach < goal.recall <= _reach(goal, used):
             return (
@@ -89,11 +96,15 @@ def recall_notes(
             f"of {wanted}, ask for a higher recall or label more pictures."
         )
     compared = (
-        "" if used.finalist is plain.finalist else f", and plain NMS {_at_threshold(goal, plain)}"
+        ""
+        if used.finalist is plain.finalist
+        else f", and plain NMS {evidence.plain_false_boxes:.2f} at {evidence.plain_recall:.3f}"
     )
     notes.append(
-        f"At its score threshold, the recipe leaves {_at_threshold(goal, used)} on unseen "
-        f"pictures{compared}. The other figures are geometric means over {_stretch(goal)}."
+        f"At its score threshold, the recipe leaves {evidence.false_boxes:.2f} false boxes a "
+        f"picture at recall {evidence.recall:.3f} on unseen pictures{compared}. Expect that in "
+        "use. The count at one recall hangs on a single target, so methods are "
+        f"compared by their mean false boxes: the {_mean_over(goal)}."
     )
     if _reach(goal, plain) < min(goal.recall, goal.ceiling):
         notes.append(
@@ -132,12 +143,17 @@ def _reach(goal: FewestFalseBoxes, outcome: Outcome) -> float:
     return float(goal.reach(outcome.unseen, goal.scene.weights())[0])
 
 
-def _stretch(goal: FewestFalseBoxes) -> str:
+def _stretch(goal: FewestFalseBoxes) -> tuple[float, float]:
     levels = goal.levels(goal.scene.weights())
-    return f"recalls {levels.min():.3g} to {levels.max():.3g}"
+    return float(levels.min()), float(levels.max())
 
 
-def _at_threshold(goal: FewestFalseBoxes, outcome: Outcome) -> str:
+def _mean_over(goal: FewestFalseBoxes) -> str:
+    low, high = _stretch(goal)
+    return f"geometric mean over recalls {low:.3g} to {high:.3g}"
+
+
+def _at_threshold(goal: FewestFalseBoxes, outcome: Outcome) -> tuple[float, float]:
+    """False boxes a picture, and the recall."""
     found, false = passed_counts(outcome.unseen, goal.scene.weights())
-    recall = found[0] / goal.targets.sum()
-    return f"{false[0] / len(goal.scene.groups):.2f} false boxes a picture at recall {recall:.3f}"
+    return float(false[0] / len(goal.scene.groups)), float(found[0] / goal.targets.sum())
