@@ -276,3 +276,10 @@ def test_command_refuses(cli, tmp_path, arguments, message):
     done = cli("export", *arguments, "-o", tmp_path / "out.onnx")
     assert (done.code, list(tmp_path.iterdir())) == (1, [])
     assert message in done.err
+
+
+def test_the_command_names_the_labels_that_settings_go_by(cli, tmp_path):
+    recipe = bs.Recipe([bs.HardNMS({1: 0.7, "default": 0.5})], {1: "person", 2: "bicycle"})
+    recipe.save(tmp_path / "recipe.json")
+    done = cli("export", "--recipe", tmp_path, "-o", tmp_path / "recipe.onnx")
+    assert "go by these labels: 1 'person', 2 'bicycle'." in done.out

@@ -133,6 +133,39 @@ def test_a_file_that_is_no_study_is_left_alone(cli, files, tmp_path):
     assert "also an input" in cli("tune", *files, "-o", tmp_path, "--storage", files[0]).err
 
 
+@pytest.mark.parametrize("name", ["recipe.json", "report.html"])
+def test_another_file_with_an_outputs_name_is_left_alone(cli, files, tmp_path, name):
+    (tmp_path / name).write_text('{"flour": 500}')
+    assert "won't replace it" in cli("tune", *files, "-o", tmp_path).err
+    assert (tmp_path / name).read_text() == '{"flour": 500}'
+    out = tmp_path / "out"
+    assert "--storage another" in cli("tune", *files, "-o", out, "--storage", out / name).err
+
+
+def test_a_second_run_replaces_the_recipe_and_leaves_no_stale_report(
+    cli, files, tmp_path, monkeypatch
+):
+    out = tmp_path / "out"
+    assert cli("tune", *files, "-o", out, "--trials", 1).code == 0
+    first = Recipe.load(out / "recipe.json")
+
+    def full_disk(*arguments, **options):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("boxsieve.report.write_report", full_disk)
+    assert "No space" in cli("tune", *files, "-o", out, "--trials", 1, "--goal", "f1").err
+    assert Recipe.load(out / "recipe.json") != first
+    assert not (out / "report.html").exists()
+
+
+def test_it_names_the_class_ids_that_the_recipe_needs_and_a_class_without_targets(cli, tmp_path):
+    candidates, truth = scenes.shifted(0, pictures=20, classes=3)
+    files = scenes.write_files(tmp_path, candidates, truth.select(truth.labels < 3))
+    done = cli("tune", *files, "-o", tmp_path / "out", "--trials", 1)
+    assert "no targets of 'class 3'" in done.err
+    assert "these ids: 1 'class 1', 2 'class 2', 3 'class 3'." in done.out
+
+
 def test_suppressed_candidates_get_a_warning(cli, tmp_path):
     candidates, truth = scenes.shifted(0, pictures=15)
     files = scenes.write_files(tmp_path, Recipe([HardNMS(0.7)]).apply(candidates)[0], truth)

@@ -231,6 +231,8 @@ def _refuse_unless(fitting: bool, options: Any, purpose: str) -> None:
 
 
 def _report(written: "Exported", recipe: Recipe) -> None:
+    from boxsieve.formats.wording import class_ids
+
     print(printable(f"{written.path}: {', then '.join(map(str, recipe.stages)) or 'no stages'}"))
     rows = [
         [role, port.name, port.dtype, f"({', '.join(map(str, port.shape))})"]
@@ -238,6 +240,9 @@ def _report(written: "Exported", recipe: Recipe) -> None:
         for port in ports
     ]
     print_table(["", "name", "type", "shape"], rows)
+    if listed := recipe.listed_classes:
+        named = class_ids(listed, recipe.class_names)
+        print(printable(f"Settings for each class go by these labels: {named}."))
     print(
         f"Checked in ONNX Runtime: the same {written.agreement.detections:,} detections as the "
         f"native core, with scores within {max(written.agreement.score_error, 1e-7):.1g}."

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from boxsieve.cli.progress import progress
 from boxsieve.cli.reading import PairReading, print_notes
-from boxsieve.cli.tables import print_table
+from boxsieve.cli.tables import print_table, printable
 from boxsieve.errors import InputError
 
 if TYPE_CHECKING:
@@ -59,6 +59,9 @@ def run(
     storage = storage or str(output / "study.journal")
     for path in (recipe_path, report_path, storage):
         check_output(path, [candidates, truth, *reading.inputs])
+    if Path(storage).resolve() in (recipe_path.resolve(), report_path.resolve()):
+        raise InputError(f"{storage}: tune writes this file; give --storage another one")
+    _refuse_foreign(recipe_path, report_path)
     found, known = reading.pair(candidates, truth)
 
     told: list[str] = []
@@ -92,11 +95,28 @@ def run(
             notify=notify,
         )
     result.recipe.save(recipe_path)
+    report_path.unlink(missing_ok=True)  # an earlier report must not pass for this recipe's
     load_image = load_picture if any(picture.path for picture in known.pictures) else None
     with progress("Writing the report"):
         write_report(result, report_path, load_image=load_image, recipe_path=recipe_path)
     _print_result(result, told)
     print(f"\nStages: {result.recipe}\nRecipe: {recipe_path}\nReport: {report_path}")
+
+
+def _refuse_foreign(recipe_path: Path, report_path: Path) -> None:
+    """An earlier recipe and report are replaced, but not other files that have their names."""
+    from boxsieve.recipe import Recipe
+
+    advice = "so tune won't replace it; move it, or choose another output"
+    if recipe_path.exists():
+        try:
+            Recipe.load(recipe_path)
+        except ValueError:
+            raise InputError(f"{recipe_path}: this is not a recipe, {advice}") from None
+    if report_path.exists():
+        with report_path.open("rb") as file:
+            if b"<title>boxsieve report" not in file.read(4096):
+                raise InputError(f"{report_path}: this is not a boxsieve report, {advice}")
 
 
 def _print_result(result: "TuneResult", told: list[str]) -> None:
@@ -120,4 +140,4 @@ def _print_result(result: "TuneResult", told: list[str]) -> None:
         )
     for note in result.notes:
         if note not in told:
-            print(note)
+            print(printable(note))

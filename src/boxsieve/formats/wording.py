@@ -1,6 +1,6 @@
 """Counts and lists in messages."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 
 def count(number: int, noun: str) -> str:
@@ -13,6 +13,12 @@ def quote(value: object, most: int = 80) -> str:
     """Text from a file, on one line and of a readable length."""
     text = str(value)
     return repr(text if len(text) <= most else text[: most - 3] + "...")
+
+
+def class_ids(labels: Sequence[int], names: Mapping[int, str], most: int = 5) -> str:
+    """``1 'person', 2 'bicycle' and 78 more``."""
+    shown = ", ".join(f"{n} {quote(names[n])}" if n in names else str(n) for n in labels[:most])
+    return shown if len(labels) <= most else f"{shown} and {len(labels) - most:,} more"
 
 
 def some(items: Sequence[object], most: int = 5) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from boxsieve.boxes.sets import ScoredBoxes, Truth
 from boxsieve.errors import InputError
+from boxsieve.formats.wording import some
 from boxsieve.recipe import HardNMS, Recipe
 from boxsieve.tune.ranking import match
 from boxsieve.tune.result import GoalName
@@ -93,6 +94,12 @@ def warnings_about(candidates: ScoredBoxes, truth: Truth) -> list[str]:
     kept = Recipe([HardNMS(iou_threshold=_LOOSEST_USUAL_NMS)]).apply(candidates)[0]
     if len(kept.scores) > 0.995 * len(candidates.scores):
         notes.append(SUPPRESSED)
+    if len(unlabelled := np.setdiff1d(candidates.labels, truth.labels[~truth.ignore])):
+        notes.append(
+            f"The truth has no targets of {some([*map(candidates.class_name, unlabelled)])}, so "
+            "the recipe is untested on such boxes. AP leaves them out; F1 and a wanted recall "
+            "count them all as false."
+        )
     if (targets := int((~truth.ignore).sum())) < _FEW_TARGETS:
         notes.append(f"Only {targets} targets are labelled, so only a large gain can be proven.")
     return notes

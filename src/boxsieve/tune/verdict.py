@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy import stats
 
+from boxsieve.formats.wording import class_ids
 from boxsieve.recipe import ScoreFilter
 from boxsieve.suppress.rescore import Refine, Rescore
 from boxsieve.tune.goals import FewestFalseBoxes, Goal
@@ -120,6 +121,13 @@ def usage_notes(scene: Scene, stages: Stages, best_threshold: float) -> list[str
         notes.append(
             "The recipe is fitted to this detector and scene. Give it candidates as they were "
             f"here: in the same pixels, and down to a score of {scene.candidates.scores.min():.2g}."
+        )
+    recipe = scene.recipe(stages)
+    if listed := recipe.listed_classes:
+        notes.append(
+            "The recipe has settings for each class, so in Python give it labels with these ids: "
+            f"{class_ids(listed, recipe.class_names)}. For a detector that numbers them another "
+            "way, use recipe.for_classes(names)."
         )
     if isinstance(stages[-1], Rescore):
         notes.append(
