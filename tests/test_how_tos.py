@@ -32,7 +32,8 @@ def test_recipes(follow):
     names = follow("recipes.md")
     page = (DOCS / "recipes.md").read_text("utf-8")
     assert all(f"# {names['why'].describe(row)}" in page for row in (1, 2))
-    assert boxsieve.Recipe.from_dict(json.loads(re.search(r"```json(.*?)```", page, re.S)[1])).stages
+    shown_file = re.search(r"```json(.*?)```", page, re.S)[1]
+    assert boxsieve.Recipe.from_dict(json.loads(shown_file)).stages
 
 
 def test_torchvision(follow):
