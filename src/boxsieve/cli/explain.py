@@ -24,7 +24,7 @@ def write_explanation(
     size = len(candidates.scores)
     fate, stage, by = (np.zeros(size, np.int64) for _ in range(3))
     overlap, scores, boxes = np.zeros(size), np.zeros(size), np.zeros((size, 4))
-    for position in track(np.flatnonzero(np.diff(candidates.offsets)), "Explaining"):
+    for position in track(np.flatnonzero(np.diff(candidates.offsets)).tolist(), "Explaining"):
         rows = candidates.rows(position)
         found = recipe.explain(
             candidates.boxes[rows],

@@ -11,7 +11,7 @@ X, Y = np.meshgrid(
     np.arange(WIDTH, dtype=np.float32) + 0.5, np.arange(HEIGHT, dtype=np.float32) + 0.5
 )
 
-Field = NDArray[np.float32]
+Field = NDArray[np.floating]
 
 _FLOORS = ((0.17, 0.21, 0.27), (0.16, 0.23, 0.23), (0.24, 0.23, 0.24), (0.20, 0.22, 0.30))
 

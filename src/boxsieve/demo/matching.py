@@ -74,7 +74,7 @@ class TemplateMatcher:
         """Changes of brightness from left to right, which the shading of a roll hardly has."""
         grey = Image.fromarray(image[..., :3]).convert("L").reduce(STRIDE)
         smooth = np.asarray(grey.filter(ImageFilter.GaussianBlur(self.blur)), dtype=np.float32)
-        return np.gradient(smooth / 255, axis=1)
+        return np.asarray(np.gradient(smooth / 255, axis=1))
 
 
 def _peaks(match: NDArray[Any]) -> NDArray[np.bool_]:

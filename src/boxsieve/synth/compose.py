@@ -169,7 +169,7 @@ def _close_up(
         boxes[shown] - np.tile(start, 2),
         example.labels[shown],
         (example.ignore | ~inside)[shown],
-        [example.outlines[row] - start for row in shown],
+        [example.outlines[row] - start for row in shown.tolist()],
     )
     return close_up, focus - start
 
