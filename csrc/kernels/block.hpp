@@ -52,6 +52,42 @@ BOXSIEVE_INLINE void prefetch(const Object& object) {
         __builtin_prefetch(reinterpret_cast<const char*>(&object) + byte);
 }
 
+// Copies the boxes at row_of(0), ..., row_of(15).
+template <class T, class RowOf>
+BOXSIEVE_INLINE void fill_block(Block<T>& block, const T* boxes, RowOf row_of) {
+#ifdef __SSE2__
+    if constexpr (kIsFloat<T>) {
+        BOXSIEVE_EACH_PART(T) {
+            // Each quarter of four vectors holds four boxes, and is transposed in its place.
+            const auto every_fourth = [&](u32 first) __attribute__((always_inline)) {
+                const auto load = [&](u32 lane) {
+                    return _mm_loadu_ps(boxes + 4 * std::size_t{row_of(i * kWidth<T> + first + lane)});
+                };
+#if defined(__AVX512F__)
+                return _mm512_insertf32x8(_mm512_castps256_ps512(_mm256_set_m128(load(4), load(0))),
+                                          _mm256_set_m128(load(12), load(8)), 1);
+#elif defined(__AVX2__)
+                return _mm256_set_m128(load(4), load(0));
+#else
+                return load(0);
+#endif
+            };
+            const auto a = every_fourth(0), b = every_fourth(1), c = every_fourth(2), d = every_fourth(3);
+            const auto low_ac = BOXSIEVE_X86_CALL(unpacklo_ps)(a, c),
+                       low_bd = BOXSIEVE_X86_CALL(unpacklo_ps)(b, d);
+            const auto high_ac = BOXSIEVE_X86_CALL(unpackhi_ps)(a, c),
+                       high_bd = BOXSIEVE_X86_CALL(unpackhi_ps)(b, d);
+            block.x1.part[i] = BOXSIEVE_X86_CALL(unpacklo_ps)(low_ac, low_bd);
+            block.y1.part[i] = BOXSIEVE_X86_CALL(unpackhi_ps)(low_ac, low_bd);
+            block.x2.part[i] = BOXSIEVE_X86_CALL(unpacklo_ps)(high_ac, high_bd);
+            block.y2.part[i] = BOXSIEVE_X86_CALL(unpackhi_ps)(high_ac, high_bd);
+        }
+        return;
+    }
+#endif
+    for (u32 lane = 0; lane < kLanes; ++lane) block.set_corners(lane, Box<T>::at(boxes, row_of(lane)));
+}
+
 // Copies the boxes at row_of(0), row_of(1), ... The last block's spare lanes repeat the last box.
 template <class T, class RowOf>
 BOXSIEVE_INLINE void fill_blocks(Block<T>* blocks, const T* boxes, u32 count, RowOf row_of) {
@@ -61,8 +97,7 @@ BOXSIEVE_INLINE void fill_blocks(Block<T>* blocks, const T* boxes, u32 count, Ro
         if (count > kCachedRows && index + kAhead < whole)
             for (u32 lane = 0; lane < kLanes; ++lane)
                 __builtin_prefetch(boxes + 4 * std::size_t{row_of((index + kAhead) * kLanes + lane)});
-        for (u32 lane = 0; lane < kLanes; ++lane)
-            blocks[index].set_corners(lane, Box<T>::at(boxes, row_of(index * kLanes + lane)));
+        fill_block(blocks[index], boxes, [&](u32 lane) { return row_of(index * kLanes + lane); });
         if (index) blocks[index - 1].find_areas();  // a block later, when its corners have landed
     }
     if (count % kLanes) {

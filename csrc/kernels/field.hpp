@@ -44,6 +44,7 @@ public:
     Lanes live(u32 block) const { return live_[block]; }
     bool is_live(u32 slot) const { return live_[slot / kLanes] >> slot % kLanes & 1; }
     void remove(u32 block, Lanes lanes) { live_[block] &= ~lanes; }
+    void restore(u32 block, Lanes lanes) { live_[block] |= lanes; }
     void remove(u32 slot) { live_[slot / kLanes] &= ~(1u << slot % kLanes); }
 
     // A column of the input, laid out like the blocks.

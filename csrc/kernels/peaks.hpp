@@ -93,10 +93,13 @@ private:
                 best = where(near, max(best, scores_[block]), best);
                 as_good += __builtin_popcount((near & (scores_[block] >= score)).lanes());
                 hit->lanes = near.lanes();
+                field_.remove(block, hit->lanes);  // undone below, but most boxes tried are peaks
             }
             if (as_good > 1)
-                if (const u32 better = first_with(best.largest(), hits, end); better != slot) return better;
-            for (const Hit* hit = hits; hit != end; ++hit) field_.remove(hit->block, hit->lanes);
+                if (const u32 better = first_with(best.largest(), hits, end); better != slot) {
+                    for (const Hit* hit = hits; hit != end; ++hit) field_.restore(hit->block, hit->lanes);
+                    return better;
+                }
         }
         field_.remove(slot);
         kept_[field_.row(slot)] = 1;

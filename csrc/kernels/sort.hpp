@@ -109,7 +109,8 @@ private:
     void by_radix(int bits) {
         const int shift = shift_ = bits > 32 ? bits - 32 : 0;
         bits -= shift;
-        const int widest = count_ < 2048 ? 9 : 11;
+        const bool one_pass_pays = bits <= 16 && count_ >> bits;  // no more buckets than keys
+        const int widest = one_pass_pays ? bits : count_ < 2048 ? 9 : 11;
         const int passes = (bits + widest - 1) / widest, digit = (bits + passes - 1) / passes;
         const u32 count = count_, buckets = 1u << digit;
         const auto leading_of = [shift, keys = keys_, least = least_](u32 i) {
