@@ -18,6 +18,7 @@ from timing import best_seconds, machine, print_table, readable
 import boxsieve
 
 SIZES = (100_000, 1_000_000)
+INDEXED_FORMS = ("lsnms/tree", "lsnms/tree, split", "powerboxes/tree", "powerboxes/tree, split")
 
 
 def methods(scene: Scene) -> dict[str, partial]:
@@ -35,6 +36,7 @@ def methods(scene: Scene) -> dict[str, partial]:
 
 
 def beside_peers(scene: Scene) -> list[str]:
+    """With one class there is nothing to split, and both of a library's forms are the same."""
     from peers import hard_forms
     from per_picture import differing_share
 
@@ -42,12 +44,9 @@ def beside_peers(scene: Scene) -> list[str]:
     for name, call in forms.items():
         differing_share([ours()], [call], name)
     timed = best_seconds({name: call.work for name, call in forms.items()} | {"boxsieve": ours})
-    lsnms, powerboxes = (
-        min(seconds for name, seconds in timed.items() if name.startswith(library))
-        for library in ("lsnms", "powerboxes")
-    )
-    times = [readable(each) for each in (lsnms, powerboxes, timed["boxsieve"])]
-    return [f"{len(scene.boxes):,}", *times, f"{min(lsnms, powerboxes) / timed['boxsieve']:.0f}×"]
+    theirs = [timed.get(form, timed[form.removesuffix(", split")]) for form in INDEXED_FORMS]
+    cells = [f"{readable(each)} ({each / timed['boxsieve']:.0f}×)" for each in theirs]
+    return [f"{len(scene.boxes):,}", *cells, readable(timed["boxsieve"])]
 
 
 def extra_bytes(scene: Scene, method: str) -> int:
@@ -95,7 +94,7 @@ def main() -> None:
     scenes = read_scenes(path) if path else generated(50, 1700, 3)
     small, large = (tiled(scenes, size) for size in SIZES)
     print(machine())
-    header = ["boxes", "lsnms", "powerboxes", "boxsieve", "on the fastest"]
+    header = ["boxes", *(form.replace("/tree", "") for form in INDEXED_FORMS), "boxsieve"]
     print_table("Hard NMS", header, [beside_peers(small), beside_peers(large)])
     header = ["method", *(f"{size:,}" for size in SIZES), "growth", "extra bytes a box"]
     print_table("Ten times the boxes", header, growth(small, large))
