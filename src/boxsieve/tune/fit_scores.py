@@ -20,6 +20,7 @@ _PENALTY = 2.0
 _SCORE_SCALE, _CLASS_SCALE = 14.0, 4.0
 _SCORE_RANGE = (math.log(1e-3), math.log(1 + 1e-3))
 _FALSE_EXAMPLES = 2500
+_MOST_TRUE_EXAMPLES = 10_000  # ample for some fifty weights, and it bounds the fit's memory
 
 
 def fit_rescoring(examples: Examples, hidden: Hidden, thresholds: int) -> Rescore | None:
@@ -52,15 +53,16 @@ def fit_rescoring(examples: Examples, hidden: Hidden, thresholds: int) -> Rescor
 
 
 def _sample(examples: Examples, hidden: Hidden) -> tuple[NDArray[np.int64], Array]:
-    """Every found box, and a weighted sample of the others that favours high scores."""
+    """A weighted sample: found boxes evenly, and the others with a liking for high scores."""
     detections, matches = examples.detections, examples.matches
     usable = examples.visible(hidden) & (matches.skipped & 1 == 0)
     rows = np.flatnonzero(usable & np.isin(detections.labels, examples.scene.classes))
     found = matches.hits[rows] > 0
     interest = np.where(found, 0, detections.scores[rows] + 1e-9)
     interest += interest.sum() / max(len(rows), 1) / 2
-    wanted = _FALSE_EXAMPLES + found.sum()
-    chance = np.where(found, 1, np.minimum(wanted * interest / max(interest.sum(), 1e-300), 1))
+    true = min(int(found.sum()), _MOST_TRUE_EXAMPLES)
+    false_chance = np.minimum((_FALSE_EXAMPLES + true) * interest / max(interest.sum(), 1e-300), 1)
+    chance = np.where(found, true / max(found.sum(), 1), false_chance)
     drawn = np.random.default_rng(0).random(len(rows)) < chance
     return rows[drawn], 1 / chance[drawn]
 

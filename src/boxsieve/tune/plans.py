@@ -8,7 +8,6 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from boxsieve.boxes.sets import ScoredBoxes
 from boxsieve.recipe import Calibrate, ScoreFilter, SoftNMS, Stage
 from boxsieve.suppress.rescore import Refine, Rescore
 from boxsieve.tune.examples import Examples
@@ -16,8 +15,8 @@ from boxsieve.tune.fit_boxes import fit_calibration, fit_refinement
 from boxsieve.tune.fit_scores import fit_rescoring
 from boxsieve.tune.ghosts import Ghosts, ellipse_stage
 from boxsieve.tune.goals import AveragePrecision, Goal
-from boxsieve.tune.ranking import Ranking, match
-from boxsieve.tune.scene import PLAIN, Hidden, Stages
+from boxsieve.tune.ranking import match
+from boxsieve.tune.scene import HIDDEN_SETS, PLAIN, Hidden, Stages
 from boxsieve.tune.space import METHODS, active_settings, rounded, value_at
 from boxsieve.tune.study import Attempt
 
@@ -65,10 +64,8 @@ class Planner:
         # Stages hold mappings, which can't be hashed, so the caches go by their text.
         self._fits: dict[tuple[str, type[Stage], Hidden], Stages] = {}
         self._examples = _by_text(partial(Examples.of, self.scene, thresholds=goal.thresholds), 2)
-        self._found_scores = _by_text(self._scores_and_found, 4)
-        self._class_ranking: Callable[[Stages], Ranking] = _by_text(
-            lambda stages: self._by_class.rank(self.scene.run(stages)), 27
-        )
+        self._tails = _by_text(self._tail_filters, len(HIDDEN_SETS))
+        self._class_aps = _by_text(self._ap_by_class, 9 * len(HIDDEN_SETS))
 
     def plans(self) -> list[Plan]:
         """Plain NMS first."""
@@ -102,7 +99,7 @@ class Planner:
         """The plan's recipe, from the pictures outside the hidden folds alone."""
         stages = plan.opening + plan.base(hidden)
         if Refine in plan.fitted or Rescore in plan.fitted:
-            stages += self._tail_filter(stages, hidden)
+            stages += self._tails(stages)[hidden]
         for kind in plan.fitted:
             key = (repr(stages), kind, hidden)
             if key not in self._fits:
@@ -143,29 +140,35 @@ class Planner:
             return stages
         shared = getattr(method, setting.name)
         values = [shared, *(value_at(setting, position) for position in np.linspace(0, 1, 8))]
-        weights = self.scene.weights(hidden)
-        rankings = (self._class_ranking((replace(method, **{setting.name: v}),)) for v in values)
-        table = np.vstack([self._by_class.by_class(ranking, weights) for ranking in rankings])
+        variants = (replace(method, **{setting.name: value}) for value in values)
+        table = np.vstack([self._class_aps((variant,))[hidden] for variant in variants])
         own: dict[int | str, float] = {
             int(self.scene.classes[lane]): values[int(table[:, lane].argmax())]
             for lane in self._large_classes(hidden)
         }
         return (replace(method, **{setting.name: {**own, "default": shared}}),)
 
-    def _scores_and_found(self, stages: Stages) -> tuple[ScoredBoxes, NDArray[np.bool_]]:
-        detections = self.scene.run(stages)
-        return detections, match(detections, self.scene.truth).found
+    def _ap_by_class(self, stages: Stages) -> dict[Hidden, NDArray[np.float64]]:
+        weights = np.vstack([self.scene.weights(hidden) for hidden in HIDDEN_SETS])
+        table = self._by_class.by_class(self._by_class.rank(self.scene.run(stages)), weights)
+        return dict(zip(HIDDEN_SETS, table, strict=True))
 
-    def _tail_filter(self, stages: Stages, hidden: Hidden) -> Stages:
+    def _tail_filters(self, stages: Stages) -> dict[Hidden, Stages]:
         """Cut a long tail of low scores, well below nearly all those that find targets."""
-        detections, found = self._found_scores(stages)
+        detections = self.scene.run(stages)
+        filters: dict[Hidden, Stages] = dict.fromkeys(HIDDEN_SETS, ())
         worth = _BOXES_WORTH_FITTING * len(self.scene.groups)
-        useful = detections.scores[found & self.scene.visible(detections, hidden)]
-        if len(detections.scores) <= worth or not len(useful):
-            return ()
+        if len(detections.scores) <= worth:
+            return filters
+        found = match(detections, self.scene.truth).found
         given_up = 0.0 if self.goal.name == "recall" else 0.01
         crowded = np.partition(detections.scores, -worth)[-worth]
-        return (ScoreFilter(threshold=rounded(min(crowded, np.quantile(useful, given_up) / 2), 1)),)
+        for hidden in HIDDEN_SETS:
+            useful = detections.scores[found & self.scene.visible(detections, hidden)]
+            if len(useful):
+                threshold = min(crowded, np.quantile(useful, given_up) / 2)
+                filters[hidden] = (ScoreFilter(threshold=rounded(threshold, 1)),)
+        return filters
 
 
 def _by_text(function: Callable[[Stages], Cached], size: int) -> Callable[[Stages], Cached]:
@@ -174,9 +177,9 @@ def _by_text(function: Callable[[Stages], Cached], size: int) -> Callable[[Stage
 
     def cached(stages: Stages) -> Cached:
         key = repr(stages)
+        if key not in results and len(results) == size:
+            del results[next(iter(results))]  # first, to make room for the new one
         results[key] = results.pop(key) if key in results else function(stages)
-        if len(results) > size:
-            del results[next(iter(results))]
         return results[key]
 
     return cached
