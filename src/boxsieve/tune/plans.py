@@ -34,6 +34,7 @@ TITLES = {
     "anisotropic": "Anisotropic NMS",
 }
 _TARGETS_FOR_OWN_SETTING = 30
+_CLASS_POSITIONS = np.linspace(0, 1, 8)  # where in its range a class tries its own setting
 _BOXES_WORTH_FITTING = 200  # a picture; the fitted stages' time grows with them
 
 
@@ -65,7 +66,9 @@ class Planner:
         self._fits: dict[tuple[str, type[Stage], Hidden], Stages] = {}
         self._examples = _by_text(partial(Examples.of, self.scene, thresholds=goal.thresholds), 2)
         self._tails = _by_text(self._tail_filters, len(HIDDEN_SETS))
-        self._class_aps = _by_text(self._ap_by_class, 9 * len(HIDDEN_SETS))
+        self._class_aps = _by_text(
+            self._ap_by_class, (1 + len(_CLASS_POSITIONS)) * len(HIDDEN_SETS)
+        )
 
     def plans(self) -> list[Plan]:
         """Plain NMS first."""
@@ -139,7 +142,7 @@ class Planner:
         if setting is None or getattr(method, "across_classes", False):
             return stages
         shared = getattr(method, setting.name)
-        values = [shared, *(value_at(setting, position) for position in np.linspace(0, 1, 8))]
+        values = [shared, *(value_at(setting, position) for position in _CLASS_POSITIONS)]
         variants = (replace(method, **{setting.name: value}) for value in values)
         table = np.vstack([self._class_aps((variant,))[hidden] for variant in variants])
         own: dict[int | str, float] = {
@@ -149,8 +152,8 @@ class Planner:
         return (replace(method, **{setting.name: {**own, "default": shared}}),)
 
     def _ap_by_class(self, stages: Stages) -> dict[Hidden, NDArray[np.float64]]:
-        weights = np.vstack([self.scene.weights(hidden) for hidden in HIDDEN_SETS])
-        table = self._by_class.by_class(self._by_class.rank(self.scene.run(stages)), weights)
+        ranking = self._by_class.rank(self.scene.run(stages))
+        table = self._by_class.by_class(ranking, self.scene.hidden_weights)
         return dict(zip(HIDDEN_SETS, table, strict=True))
 
     def _tail_filters(self, stages: Stages) -> dict[Hidden, Stages]:

@@ -77,9 +77,9 @@ class Judge:
         for hidden in HIDDEN_SETS:
             stages = made[hidden] = self.planner.make(plan, hidden)
             key = repr(stages)
-            if plan.fitted and key not in rankings:
-                rankings.clear()  # a fit hardly ever comes out the same twice
             if key not in rankings:
+                if plan.fitted:
+                    rankings.clear()  # a fit hardly ever comes out the same twice
                 rankings[key] = self.goal.rank(self.scene.run(stages))
             ranking = rankings[key]
             thresholds[hidden] = self.goal.score_threshold(ranking, self.scene.weights(hidden))

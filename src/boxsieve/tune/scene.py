@@ -54,6 +54,11 @@ class Scene:
         """One row of weights that counts every group outside the hidden folds once."""
         return (~np.isin(self.fold_of_group, hidden)).astype(np.float64)[None]
 
+    @cached_property
+    def hidden_weights(self) -> Weights:
+        """The row of weights of each of ``HIDDEN_SETS``."""
+        return np.vstack([self.weights(hidden) for hidden in HIDDEN_SETS])
+
     def visible(self, boxes: ScoredBoxes | Truth, hidden: Hidden) -> NDArray[np.bool_]:
         """Which of these boxes lie outside the hidden folds."""
         pictures = ~np.isin(self.fold_of_group, hidden)[self.groups]

@@ -85,7 +85,6 @@ class Search:
         self.scene = goal.scene
         self.seed = seed
         self.space = Space(len(np.unique(self.scene.candidates.labels)) > 1, seed)
-        self.weights = np.vstack([self.scene.weights(hidden) for hidden in HIDDEN_SETS])
         self.proposal = _Proposal()
         with _quiet():
             self.study = _open_study(storage, self._name(purpose), self.proposal)
@@ -123,8 +122,8 @@ class Search:
             self.space.survey_point(job) if isinstance(job, int) else self._guide(job, trial.number)
         )
         ranking = self.goal.rank(self.scene.run(self.space.stages(trial)))
-        trial.set_user_attr("merits", self.goal.merit(ranking, self.weights).tolist())
-        self.study.tell(trial, float(self.goal.utility(ranking, self.weights[:1])[0]))
+        trial.set_user_attr("merits", self.goal.merit(ranking, self.scene.hidden_weights).tolist())
+        self.study.tell(trial, float(self.goal.utility(ranking, self.scene.hidden_weights[:1])[0]))
 
     def _guide(self, hidden: Hidden, number: int) -> dict[str, Any]:
         """Ask TPE, in a study of this process that holds the results without the hidden folds."""
