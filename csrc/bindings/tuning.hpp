@@ -1,44 +1,14 @@
-// What the tuner calls: matching, weighted AP and neighbourhood features, over many pictures.
+// Matching and weighted AP, over many pictures.
 #pragma once
 
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-
-#include <atomic>
 #include <limits>
 
-#include "../core.hpp"
-#include "../parallel.hpp"
 #include "../tuning/matching.hpp"
 #include "../tuning/precision.hpp"
+#include "features.hpp"
+#include "tables.hpp"
 
 namespace boxsieve::tuning {
-
-namespace nb = nanobind;
-
-template <class T, nb::ssize_t... Shape>
-using In = nb::ndarray<const T, nb::shape<Shape...>, nb::c_contig, nb::device::cpu>;
-using Boxes = In<double, -1, 4>;
-using Doubles = In<double, -1>;
-using Integers = In<std::int64_t, -1>;
-
-template <class T>
-nb::ndarray<nb::numpy, T> new_table(std::initializer_list<std::size_t> shape) {
-    std::size_t size = 1;
-    for (const std::size_t side : shape) size *= side;
-    T* data = new T[size];
-    return {data, shape, nb::capsule(data, [](void* owned) noexcept { delete[] static_cast<T*>(owned); })};
-}
-
-// Offsets must cut columns of these lengths into the same number of parts.
-inline void check_parts(const Integers& offsets, std::size_t parts,
-                        std::initializer_list<std::size_t> lengths) {
-    const std::int64_t* cuts = offsets.data();
-    bool sound = offsets.size() && offsets.size() == parts + 1 && cuts[0] == 0 &&
-                 std::is_sorted(cuts, cuts + parts + 1);
-    for (const std::size_t length : lengths) sound = sound && std::int64_t(length) == cuts[parts];
-    if (!sound) throw nb::value_error("the offsets don't fit the columns");
-}
 
 inline void check_thresholds(int thresholds) {
     if (thresholds < 1 || thresholds > 10) throw nb::value_error("COCO has 1 to 10 thresholds");
@@ -88,47 +58,10 @@ inline auto average_precisions(In<std::uint16_t, -1> hits, In<std::uint16_t, -1>
     return table;
 }
 
-struct Columns {
-    Boxes boxes;
-    Doubles scores;
-    Integers labels, offsets;
-
-    void check(std::size_t pictures) const {
-        check_parts(offsets, pictures, {boxes.shape(0), scores.size(), labels.size()});
-    }
-    Picture<double> picture(std::size_t index) const {
-        Picture<double> one;
-        const std::int64_t first = offsets(index);
-        one.boxes = boxes.data() + 4 * first, one.scores = scores.data() + first,
-        one.labels = labels.data() + first;
-        one.count = std::uint32_t(offsets(index + 1) - first);
-        return one;
-    }
-};
-
-inline auto describe_boxes(const Kernels& kernels, const Columns& current, const Columns& candidates,
-                           std::size_t threads) {
-    const std::size_t pictures = current.offsets.size() - 1;
-    current.check(pictures);
-    candidates.check(pictures);
-    auto features = new_table<double>({current.scores.size(), kFeatures});
-    nb::gil_scoped_release unlocked;
-    in_parallel(pictures, threads, [&](std::size_t index) {
-        kernels.describe(current.picture(index), candidates.picture(index),
-                         features.data() + current.offsets(index) * kFeatures);
-    });
-    return features;
-}
-
 inline void bind(nb::module_& module, const std::atomic<const Kernels*>& active) {
     module.def("match_detections", match_detections);
     module.def("average_precisions", average_precisions);
-    module.def("describe_boxes",
-               [&active](Boxes boxes, Doubles scores, Integers labels, Integers offsets, Boxes all_boxes,
-                         Doubles all_scores, Integers all_labels, Integers all_offsets, std::size_t threads) {
-                   return describe_boxes(*active.load(), {boxes, scores, labels, offsets},
-                                         {all_boxes, all_scores, all_labels, all_offsets}, threads);
-               });
+    bind_features(module, active);
 }
 
 }  // namespace boxsieve::tuning
