@@ -4,21 +4,23 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Group, Parameter
 
+from boxsieve.choices import (
+    BoxFormat,
+    CandidatesFormat,
+    ScoreColumn,
+    TruthFormat,
+    UnmatchedPictures,
+)
 from boxsieve.cli.progress import progress
 from boxsieve.cli.tables import printable
 from boxsieve.errors import InputError
 
 if TYPE_CHECKING:
     from boxsieve.boxes.sets import ScoredBoxes, Truth
-
-# These repeat boxsieve.formats.options, which --help has no time to import.
-BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
-CandidatesFormat = Literal["coco", "yolo", "csv", "npz"]
-TruthFormat = Literal["coco", "yolo", "voc", "labelme", "csv"]
 
 READING = Group("Reading files", sort_key=90)
 flattened = Parameter(name="*", group=READING, negative=())
@@ -87,7 +89,7 @@ class CandidatesReading(_Reading):
         Parameter(help="Where the detector's file doesn't show the form of its boxes."),
     ] = None
     score_column: Annotated[
-        Literal["last", "second"] | None, Parameter(help="Where the score is in YOLO text.")
+        ScoreColumn | None, Parameter(help="Where the score is in YOLO text.")
     ] = None
 
     def candidates(self, path: Path, *, allow_relative: bool = False) -> "ScoredBoxes":
@@ -120,7 +122,7 @@ class PairReading(TruthReading, CandidatesReading):
         ),
     ] = ()
     unmatched_pictures: Annotated[
-        Literal["count", "skip"] | None,
+        UnmatchedPictures | None,
         Parameter(help="For pictures that only one side has: count them as errors, or skip them."),
     ] = None
     skip_unmatched_classes: Annotated[

@@ -3,7 +3,8 @@
 from boxsieve.formats.align import align
 from boxsieve.formats.merge import merge
 from boxsieve.formats.names import read_names
-from boxsieve.formats.read import read_candidates, read_pair, read_truth
+from boxsieve.formats.pair import read_pair
+from boxsieve.formats.read import read_candidates, read_truth
 from boxsieve.formats.table import spreadsheet_text
 from boxsieve.formats.write import write_boxes
 

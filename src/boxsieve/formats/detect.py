@@ -3,9 +3,10 @@
 import re
 from pathlib import Path
 
+from boxsieve.choices import Format
 from boxsieve.errors import InputError
 from boxsieve.formats.numbers import whole_number
-from boxsieve.formats.options import Format, Request
+from boxsieve.formats.options import Request
 from boxsieve.formats.table.header import find_header
 from boxsieve.formats.text import read_lines, suffix_of, text_blocks
 from boxsieve.formats.wording import some

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from boxsieve.choices import BoxFormat, ScoreColumn
 from boxsieve.errors import InputError
-from boxsieve.formats.options import BOX_FORMAT_ADVICE, BoxFormat, ScoreColumn
+from boxsieve.formats.options import BOX_FORMAT_ADVICE
 from boxsieve.formats.rows import Where, to_corners
 
 # Candidates reach past their picture, so fractions do too.

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.boxes.sets import Picture, ScoredBoxes, Source
+from boxsieve.choices import BoxFormat
 from boxsieve.errors import InputError
 from boxsieve.formats import layout
 from boxsieve.formats.coco import decode_index, encode_tables
-from boxsieve.formats.options import BoxFormat, Request
+from boxsieve.formats.options import Request
 from boxsieve.formats.rows import Numbering, Rows, joined, resolve_classes
 from boxsieve.formats.text import check_size
 from boxsieve.formats.wording import some

@@ -3,15 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
 
-from boxsieve.errors import InputError
+from boxsieve.choices import BoxFormat, Format, ScoreColumn, UnmatchedPictures, check_choice
 
-Format = Literal["coco", "yolo", "voc", "labelme", "csv", "npz"]
-OutputFormat = Literal["coco", "coco-results", "yolo", "csv", "npz"]
-BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
-ScoreColumn = Literal["last", "second"]
-UnmatchedPictures = Literal["count", "skip"]
+__all__ = ["BOX_FORMAT_ADVICE", "Format", "Request", "UnmatchedPictures", "check_choice"]
 
 BOX_FORMAT_ADVICE = (
     "say which with --box-format xyxy (two corners), xywh (top-left corner and size) "
@@ -34,9 +29,3 @@ class Request:
     def __post_init__(self) -> None:
         check_choice("box_format", self.box_format, BoxFormat)
         check_choice("score_column", self.score_column, ScoreColumn)
-
-
-def check_choice(name: str, value: str | None, choices: Any) -> None:
-    """Refuse a value that is not in a ``Literal``."""
-    if value is not None and value not in get_args(choices):
-        raise InputError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")

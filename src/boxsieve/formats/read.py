@@ -1,33 +1,20 @@
 """Reading truth and candidates in any format."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from boxsieve.boxes.sets import BoxSet, ScoredBoxes, Truth
+from boxsieve.boxes.sets import ScoredBoxes, Truth
+from boxsieve.choices import BoxFormat, Format, ScoreColumn, check_choice
 from boxsieve.errors import InputError
-from boxsieve.formats import locate
-from boxsieve.formats.align import align
-from boxsieve.formats.classes import ClassMap, used_labels
-from boxsieve.formats.coco import check_not_corners, read_coco, read_index
+from boxsieve.formats.coco import read_coco
+from boxsieve.formats.complete import complete_candidates, complete_truth
 from boxsieve.formats.detect import detect_format
-from boxsieve.formats.matching import match_pictures
 from boxsieve.formats.names import Names, read_names
 from boxsieve.formats.npz import read_npz
-from boxsieve.formats.options import (
-    BoxFormat,
-    Format,
-    Request,
-    ScoreColumn,
-    UnmatchedPictures,
-    check_choice,
-)
+from boxsieve.formats.options import Request
 from boxsieve.formats.rows import Rows
 from boxsieve.formats.shapes import read_labelme, read_voc
 from boxsieve.formats.table import read_csv
-from boxsieve.formats.wording import count, some
 from boxsieve.formats.yolo import read_yolo
 from boxsieve.output import PathLike
 
@@ -69,10 +56,7 @@ def read_truth(
     """
     request = _request(False, images, names, encoding, box_format=box_format, split=split)
     truth = _read_rows(Path(path), format, request).to_truth()
-    _check_form(truth, box_format)
-    truth = _with_names(truth, request)
-    truth = locate.with_files(truth, Path(images)) if images else locate.with_nearby_files(truth)
-    return _scaled(truth, allow_relative)
+    return complete_truth(truth, request, allow_relative)
 
 
 def read_candidates(
@@ -104,68 +88,7 @@ def read_candidates(
         True, images, names, encoding, box_format=box_format, score_column=score_column
     )
     candidates = _read_rows(Path(path), format, request).to_candidates()
-    if index is not None:
-        candidates = _with_index(candidates, read_index(Path(index), encoding))
-    _check_form(candidates, box_format)
-    candidates = _with_names(candidates, request)
-    if images is not None:
-        candidates = locate.with_sizes(locate.with_files(candidates, Path(images)))
-    elif candidates.relative and locate.unsized(candidates):
-        candidates = locate.with_nearby_files(candidates)
-    return _scaled(candidates, allow_relative)
-
-
-def read_pair(
-    candidates: PathLike,
-    truth: PathLike,
-    *,
-    images: PathLike | None = None,
-    index: PathLike | None = None,
-    names: Names | None = None,
-    split: str | None = None,
-    format: Format | None = None,
-    truth_format: Format | None = None,
-    box_format: BoxFormat | None = None,
-    truth_box_format: BoxFormat | None = None,
-    score_column: ScoreColumn | None = None,
-    encoding: str = "utf-8",
-    class_map: ClassMap | None = None,
-    unmatched_pictures: UnmatchedPictures | None = None,
-    skip_unmatched_classes: bool = False,
-    allow_relative: bool = False,
-) -> tuple[ScoredBoxes, Truth]:
-    """:func:`read_candidates`, :func:`read_truth` and :func:`align` in one call."""
-    known = read_truth(
-        truth,
-        images=images,
-        names=names,
-        split=split,
-        format=truth_format,
-        box_format=truth_box_format,
-        encoding=encoding,
-        allow_relative=True,
-    )
-    found = read_candidates(
-        candidates,
-        images=None if all(picture.path for picture in known.pictures) else images,
-        index=index,
-        names=names,
-        format=format,
-        box_format=box_format,
-        score_column=score_column,
-        encoding=encoding,
-        allow_relative=True,
-    )
-    found, known = align(
-        found,
-        known,
-        class_map=class_map,
-        unmatched_pictures=unmatched_pictures,
-        skip_unmatched_classes=skip_unmatched_classes,
-        allow_relative=allow_relative,
-    )
-    _check_form(found, box_format)  # only now are the pictures' sizes known
-    return found, known
+    return complete_candidates(candidates, request, index, allow_relative)
 
 
 def _request(
@@ -190,54 +113,3 @@ def _read_rows(path: Path, format: Format | None, request: Request) -> Rows:
         if request.scored:
             raise
         raise InputError(str(error).replace(" --box-format", " --truth-box-format")) from None
-
-
-def _check_form(boxes: BoxSet, box_format: BoxFormat | None) -> None:
-    if box_format is None and boxes.source.format in ("coco", "coco-results"):
-        check_not_corners(boxes)
-
-
-def _with_names(boxes: locate.Boxes, request: Request) -> locate.Boxes:
-    if not request.class_names or boxes.class_names not in ({}, request.class_names):
-        return boxes
-    if unnamed := [label for label in used_labels(boxes) if label not in request.class_names]:
-        raise InputError(
-            f"{boxes.source.path}: the names, which go from {min(request.class_names)} to "
-            f"{max(request.class_names)}, lack {count(len(unnamed), 'class')} ({some(unnamed)})"
-        )
-    return replace(boxes, class_names=request.class_names)
-
-
-def _with_index(candidates: ScoredBoxes, index: BoxSet) -> ScoredBoxes:
-    source = candidates.source
-    match = match_pictures(candidates.pictures, index.pictures, share_ids=source.has_picture_ids)
-    counts = np.diff(candidates.offsets)
-    pictures, strays = list(index.pictures), []
-    for picture, at, boxes in zip(candidates.pictures, match.positions, counts, strict=True):
-        if at >= 0:
-            pictures[at] = locate.completed(pictures[at], picture)
-        elif boxes:
-            strays.append(picture.name or picture.id)
-    if strays:
-        raise InputError(
-            f"{index.source.path}: the index lacks {count(len(strays), 'picture')} of "
-            f"{source.path} ({some(strays)})"
-        )
-    candidates = locate.moved_to(candidates, pictures, match.positions)
-    source = replace(
-        source,
-        has_picture_ids=index.source.has_picture_ids,
-        lists_every_picture=index.source.lists_every_picture,
-    )
-    # An id that counts from 0 in a list of names needn't be the index's id of that class.
-    takes_names = source.class_ids == "given" and not candidates.class_names
-    if takes_names and set(used_labels(candidates)) <= set(index.class_names):
-        candidates = replace(candidates, class_names=index.class_names)
-    return replace(candidates, source=source)
-
-
-def _scaled(boxes: locate.Boxes, allow_relative: bool) -> locate.Boxes:
-    if not boxes.relative:
-        return boxes
-    boxes = locate.with_sizes(boxes)
-    return boxes if allow_relative and locate.unsized(boxes) else locate.in_pixels(boxes)

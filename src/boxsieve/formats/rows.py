@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.boxes.sets import ClassIds, Picture, ScoredBoxes, Source, Truth, offsets_of
+from boxsieve.choices import BoxFormat
 from boxsieve.errors import InputError
 from boxsieve.formats.numbers import MAX_CLASS_ID, whole_number
-from boxsieve.formats.options import BOX_FORMAT_ADVICE, BoxFormat
+from boxsieve.formats.options import BOX_FORMAT_ADVICE
 from boxsieve.formats.wording import count, quote, some
 
 Key = TypeVar("Key", bound=Hashable)

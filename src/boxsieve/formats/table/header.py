@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from boxsieve.choices import BoxFormat
 from boxsieve.errors import InputError
-from boxsieve.formats.options import BoxFormat
 from boxsieve.formats.wording import some
 
 MAX_TITLE_LINES = 50

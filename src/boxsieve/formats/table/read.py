@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.boxes.sets import ClassIds, Picture, Source
+from boxsieve.choices import BoxFormat
 from boxsieve.errors import InputError
 from boxsieve.formats import layout
 from boxsieve.formats.numbers import NumberReader, whole_number
-from boxsieve.formats.options import BOX_FORMAT_ADVICE, BoxFormat, Request
+from boxsieve.formats.options import BOX_FORMAT_ADVICE, Request
 from boxsieve.formats.rows import Numbering, Rows, Where, joined, resolve_classes
 from boxsieve.formats.table.cells import plain_text, typed_id
 from boxsieve.formats.table.header import Header, find_header

@@ -1,0 +1,93 @@
+"""Giving boxes what their own file lacks: class names, and their pictures' files and sizes."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from boxsieve.boxes.sets import BoxSet, ScoredBoxes, Truth
+from boxsieve.choices import BoxFormat
+from boxsieve.errors import InputError
+from boxsieve.formats import locate
+from boxsieve.formats.classes import used_labels
+from boxsieve.formats.coco import check_not_corners, read_index
+from boxsieve.formats.matching import match_pictures
+from boxsieve.formats.options import Request
+from boxsieve.formats.wording import count, some
+from boxsieve.output import PathLike
+
+
+def complete_truth(truth: Truth, request: Request, allow_relative: bool) -> Truth:
+    check_form(truth, request.box_format)
+    truth = _with_names(truth, request)
+    truth = (
+        locate.with_files(truth, request.images)
+        if request.images
+        else locate.with_nearby_files(truth)
+    )
+    return _scaled(truth, allow_relative)
+
+
+def complete_candidates(
+    candidates: ScoredBoxes, request: Request, index: PathLike | None, allow_relative: bool
+) -> ScoredBoxes:
+    if index is not None:
+        candidates = _with_index(candidates, read_index(Path(index), request.encoding))
+    check_form(candidates, request.box_format)
+    candidates = _with_names(candidates, request)
+    if request.images is not None:
+        candidates = locate.with_sizes(locate.with_files(candidates, request.images))
+    elif candidates.relative and locate.unsized(candidates):
+        candidates = locate.with_nearby_files(candidates)
+    return _scaled(candidates, allow_relative)
+
+
+def check_form(boxes: BoxSet, box_format: BoxFormat | None) -> None:
+    if box_format is None and boxes.source.format in ("coco", "coco-results"):
+        check_not_corners(boxes)
+
+
+def _with_names(boxes: locate.Boxes, request: Request) -> locate.Boxes:
+    if not request.class_names or boxes.class_names not in ({}, request.class_names):
+        return boxes
+    if unnamed := [label for label in used_labels(boxes) if label not in request.class_names]:
+        raise InputError(
+            f"{boxes.source.path}: the names, which go from {min(request.class_names)} to "
+            f"{max(request.class_names)}, lack {count(len(unnamed), 'class')} ({some(unnamed)})"
+        )
+    return replace(boxes, class_names=request.class_names)
+
+
+def _with_index(candidates: ScoredBoxes, index: BoxSet) -> ScoredBoxes:
+    source = candidates.source
+    match = match_pictures(candidates.pictures, index.pictures, share_ids=source.has_picture_ids)
+    counts = np.diff(candidates.offsets)
+    pictures, strays = list(index.pictures), []
+    for picture, at, boxes in zip(candidates.pictures, match.positions, counts, strict=True):
+        if at >= 0:
+            pictures[at] = locate.completed(pictures[at], picture)
+        elif boxes:
+            strays.append(picture.name or picture.id)
+    if strays:
+        raise InputError(
+            f"{index.source.path}: the index lacks {count(len(strays), 'picture')} of "
+            f"{source.path} ({some(strays)})"
+        )
+    candidates = locate.moved_to(candidates, pictures, match.positions)
+    source = replace(
+        source,
+        has_picture_ids=index.source.has_picture_ids,
+        lists_every_picture=index.source.lists_every_picture,
+    )
+    # An id that counts from 0 in a list of names needn't be the index's id of that class.
+    takes_names = source.class_ids == "given" and not candidates.class_names
+    if takes_names and set(used_labels(candidates)) <= set(index.class_names):
+        candidates = replace(candidates, class_names=index.class_names)
+    return replace(candidates, source=source)
+
+
+def _scaled(boxes: locate.Boxes, allow_relative: bool) -> locate.Boxes:
+    if not boxes.relative:
+        return boxes
+    boxes = locate.with_sizes(boxes)
+    return boxes if allow_relative and locate.unsized(boxes) else locate.in_pixels(boxes)

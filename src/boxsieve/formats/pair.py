@@ -1,0 +1,63 @@
+"""Reading candidates and their truth together."""
+
+from boxsieve.boxes.sets import ScoredBoxes, Truth
+from boxsieve.choices import BoxFormat, Format, ScoreColumn, UnmatchedPictures
+from boxsieve.formats.align import align
+from boxsieve.formats.classes import ClassMap
+from boxsieve.formats.complete import check_form
+from boxsieve.formats.names import Names
+from boxsieve.formats.read import read_candidates, read_truth
+from boxsieve.output import PathLike
+
+
+def read_pair(
+    candidates: PathLike,
+    truth: PathLike,
+    *,
+    images: PathLike | None = None,
+    index: PathLike | None = None,
+    names: Names | None = None,
+    split: str | None = None,
+    format: Format | None = None,
+    truth_format: Format | None = None,
+    box_format: BoxFormat | None = None,
+    truth_box_format: BoxFormat | None = None,
+    score_column: ScoreColumn | None = None,
+    encoding: str = "utf-8",
+    class_map: ClassMap | None = None,
+    unmatched_pictures: UnmatchedPictures | None = None,
+    skip_unmatched_classes: bool = False,
+    allow_relative: bool = False,
+) -> tuple[ScoredBoxes, Truth]:
+    """:func:`read_candidates`, :func:`read_truth` and :func:`align` in one call."""
+    known = read_truth(
+        truth,
+        images=images,
+        names=names,
+        split=split,
+        format=truth_format,
+        box_format=truth_box_format,
+        encoding=encoding,
+        allow_relative=True,
+    )
+    found = read_candidates(
+        candidates,
+        images=None if all(picture.path for picture in known.pictures) else images,
+        index=index,
+        names=names,
+        format=format,
+        box_format=box_format,
+        score_column=score_column,
+        encoding=encoding,
+        allow_relative=True,
+    )
+    found, known = align(
+        found,
+        known,
+        class_map=class_map,
+        unmatched_pictures=unmatched_pictures,
+        skip_unmatched_classes=skip_unmatched_classes,
+        allow_relative=allow_relative,
+    )
+    check_form(found, box_format)  # only now are the pictures' sizes known
+    return found, known
