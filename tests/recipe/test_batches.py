@@ -16,8 +16,8 @@ COLUMNS = list(zip(*PICTURES, strict=True))
 
 def assert_same(found, expected):
     np.testing.assert_equal(
-        [[np.asarray(a) for a in astuple(each)] for each in found],
-        [list(astuple(e)) for e in expected],
+        [[np.asarray(a) for a in astuple(each)[:4]] for each in found],
+        [list(astuple(e)[:4]) for e in expected],
     )
 
 

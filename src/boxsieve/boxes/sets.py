@@ -1,12 +1,16 @@
 """The boxes of many pictures, in columns: what readers return and what evaluation takes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from boxsieve.boxes.columns import Geometry, geometry_of, joined_rows, taken
+from boxsieve.boxes.ragged import offsets_of as offsets_of
+from boxsieve.boxes.ragged import rows_of_groups
 
 ClassIds = Literal["given", "positions", "invented"]
 
@@ -59,8 +63,10 @@ class BoxSet:
     Attributes:
         pictures: Every picture, those without boxes too.
         offsets: ``(len(pictures) + 1,)``, rising from 0 to the number of boxes.
-        boxes: ``(N, 4)`` as ``x1, y1, x2, y2`` in pixels.
+        boxes: ``(N, 4)`` as ``x1, y1, x2, y2`` in pixels. Of other shapes, their upright bounds.
         labels: ``(N,)`` class ids.
+        shapes: ``(N, 5)`` rotated boxes or ``Masks``. None for upright boxes.
+        columns: Further arrays with an entry for each row, such as keypoints, by name.
         class_names: The name of each class id that has one.
         relative: The boxes are fractions of pictures whose sizes are unknown. Readers return
             such sets only when asked to.
@@ -73,11 +79,18 @@ class BoxSet:
     boxes: NDArray[np.float64]
     labels: NDArray[np.int64]
     class_names: Mapping[int, str]
+    shapes: Any = None
+    columns: Mapping[str, Any] = field(default_factory=dict)
     relative: bool = False
     source: Source = Source()
     notes: tuple[str, ...] = ()
 
-    _columns: ClassVar[tuple[str, ...]] = ("boxes", "labels")
+    _row_fields: ClassVar[tuple[str, ...]] = ("boxes", "labels", "shapes")
+
+    @property
+    def geometry(self) -> Geometry:
+        """``"upright"``, ``"rotated"`` or ``"mask"``."""
+        return geometry_of(self.shapes)
 
     def rows(self, picture: int) -> slice:
         """The rows of the picture at this position."""
@@ -96,23 +109,30 @@ class BoxSet:
         chosen = np.asarray(rows)
         chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.int64)
         owners = np.searchsorted(self.offsets, chosen, side="right") - 1
-        return self._gather(
-            self.pictures, np.bincount(owners, minlength=len(self.pictures)), chosen
-        )
+        return self.take(chosen, np.bincount(owners, minlength=len(self.pictures)))
 
     def select_pictures(self, positions: ArrayLike) -> Self:
         """The pictures at these positions with their boxes, in that order. Repeats are allowed."""
         chosen = np.asarray(positions, dtype=np.int64)
-        counts = np.diff(self.offsets)[chosen]
-        shifts = self.offsets[:-1][chosen] - (np.cumsum(counts) - counts)
-        rows = np.arange(counts.sum()) + np.repeat(shifts, counts)
-        return self._gather([self.pictures[i] for i in chosen], counts, rows)
+        return self.take(*rows_of_groups(self.offsets, chosen), [self.pictures[i] for i in chosen])
 
-    def _gather(
-        self, pictures: Sequence[Picture], counts: NDArray[np.int64], rows: NDArray[np.int64]
+    def take(
+        self, rows: NDArray[np.int64], counts: ArrayLike, pictures: Sequence[Picture] | None = None
     ) -> Self:
-        columns = {name: getattr(self, name)[rows] for name in self._columns}
-        return replace(self, pictures=pictures, offsets=offsets_of(counts), **columns)
+        """These rows with every column, ``counts[i]`` for picture ``i``; by default of its own."""
+        fields = {name: taken(getattr(self, name), rows) for name in (*self._row_fields, "columns")}
+        pictures = self.pictures if pictures is None else pictures
+        return replace(self, pictures=pictures, offsets=offsets_of(counts), **fields)
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        """The pictures and rows of all parts, end to end. All else is the first part's."""
+        return replace(
+            parts[0],
+            pictures=[picture for part in parts for picture in part.pictures],
+            offsets=offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),
+            **joined_rows(parts, cls._row_fields),
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -121,7 +141,7 @@ class ScoredBoxes(BoxSet):
 
     scores: NDArray[np.float64]
 
-    _columns = ("boxes", "labels", "scores")
+    _row_fields = (*BoxSet._row_fields, "scores")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -134,9 +154,4 @@ class Truth(BoxSet):
     ignore: NDArray[np.bool_]
     empty_boxes: int = 0
 
-    _columns = ("boxes", "labels", "ignore")
-
-
-def offsets_of(counts: ArrayLike) -> NDArray[np.int64]:
-    """The offsets of pictures that have these numbers of boxes."""
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+    _row_fields = (*BoxSet._row_fields, "ignore")

@@ -16,7 +16,7 @@ from boxsieve.backends.steps import DETECTIONS, EXPLANATION, class_table
 from boxsieve.boxes.arrays import Array, device_of, to_numpy
 from boxsieve.boxes.checks import first_row
 from boxsieve.boxes.detections import Detections
-from boxsieve.boxes.sets import Picture, ScoredBoxes, offsets_of
+from boxsieve.boxes.sets import Picture, ScoredBoxes
 from boxsieve.errors import InputError
 from boxsieve.output import whole_file
 from boxsieve.recipe import file
@@ -244,12 +244,9 @@ class Recipe:
             if advance:
                 advance(len(part))
         counts = [len(result[1]) for result in found[1:]]
-        boxes, scores, labels, rows = (np.concatenate(each) for each in zip(*found, strict=True))
+        boxes, scores, _, rows = (np.concatenate(each) for each in zip(*found, strict=True))
         rows += np.repeat(candidates.offsets[:-1], counts)
-        detections = replace(
-            candidates, offsets=offsets_of(counts), boxes=boxes, scores=scores, labels=labels
-        )
-        return detections, rows
+        return replace(candidates.take(rows, counts), boxes=boxes, scores=scores), rows
 
     def _check_models(self, models: Array, where: str = "") -> None:
         """A model that found nothing is absent from ``models``, so only weights can count."""
