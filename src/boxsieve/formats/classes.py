@@ -1,6 +1,5 @@
 """Which class of the candidates is which class of the truth."""
 
-import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import count as counter
@@ -8,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from boxsieve.boxes.class_names import pair_by_name
 from boxsieve.boxes.sets import BoxSet, ScoredBoxes, Truth
 from boxsieve.errors import InputError
 from boxsieve.formats.numbers import whole_number
@@ -110,21 +110,6 @@ def _title(boxes: BoxSet, label: int) -> str:
 
 def _titles(boxes: BoxSet, labels: Iterable[int]) -> str:
     return some([boxes.class_names.get(label, label) for label in labels], 8) or "none"
-
-
-def pair_by_name(ours: Mapping[int, str], theirs: Mapping[int, str]) -> dict[int, int]:
-    """Equal names meet first, then those that differ only in case, spaces and underscores."""
-
-    def loose(name: str) -> str:
-        return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
-
-    exact = {name: label for label, name in theirs.items()}
-    close = {loose(name): label for label, name in theirs.items()}
-    pairs = {
-        label: label if theirs.get(label) == name else exact.get(name, close.get(loose(name)))
-        for label, name in ours.items()
-    }
-    return {label: other for label, other in pairs.items() if other is not None}
 
 
 def _by_id(candidates: BoxSet, truth: BoxSet) -> dict[int, int]:
