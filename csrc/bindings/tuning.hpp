@@ -10,28 +10,45 @@
 
 namespace boxsieve::tuning {
 
-inline void check_thresholds(int thresholds) {
-    if (thresholds < 1 || thresholds > 10) throw nb::value_error("COCO has 1 to 10 thresholds");
+inline void check_thresholds(std::int64_t thresholds) {
+    if (thresholds < 1 || thresholds > kMaxThresholds)
+        throw nb::value_error("too few or too many thresholds");
 }
 
 inline nb::tuple match_detections(Boxes boxes, Doubles scores, Integers labels, Integers offsets,
-                                  Boxes truth_boxes, Integers truth_labels, In<bool, -1> ignore,
-                                  Integers truth_offsets, int thresholds, std::int64_t limit) {
+                                  Boxes truth_boxes, Integers truth_labels, In<std::uint8_t, -1> roles,
+                                  Integers truth_offsets, Doubles thresholds, std::int64_t limit,
+                                  bool exclusive) {
     const std::size_t pictures = offsets.size() - 1, count = scores.size();
     check_parts(offsets, pictures, {boxes.shape(0), count, labels.size()});
-    check_parts(truth_offsets, pictures, {truth_boxes.shape(0), truth_labels.size(), ignore.size()});
-    check_thresholds(thresholds);
+    check_parts(truth_offsets, pictures, {truth_boxes.shape(0), truth_labels.size(), roles.size()});
+    check_thresholds(thresholds.size());
     auto hits = new_table<std::uint16_t>({count}), skipped = new_table<std::uint16_t>({count});
     auto target = new_table<std::int64_t>({count});
     {
         nb::gil_scoped_release unlocked;
-        Matcher matcher({boxes.data(), scores.data(), labels.data(), truth_boxes.data(), truth_labels.data(),
-                         ignore.data(), thresholds, limit},
-                        {hits.data(), skipped.data(), target.data()});
+        const UprightShapes found{boxes.data()}, known{truth_boxes.data()};
+        Matcher<UprightShapes> matcher({boxes.data(),
+                                        scores.data(),
+                                        labels.data(),
+                                        truth_boxes.data(),
+                                        truth_labels.data(),
+                                        reinterpret_cast<const Role*>(roles.data()),
+                                        {thresholds.data(), thresholds.data() + thresholds.size()},
+                                        limit,
+                                        exclusive},
+                                       found, known, {hits.data(), skipped.data(), target.data()});
         for (std::size_t i = 0; i < pictures; ++i)
             matcher.match_picture(offsets(i), offsets(i + 1), truth_offsets(i), truth_offsets(i + 1));
     }
     return nb::make_tuple(hits, skipped, target);
+}
+
+inline auto box_areas(Boxes boxes) {
+    auto areas = new_table<double>({boxes.shape(0)});
+    for (std::size_t row = 0; row < boxes.shape(0); ++row)
+        areas.data()[row] = UprightShapes{boxes.data()}.area(row);
+    return areas;
 }
 
 inline auto average_precisions(In<std::uint16_t, -1> hits, In<std::uint16_t, -1> skipped,
@@ -60,6 +77,7 @@ inline auto average_precisions(In<std::uint16_t, -1> hits, In<std::uint16_t, -1>
 
 inline void bind(nb::module_& module, const std::atomic<const Kernels*>& active) {
     module.def("match_detections", match_detections);
+    module.def("box_areas", box_areas);
     module.def("average_precisions", average_precisions);
     bind_features(module, active);
 }

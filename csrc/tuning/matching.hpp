@@ -3,20 +3,28 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <numeric>
 #include <unordered_map>
 #include <vector>
 
 namespace boxsieve {
 
+constexpr int kMaxThresholds = 16;  // the bits of a mask
+
+// What a row of the truth is. A detection that takes a row that is set aside doesn't count, and
+// neither does any number of detections inside a region.
+enum class Role : std::uint8_t { target, region, set_aside };
+
 struct MatchInput {
     const double *boxes, *scores;
     const std::int64_t* labels;
     const double* truth_boxes;
     const std::int64_t* truth_labels;
-    const bool* ignore;
-    int thresholds;      // the first of 0.50, 0.55, ..., 0.95
-    std::int64_t limit;  // detections of a class that count in one picture
+    const Role* roles;
+    std::vector<double> thresholds;  // above 0 and rising
+    std::int64_t limit;              // detections of a class that count in one picture
+    bool exclusive;                  // a target is found only once
 };
 
 // For each detection. A mask has one bit for each threshold.
@@ -25,96 +33,141 @@ struct MatchOutput {
     std::int64_t* target;  // at the first threshold, or -1
 };
 
+// (x + w) - x is not always w. Files hold short decimals, and with those restored an overlap that
+// lies exactly on a threshold falls to the same side as in pycocotools, which keeps x, y, w, h.
+inline double side_as_written(double low, double high) {
+    const double side = high - low;
+    if (!(side > 0 && side < 1e6)) return side;
+    const double decimal = double(std::int64_t(side * 1e9 + 0.5)) / 1e9;
+    return low + decimal == high ? decimal : side;
+}
+
+// The shapes of one set. Another kind of shape supplies the same three members.
+struct UprightShapes {
+    static constexpr bool kFillsBounds = true;
+    const double* boxes;
+
+    double area(std::int64_t row) const {
+        const double* box = boxes + 4 * row;
+        return side_as_written(box[0], box[2]) * side_as_written(box[1], box[3]);
+    }
+    double intersection(std::int64_t, const UprightShapes&, std::int64_t, double of_bounds) const {
+        return of_bounds;
+    }
+};
+
+template <class Shapes>
 class Matcher {
 public:
-    Matcher(const MatchInput& input, const MatchOutput& output) : in_(input), out_(output) {
-        for (int t = 0; t < in_.thresholds; ++t) least_[t] = t == 9 ? 0.95 : 0.5 + t * ((0.95 - 0.5) / 9);
-    }
+    Matcher(const MatchInput& input, const Shapes& found, const Shapes& known, const MatchOutput& output)
+        : in_(input), found_(found), known_(known), out_(output), least_(0.99 * input.thresholds[0]) {}
 
-    void match_picture(std::int64_t begin, std::int64_t end, std::int64_t truth_begin, std::int64_t truth_end) {
-        list_targets(truth_begin, truth_end);
+    void match_picture(std::int64_t begin, std::int64_t end, std::int64_t truth_begin,
+                       std::int64_t truth_end) {
+        list_truth(truth_begin, truth_end);
         order_.resize(end - begin);
         std::iota(order_.begin(), order_.end(), begin);
         const auto better = [&](std::int64_t a, std::int64_t b) { return in_.scores[a] > in_.scores[b]; };
-        if (!std::is_sorted(order_.begin(), order_.end(), better)) std::stable_sort(order_.begin(), order_.end(), better);
+        if (!std::is_sorted(order_.begin(), order_.end(), better))
+            std::stable_sort(order_.begin(), order_.end(), better);
+        Class* kind = nullptr;
+        std::int64_t label = 0;
         for (const std::int64_t row : order_) {
             out_.hits[row] = 0, out_.skipped[row] = 0, out_.target[row] = -1;
-            Class& kind = classes_[in_.labels[row]];
-            if (++kind.detections > in_.limit) out_.skipped[row] = std::uint16_t((1 << in_.thresholds) - 1);
-            else match_detection(row, kind);
+            if (!kind || label != in_.labels[row]) kind = &classes_[label = in_.labels[row]];
+            if (++kind->detections > in_.limit) out_.skipped[row] = (1u << in_.thresholds.size()) - 1;
+            else match_detection(row, *kind);
         }
     }
 
 private:
-    struct Target {
-        double x1;
+    struct Known {
+        double box[4], area;
+        double rightmost;  // of this row and all before it
         std::int64_t row;
         std::uint16_t taken;
     };
     struct Class {
-        std::vector<Target> targets;  // by x1
-        std::vector<std::int64_t> regions;
+        std::vector<Known> targets, regions;  // by x1
         std::int64_t detections = 0;
     };
     struct Near {
-        double iou;
-        Target* target;
+        Role role;
+        double overlap;
+        Known* known;
     };
 
-    static double area(const double* box) { return (box[2] - box[0]) * (box[3] - box[1]); }
-    static double intersection(const double* a, const double* b) {
-        return std::max(std::min(a[2], b[2]) - std::max(a[0], b[0]), 0.0) *
-               std::max(std::min(a[3], b[3]) - std::max(a[1], b[1]), 0.0);
-    }
-
-    void list_targets(std::int64_t begin, std::int64_t end) {
+    void list_truth(std::int64_t begin, std::int64_t end) {
         classes_.clear();
         for (std::int64_t row = begin; row < end; ++row) {
             Class& kind = classes_[in_.truth_labels[row]];
-            if (in_.ignore[row]) kind.regions.push_back(row);
-            else kind.targets.push_back({in_.truth_boxes[4 * row], row, 0});
+            const double* box = in_.truth_boxes + 4 * row;
+            (in_.roles[row] == Role::region ? kind.regions : kind.targets)
+                .push_back({{box[0], box[1], box[2], box[3]}, known_.area(row), 0, row, 0});
         }
-        for (auto& [label, kind] : classes_)
-            std::sort(kind.targets.begin(), kind.targets.end(), [](const Target& a, const Target& b) { return a.x1 < b.x1; });
+        for (auto& [label, kind] : classes_) sort_by_x(kind.targets), sort_by_x(kind.regions);
+    }
+
+    static void sort_by_x(std::vector<Known>& rows) {
+        std::sort(rows.begin(), rows.end(),
+                  [](const Known& a, const Known& b) { return a.box[0] < b.box[0]; });
+        double rightmost = -std::numeric_limits<double>::infinity();
+        for (Known& known : rows) known.rightmost = rightmost = std::max(rightmost, known.box[2]);
+    }
+
+    // Adds the rows that may reach a threshold. None of them starts to the left of `leftmost`.
+    void find_near(std::int64_t row, std::vector<Known>& rows, double leftmost, bool regions) {
+        const double* box = in_.boxes + 4 * row;
+        auto known = rows.begin();
+        if (rows.size() > 32)
+            known = std::partition_point(known, rows.end(), [=](const Known& each) {
+                return each.box[0] < leftmost || each.rightmost <= box[0];
+            });
+        const double rough = Shapes::kFillsBounds ? (box[2] - box[0]) * (box[3] - box[1]) : found_.area(row);
+        for (; known != rows.end() && known->box[0] < box[2]; ++known) {
+            const double* other = known->box;
+            const double of_bounds = std::max(std::min(box[2], other[2]) - std::max(box[0], other[0]), 0.0) *
+                                     std::max(std::min(box[3], other[3]) - std::max(box[1], other[1]), 0.0);
+            if (!(of_bounds > least_ * (regions ? rough : rough + known->area - of_bounds))) continue;
+            const double shared = found_.intersection(row, known_, known->row, of_bounds),
+                         own = found_.area(row);
+            if (shared > 0)
+                near_.push_back(
+                    {in_.roles[known->row], shared / (regions ? own : own + known->area - shared), &*known});
+        }
     }
 
     void match_detection(std::int64_t row, Class& kind) {
-        const double *box = in_.boxes + 4 * row, own = area(box);
-        if (!(own > 0)) return;
-        // At IoU 0.5 a target starts at most one width to the left. Twice that leaves room for rounding.
-        const double leftmost = box[0] - 2 * (box[2] - box[0]);
-        auto target = kind.targets.begin();
-        if (kind.targets.size() > 32)
-            target = std::partition_point(target, kind.targets.end(), [=](const Target& t) { return t.x1 < leftmost; });
+        constexpr double kAnywhere = -std::numeric_limits<double>::infinity();
+        const double* box = in_.boxes + 4 * row;
         near_.clear();
-        for (; target != kind.targets.end() && target->x1 < box[2]; ++target) {
-            const double *other = in_.truth_boxes + 4 * target->row, shared = intersection(box, other);
-            const double both = own + area(other) - shared;
-            if (shared >= 0.49 * both) near_.push_back({shared / both, &*target});
-        }
-        // Of equal overlaps, pycocotools takes the later target.
+        // At an IoU of t, an upright target is at most 1 / t times as wide as the detection.
+        find_near(row, kind.targets, Shapes::kFillsBounds ? box[2] - (box[2] - box[0]) / least_ : kAnywhere,
+                  false);
+        if (!kind.regions.empty()) find_near(row, kind.regions, kAnywhere, true);
+        // As in pycocotools, a target comes before any other row, and of equal overlaps the later row wins.
         std::sort(near_.begin(), near_.end(), [](const Near& a, const Near& b) {
-            return a.iou != b.iou ? a.iou > b.iou : a.target->row > b.target->row;
+            if ((a.role == Role::target) != (b.role == Role::target)) return a.role == Role::target;
+            return a.overlap != b.overlap ? a.overlap > b.overlap : a.known->row > b.known->row;
         });
-        for (const auto& [iou, near] : near_) {
-            const std::uint16_t won = reached(iou) & ~near->taken & ~out_.hits[row];
-            near->taken |= won;
-            out_.hits[row] |= won;
-            if (won & 1) out_.target[row] = near->row;
+        for (const auto& [role, overlap, known] : near_) {
+            const std::uint16_t won = reached(overlap) & ~known->taken & ~out_.hits[row] & ~out_.skipped[row];
+            if (in_.exclusive && role != Role::region) known->taken |= won;
+            (role == Role::target ? out_.hits : out_.skipped)[row] |= won;
+            if (role == Role::target && won & 1) out_.target[row] = known->row;
         }
-        for (const std::int64_t region : kind.regions)
-            out_.skipped[row] |= reached(intersection(box, in_.truth_boxes + 4 * region) / own) & ~out_.hits[row];
     }
 
     std::uint16_t reached(double overlap) const {
         std::uint16_t mask = 0;
-        for (int t = 0; t < in_.thresholds; ++t) mask |= (overlap >= least_[t]) << t;
+        for (std::size_t t = 0; t < in_.thresholds.size(); ++t) mask |= (overlap >= in_.thresholds[t]) << t;
         return mask;
     }
 
     const MatchInput in_;
+    const Shapes &found_, &known_;
     const MatchOutput out_;
-    double least_[10];
+    const double least_;  // the first threshold, with room for rounding
     std::unordered_map<std::int64_t, Class> classes_;
     std::vector<std::int64_t> order_;
     std::vector<Near> near_;

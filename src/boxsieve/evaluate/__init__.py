@@ -1,6 +1,7 @@
 """How good detections are: COCO's average precision, and counts at a score threshold."""
 
-from boxsieve.evaluate.coco import AveragePrecision, Matches, average_precision, match_boxes
+from boxsieve.evaluate.matching import Matches, match_boxes
+from boxsieve.evaluate.precision import AveragePrecision, average_precision
 from boxsieve.evaluate.summary import ClassResult, Evaluation, evaluate
 
 __all__ = [

@@ -8,7 +8,8 @@ import numpy as np
 
 from boxsieve.boxes.sets import ScoredBoxes, Truth
 from boxsieve.errors import InputError
-from boxsieve.evaluate.coco import average_precision, match_boxes
+from boxsieve.evaluate.matching import match_boxes
+from boxsieve.evaluate.precision import average_precision
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

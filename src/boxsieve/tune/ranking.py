@@ -12,54 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
-from boxsieve import _core
-from boxsieve.boxes.sets import ScoredBoxes, Truth
+from boxsieve.evaluate.matching import COCO_THRESHOLDS as COCO_THRESHOLDS
+from boxsieve.evaluate.matching import Outcomes as Matches
+from boxsieve.evaluate.matching import match as match
+from boxsieve.evaluate.precision import best_first, lane_precisions
 
 Weights = NDArray[np.float64]
-COCO_THRESHOLDS = 10  # IoU 0.50, 0.55, ..., 0.95
-
-
-@dataclass(frozen=True, eq=False)
-class Matches:
-    """Each detection's outcome. Bit ``t`` of a mask stands for the IoU threshold 0.5 + 0.05 t.
-
-    Attributes:
-        hits: Where it found a target.
-        skipped: Where it doesn't count: on an ignore region, or past the limit of detections.
-        target: The row of the truth that it found at IoU 0.5, or -1.
-    """
-
-    hits: NDArray[np.uint16]
-    skipped: NDArray[np.uint16]
-    target: NDArray[np.int64]
-
-    @property
-    def found(self) -> NDArray[np.bool_]:
-        return self.target >= 0
-
-    @property
-    def false(self) -> NDArray[np.bool_]:
-        return (self.hits | self.skipped) & 1 == 0
-
-
-def match(
-    detections: ScoredBoxes, truth: Truth, thresholds: int = 1, limit: int | None = None
-) -> Matches:
-    """COCO's matching at its first ``thresholds`` IoUs, of ``limit`` boxes a class and picture."""
-    return Matches(
-        *_core.match_detections(
-            detections.boxes,
-            detections.scores,
-            detections.labels,
-            detections.offsets,
-            truth.boxes,
-            truth.labels,
-            truth.ignore,
-            truth.offsets,
-            thresholds,
-            limit or len(detections.scores),
-        )
-    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -102,18 +60,11 @@ def rank(
     false_first: bool,
 ) -> Ranking:
     """Order the counted detections. Ties go by row, or with ``false_first`` against the recipe."""
-    rows = np.flatnonzero(counted)
-    # Sorting integers that hold the score and the row is ten times faster than a stable argsort.
-    keys = (~np.abs(scores[rows]).astype(np.float32).view(np.uint32)).astype(np.uint64) << 32
-    keys |= rows.astype(np.uint64)
-    if false_first:
-        keys |= (matches.hits[rows] & 1).astype(np.uint64) << 31
-    order = (np.sort(keys) & (2**31 - 1)).astype(np.int64)
-    narrow = lanes[order].astype(np.min_scalar_type(lanes.max(initial=0)))
-    order = order[np.argsort(narrow, kind="stable")]
-    sizes = np.bincount(narrow)
+    order = best_first(scores, lanes, np.flatnonzero(counted), matches.found if false_first else None)
+    lane = lanes[order]
+    sizes = np.bincount(lane)
     return Ranking(
-        lane=lanes[order],
+        lane=lane,
         place=(np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)).astype(np.int32),
         group=groups[order],
         hits=matches.hits[order],
@@ -134,14 +85,8 @@ def class_precisions(
     ranking: Ranking, targets: NDArray[np.float64], weights: Weights, thresholds: int
 ) -> NDArray[np.float64]:
     """COCO's AP as ``(resamples, lanes)``, from ``targets`` of ``(groups, lanes)``; NaN if none."""
-    return _core.average_precisions(
-        ranking.hits,
-        ranking.skipped,
-        ranking.group,
-        np.searchsorted(ranking.lane, np.arange(targets.shape[1] + 1)),
-        np.ascontiguousarray(weights),
-        weights @ targets,
-        thresholds,
+    return lane_precisions(
+        ranking.lane, ranking.hits, ranking.skipped, thresholds, targets, ranking.group, weights
     )
 
 
