@@ -60,7 +60,9 @@ def rank(
     false_first: bool,
 ) -> Ranking:
     """Order the counted detections. Ties go by row, or with ``false_first`` against the recipe."""
-    order = best_first(scores, lanes, np.flatnonzero(counted), matches.found if false_first else None)
+    order = best_first(
+        scores, lanes, np.flatnonzero(counted), matches.found if false_first else None
+    )
     lane = lanes[order]
     sizes = np.bincount(lane)
     return Ranking(
