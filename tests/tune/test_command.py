@@ -1,5 +1,6 @@
 """``boxsieve tune``: its files and messages, and studies that are resumed or shared."""
 
+import io
 import os
 import shutil
 import signal
@@ -15,6 +16,7 @@ from optuna.storages.journal import JournalFileBackend
 from tune import scenes
 
 from boxsieve import HardNMS, Recipe
+from boxsieve.cli import main
 from boxsieve.tune import tune
 
 VERSION_1 = Path(__file__).parent / "version1"
@@ -73,6 +75,7 @@ def test_ctrl_c_keeps_a_result_and_resuming_equals_a_run_that_was_never_stopped(
 WORKER = """
 import sys, time
 from pathlib import Path
+from boxsieve.cli import main
 from boxsieve.tune import tune
 from tune import scenes
 
@@ -94,7 +97,8 @@ print(len(steps))
 
 
 def test_two_processes_share_a_study(tmp_path):
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    paths = os.pathsep.join([str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH", "")])
+    environment = os.environ | {"PYTHONPATH": paths}
     workers = [
         subprocess.Popen(
             [sys.executable, "-c", WORKER, tmp_path, name], env=environment, stdout=subprocess.PIPE
@@ -123,6 +127,9 @@ def test_a_study_and_a_recipe_of_version_1_still_open(cli, tmp_path):
     )
     assert "Resuming a study with 8 finished trials" in done.err
     assert str(Recipe.load(out / "recipe.json")) == str(expected)
+    assert (VERSION_1 / "recipe.json").read_bytes() in [
+        path.read_bytes() for path in out.rglob("recipe.json*")
+    ]
 
 
 def test_a_file_that_is_no_study_is_left_alone(cli, files, tmp_path):
@@ -140,6 +147,39 @@ def test_another_file_with_an_outputs_name_is_left_alone(cli, files, tmp_path, n
     assert (tmp_path / name).read_text() == '{"flour": 500}'
     out = tmp_path / "out"
     assert "--storage another" in cli("tune", *files, "-o", out, "--storage", out / name).err
+
+
+def test_a_recipe_that_the_user_wrote_or_edited_is_left_alone(cli, files, tmp_path):
+    recipe = tmp_path / "out" / "recipe.json"
+    for complaint in ("no record", "was changed"):
+        Recipe([HardNMS(0.123)]).save(recipe)
+        assert complaint in cli("tune", *files, "-o", recipe.parent, "--trials", 1).err
+        assert Recipe.load(recipe) == Recipe([HardNMS(0.123)])
+        recipe.unlink()
+        assert cli("tune", *files, "-o", recipe.parent, "--trials", 1).code == 0
+
+
+def test_two_runs_into_one_folder_at_once_keep_both_recipes(cli, files, tmp_path, monkeypatch):
+    command = ("tune", *files, "-o", tmp_path / "out", "--trials", 1)
+
+    def overtaken(*arguments, **options):
+        monkeypatch.undo()
+        assert cli(*command, "--goal", "f1").code == 0
+        return tune(*arguments, **options)
+
+    monkeypatch.setattr("boxsieve.tune.tune", overtaken)
+    assert "the new output is in" in cli(*command).err
+    first, second = tmp_path.glob("out*/recipe.json")
+    assert Recipe.load(first) != Recipe.load(second)
+    assert len(list(tmp_path.glob("out*/report.html"))) == 2
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_a_narrow_console(files, tmp_path, monkeypatch, encoding):
+    console = io.TextIOWrapper(io.BytesIO(), encoding)
+    monkeypatch.setattr(sys, "stdout", console)
+    assert main(["tune", *map(str, files), "-o", str(tmp_path / "猫"), "--trials", "1"]) == 0
+    assert b"\\u732b/recipe.json" in console.buffer.getvalue()
 
 
 def test_a_second_run_replaces_the_recipe_and_leaves_no_stale_report(

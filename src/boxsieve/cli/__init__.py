@@ -2,11 +2,14 @@
 
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 
 from cyclopts import App
 
-from boxsieve.errors import MissingExtraError
+from boxsieve.cli.tables import printable, tolerate_narrow_console
+from boxsieve.errors import InputError, MissingExtraError
+from boxsieve.output import protecting
 
 # The summaries stand here so that --help needn't load any command.
 COMMANDS = {
@@ -22,7 +25,8 @@ COMMANDS = {
     "ablate": "Compare box losses and suppression over several seeds.",
     "export": "Write a recipe as ONNX, alone or at the end of a model.",
 }
-INTERRUPTED, PIPE_CLOSED = 130, 141
+FAILED, INTERNAL_ERROR, INTERRUPTED, PIPE_CLOSED = 1, 70, 130, 141
+TRACEBACK_VARIABLE = "BOXSIEVE_TRACEBACK"
 
 
 def build_app(chosen: str | None = None) -> App:
@@ -40,13 +44,15 @@ def build_app(chosen: str | None = None) -> App:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Bad input costs one line, not a traceback."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    tolerate_narrow_console()
     try:
-        build_app(next(iter(arguments), None))(arguments)
+        with protecting(lambda note: print(f"note: {printable(note)}", file=sys.stderr)):
+            build_app(next(iter(arguments), None))(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
-    except (ValueError, MissingExtraError) as error:
+    except (InputError, MissingExtraError) as error:
         return _fail(str(error))
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
@@ -54,9 +60,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail("out of memory")
     except KeyboardInterrupt:
         return INTERRUPTED
+    except Exception as error:
+        cause = traceback.format_exception_only(error)[0].splitlines()[0]
+        return _fail(
+            f"internal error, please report it ({cause}); "
+            f"{TRACEBACK_VARIABLE}=1 shows where it happened",
+            INTERNAL_ERROR,
+        )
     return 0
 
 
-def _fail(message: str) -> int:
-    print(f"boxsieve: {message}", file=sys.stderr)
-    return 1
+def _fail(message: str, status: int = FAILED) -> int:
+    if os.environ.get(TRACEBACK_VARIABLE, "0") not in ("", "0"):
+        traceback.print_exc()
+    print("boxsieve:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    return status

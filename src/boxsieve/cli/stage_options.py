@@ -87,21 +87,30 @@ def method_stages(
 ) -> list[Stage]:
     """The stages that the options describe. ``class_id`` looks up a class by its name or id."""
     settings = {setting.name: setting for setting in settings_of(METHODS[method])}
-    stages: list[Stage] = []
-    if _FILTER in given and _FILTER not in settings:
-        floor = Setting(None, "", per_class=True, name=_FILTER)
-        stages.append(ScoreFilter(_value(floor, given[_FILTER], class_id)))
-    values = {
-        name: _value(settings[name], given[name], class_id) for name in given if name in settings
-    }
+    kind, stages = METHODS[method], []
     try:
-        return [*stages, METHODS[method](**values)]
+        if _FILTER in given and _FILTER not in settings:
+            floor = Setting(None, "", per_class=True, name=_FILTER)
+            floors = option_value(floor, given[_FILTER], class_id)
+            stages.append(ScoreFilter(_for_all_classes(floors, _KEEP_ALL)))
+        values = {n: option_value(settings[n], given[n], class_id) for n in given if n in settings}
+        # Classes that an option doesn't name get what they would have without the option.
+        unset = kind(**{name: v for name, v in values.items() if not settings[name].per_class})
+        for name in values:
+            usual = getattr(unset, f"default_{name}", getattr(unset, name))
+            values[name] = _for_all_classes(values[name], _KEEP_ALL if usual is None else usual)
+        return [*stages, kind(**values)]
     except ValueError as error:
         message = re.sub(r"^\w+(?= must| of)", lambda name: _flag(name[0]), str(error))
         raise InputError(f"--method {method}: {message}") from None
 
 
-def _value(setting: Setting, given: Any, class_id: Callable[[str], int]) -> Any:
+def _for_all_classes(value: Any, default: float) -> Any:
+    return {"default": default} | value if isinstance(value, dict) else value
+
+
+def option_value(setting: Setting, given: Any, class_id: Callable[[str], int]) -> Any:
+    """An option's number, or its table of the classes that it names and perhaps ``"default"``."""
     if not isinstance(given, list):
         return given
     flag = _flag(setting.name)
@@ -120,9 +129,7 @@ def _value(setting: Setting, given: Any, class_id: Callable[[str], int]) -> Any:
                 "decimal point, and values for single classes as CLASS=NUMBER"
             )
         table[key] = _number(number, flag)
-    if list(table) == ["default"]:
-        return table["default"]
-    return {"default": _KEEP_ALL if setting.default is None else setting.default} | table
+    return table["default"] if list(table) == ["default"] else table
 
 
 def _number(text: str, flag: str) -> float:

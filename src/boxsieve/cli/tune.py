@@ -1,5 +1,6 @@
 """``boxsieve tune``"""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -9,9 +10,12 @@ from boxsieve.cli.progress import progress
 from boxsieve.cli.reading import PairReading, print_notes
 from boxsieve.cli.tables import print_table, printable
 from boxsieve.errors import InputError
+from boxsieve.output import adopt, blame, check_free, check_output, discard, whole_folder
 
 if TYPE_CHECKING:
     from boxsieve.tune import TuneResult
+
+_RECIPE, _REPORT, _JOURNAL = "recipe.json", "report.html", "study.journal"
 
 
 def run(
@@ -48,20 +52,19 @@ def run(
             default, study.journal in the output folder.
         threads: By default, every core.
     """
-    from boxsieve.output import check_output
     from boxsieve.pictures import load_picture
-    from boxsieve.report import write_report
     from boxsieve.tune import tune
 
     if output.exists() and not output.is_dir():
         raise InputError(f"{output}: this is a file, and the output is a folder")
-    recipe_path, report_path = output / "recipe.json", output / "report.html"
-    storage = storage or str(output / "study.journal")
+    recipe_path, report_path = output / _RECIPE, output / _REPORT
+    storage = storage or str(output / _JOURNAL)
     for path in (recipe_path, report_path, storage):
         check_output(path, [candidates, truth, *reading.inputs])
     if Path(storage).resolve() in (recipe_path.resolve(), report_path.resolve()):
         raise InputError(f"{storage}: tune writes this file; give --storage another one")
-    _refuse_foreign(recipe_path, report_path)
+    _adopt_earlier_run(output)
+    check_free(output, [_RECIPE, _REPORT])
     found, known = reading.pair(candidates, truth)
 
     told: list[str] = []
@@ -94,29 +97,49 @@ def run(
             progress=show,
             notify=notify,
         )
-    result.recipe.save(recipe_path)
-    report_path.unlink(missing_ok=True)  # an earlier report must not pass for this recipe's
-    load_image = load_picture if any(picture.path for picture in known.pictures) else None
-    with progress("Writing the report"):
-        write_report(result, report_path, load_image=load_image, recipe_path=recipe_path)
+    _write_files(result, output)
     _print_result(result, told)
     print(f"\nStages: {result.recipe}\nRecipe: {recipe_path}\nReport: {report_path}")
 
 
-def _refuse_foreign(recipe_path: Path, report_path: Path) -> None:
-    """An earlier recipe and report are replaced, but not other files that have their names."""
+def _adopt_earlier_run(folder: Path) -> None:
+    """Version 1 kept no hashes, but its report or its journal shows that it wrote the folder."""
     from boxsieve.recipe import Recipe
+    from boxsieve.tune.storage import is_journal
 
-    advice = "so tune won't replace it; move it, or choose another output"
-    if recipe_path.exists():
+    recipe, report, journal = (folder / name for name in (_RECIPE, _REPORT, _JOURNAL))
+    if report.is_file():
+        with report.open("rb") as file:
+            is_ours = b"<title>boxsieve report" in file.read(4096)
+    else:
+        is_ours = journal.is_file() and is_journal(journal)
+    if is_ours:
+        with suppress(InputError):  # what is no recipe is the user's
+            if recipe.exists():
+                Recipe.load(recipe)
+            adopt([recipe, report])
+
+
+def _write_files(result: "TuneResult", output: Path) -> None:
+    """The recipe and its report go in together, but a report that fails doesn't cost the recipe."""
+    from boxsieve.pictures import load_picture
+    from boxsieve.report import write_report
+
+    load_image = load_picture if any(picture.path for picture in result.truth.pictures) else None
+    failure = None
+    with whole_folder(output) as folder, progress("Writing the report"):
+        result.recipe.save(folder / _RECIPE)
         try:
-            Recipe.load(recipe_path)
-        except ValueError:
-            raise InputError(f"{recipe_path}: this is not a recipe, {advice}") from None
-    if report_path.exists():
-        with report_path.open("rb") as file:
-            if b"<title>boxsieve report" not in file.read(4096):
-                raise InputError(f"{report_path}: this is not a boxsieve report, {advice}")
+            write_report(
+                result, folder / _REPORT, load_image=load_image, recipe_path=output / _RECIPE
+            )
+        except BaseException as error:
+            failure = error
+    if failure:
+        discard(output / _REPORT)  # an earlier report must not pass for this recipe's
+        print_notes([f"{output / _RECIPE} is written, but not its report"])
+        with blame(output, folder):
+            raise failure
 
 
 def _print_result(result: "TuneResult", told: list[str]) -> None:

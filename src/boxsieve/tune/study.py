@@ -6,34 +6,32 @@ without one fold, and only a choice made without that same fold may use it.
 """
 
 import hashlib
-import os
+import itertools
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution
-from optuna.storages import BaseStorage, JournalStorage
-from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
+from optuna.storages import BaseStorage
 from optuna.trial import FixedTrial, FrozenTrial, TrialState
-from sqlalchemy.exc import SQLAlchemyError
 
-from boxsieve.errors import InputError
 from boxsieve.tune.goals import Goal
 from boxsieve.tune.groups import FOLDS
 from boxsieve.tune.scene import HIDDEN_SETS, Hidden, Stages
 from boxsieve.tune.space import Space
+from boxsieve.tune.storage import Storage, open_storage
 
-Storage = str | os.PathLike[str] | BaseStorage | None
 VERSION = 1
 _OPENING_SURVEY = 160
 _SURVEYS_A_CYCLE = 6
 _GUIDES = HIDDEN_SETS[: FOLDS + 1]
 _WAIT_FOR_OTHERS_S = 3.0
+_REPLAYED_TRIALS = 8
 
 
 @dataclass(frozen=True)
@@ -87,10 +85,22 @@ class Search:
         self.space = Space(len(np.unique(self.scene.candidates.labels)) > 1, seed)
         self.proposal = _Proposal()
         with _quiet():
-            self.study = _open_study(storage, self._name(purpose), self.proposal)
+            opened = open_storage(storage)
+            self.study = self._open_study(opened, self._name(purpose))
+            has_others = len(optuna.get_all_study_names(opened)) > 1
             self.views = {guide: optuna.create_study(direction="maximize") for guide in _GUIDES}
         self.viewed: dict[Hidden, set[int]] = {guide: set() for guide in _GUIDES}
         self.resumed = len(self._finished())
+        self.note: str | None = None
+        if self.resumed:
+            self.note = f"Resuming a study with {self.resumed:,} finished trials."
+        elif has_others:
+            self.note = (
+                "Starting a new study. Those in the storage stay, but are of other files, another "
+                "goal or seed, or a release that searched differently."
+            )
+        # Most likely their process was killed, so nothing waits for these.
+        self._abandoned = self._running()
 
     def run(self, trials: int, report: Callable[[int], None], stop: Callable[[], bool]) -> bool:
         """Returns whether the budget was spent."""
@@ -99,7 +109,7 @@ class Search:
                 report(begun)
                 self._try_one()
         deadline = time.monotonic() + _WAIT_FOR_OTHERS_S
-        while self._others_are_running() and time.monotonic() < deadline and not stop():
+        while self._running() - self._abandoned and time.monotonic() < deadline and not stop():
             time.sleep(0.05)
         return begun >= trials
 
@@ -121,9 +131,14 @@ class Search:
         self.proposal.parameters = (
             self.space.survey_point(job) if isinstance(job, int) else self._guide(job, trial.number)
         )
-        ranking = self.goal.rank(self.scene.run(self.space.stages(trial)))
-        trial.set_user_attr("merits", self.goal.merit(ranking, self.scene.hidden_weights).tolist())
-        self.study.tell(trial, float(self.goal.utility(ranking, self.scene.hidden_weights[:1])[0]))
+        utility, merits = self._score(self.space.stages(trial))
+        trial.set_user_attr("merits", merits)
+        self.study.tell(trial, utility)
+
+    def _score(self, stages: Stages) -> tuple[float, list[float]]:
+        ranking, weights = self.goal.rank(self.scene.run(stages)), self.scene.hidden_weights
+        utility = float(self.goal.utility(ranking, weights[:1])[0])
+        return utility, self.goal.merit(ranking, weights).tolist()
 
     def _guide(self, hidden: Hidden, number: int) -> dict[str, Any]:
         """Ask TPE, in a study of this process that holds the results without the hidden folds."""
@@ -151,8 +166,52 @@ class Search:
     def _finished(self) -> list[FrozenTrial]:
         return self.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
 
-    def _others_are_running(self) -> bool:
-        return bool(self.study.get_trials(deepcopy=False, states=[TrialState.RUNNING]))
+    def _running(self) -> set[int]:
+        running = self.study.get_trials(deepcopy=False, states=[TrialState.RUNNING])
+        return {trial.number for trial in running}
+
+    def _open_study(self, storage: BaseStorage, name: str) -> optuna.Study:
+        """The first study of ``name``, ``name-2`` and so on that this release can go on with."""
+        studies = (
+            optuna.create_study(
+                storage=storage,
+                study_name=f"{name}-{number}" if number > 1 else name,
+                direction="maximize",
+                sampler=self.proposal,
+                load_if_exists=True,
+            )
+            for number in itertools.count(1)
+        )
+        return next(each for each in studies if self._can_resume(each.get_trials(deepcopy=False)))
+
+    def _can_resume(self, trials: list[FrozenTrial]) -> bool:
+        """Whether the trials are what this search would have made, so no version need be raised."""
+        if not all(map(self._is_in_space, trials)):
+            return False
+        finished = [trial for trial in trials if trial.state == TrialState.COMPLETE]
+        for trial in finished[:: len(finished) // _REPLAYED_TRIALS + 1]:
+            utility, merits = self._score(self.space.stages(FixedTrial(trial.params)))
+            stored = [trial.value, *trial.user_attrs.get("merits", [])]
+            if len(stored) != 1 + len(merits) or not np.allclose(
+                stored, [utility, *merits], rtol=1e-7, atol=1e-9, equal_nan=True
+            ):
+                return False
+        return True
+
+    def _is_in_space(self, trial: FrozenTrial) -> bool:
+        asked = FixedTrial(trial.params)
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of values outside today's ranges
+                self.space.stages(asked)
+        except ValueError:  # a parameter is missing, as it may be in an unfinished trial
+            if trial.state == TrialState.COMPLETE:
+                return False
+        if asked.distributions != trial.distributions:
+            return False
+        job = _job(trial.number)
+        return (
+            not isinstance(job, int) or trial.params.items() <= self.space.survey_point(job).items()
+        )
 
     def _name(self, purpose: str) -> str:
         """Other data, another goal or another seed make another study in the same storage."""
@@ -164,40 +223,6 @@ class Search:
         for column in (*columns, candidates.scores, truth.ignore, self.scene.groups):
             digest.update(column.tobytes())
         return f"boxsieve-v{VERSION}-{digest.hexdigest()[:16]}"
-
-
-def _open_study(storage: Storage, name: str, sampler: _Proposal) -> optuna.Study:
-    """A path is a journal of JSON lines, and a URL a SQL database. Neither holds pickles."""
-    is_url = isinstance(storage, str) and "://" in storage
-    try:
-        if isinstance(storage, str | os.PathLike) and not is_url:
-            opened: BaseStorage | str | None = _open_journal(Path(storage))
-        else:
-            opened = storage  # type: ignore[assignment]
-        return optuna.create_study(
-            storage=opened,
-            study_name=name,
-            direction="maximize",
-            sampler=sampler,
-            load_if_exists=True,
-        )
-    except (ImportError, SQLAlchemyError) as error:
-        cause = str(error.__cause__ or error).splitlines()[0]
-        raise InputError(f"the study's database can't be opened: {cause}") from error
-
-
-def _open_journal(path: Path) -> JournalStorage:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unusable = InputError(f"{path}: this is not an intact study; remove it to search afresh")
-    if path.exists():
-        with path.open("rb") as file:
-            # Optuna would take any one-line file for an unfinished entry, and append to it.
-            if not b'{"op_code"'.startswith(file.read(10)):
-                raise unusable
-    try:
-        return JournalStorage(JournalFileBackend(str(path), JournalFileOpenLock(str(path))))
-    except (ValueError, KeyError, TypeError, AssertionError) as error:
-        raise unusable from error
 
 
 @contextmanager
