@@ -10,19 +10,32 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
+option(BOXSIEVE_SANITIZE "Stop at the first fault that ASan or UBSan finds" OFF)
+
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-nanobind_add_module(_core NOMINSIZE csrc/bindings/module.cpp csrc/dispatch.cpp)
-target_link_libraries(_core PRIVATE Python::NumPy Threads::Threads)
-
 # Fused multiply-adds would round differently from one instruction set to the next.
+add_library(options INTERFACE)
+target_compile_options(options INTERFACE -Wall -Wextra -Wno-psabi -ffp-contract=off -fno-math-errno)
+if(BOXSIEVE_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_definitions(options INTERFACE BOXSIEVE_SANITIZE)
+  # Guarding the scope of every vector temporary would take most of the compiler's time.
+  target_compile_options(options INTERFACE ${sanitizers} -O1 -g1 -fno-sanitize-address-use-after-scope)
+  target_link_options(options INTERFACE ${sanitizers})
+  set(keep_symbols NOSTRIP)
+endif()
+
+nanobind_add_module(_core NOMINSIZE ${keep_symbols} csrc/bindings/module.cpp csrc/dispatch.cpp)
+target_link_libraries(_core PRIVATE options Python::NumPy Threads::Threads)
+
 function(add_kernels name)
   add_library(kernels_${name} OBJECT csrc/kernels/kernels.cpp)
   target_compile_definitions(kernels_${name} PRIVATE BOXSIEVE_ISA=${name})
-  target_compile_options(kernels_${name} PRIVATE
-    -ffp-contract=off -fno-math-errno -Wno-psabi ${ARGN})
+  target_compile_options(kernels_${name} PRIVATE ${ARGN})
+  target_link_libraries(kernels_${name} PRIVATE options)
   target_link_libraries(_core PRIVATE kernels_${name})
 endfunction()
 

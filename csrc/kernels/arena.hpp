@@ -10,6 +10,10 @@
 #include <sys/mman.h>
 #endif
 
+#ifdef BOXSIEVE_SANITIZE
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace boxsieve::BOXSIEVE_ISA {
 
 class Arena {
@@ -52,9 +56,12 @@ public:
         end_ = next_ + bytes;
     }
 
-    // Uninitialised, aligned for vectors, and padded to whole vectors.
+    // Uninitialised, and aligned for vectors.
     template <class T>
     T* take(std::size_t count) {
+#ifdef BOXSIEVE_SANITIZE
+        return reinterpret_cast<T*>(take_guarded(count * sizeof(T)));
+#endif
         const std::size_t bytes = (count * sizeof(T) + kAlignment - 1) & ~(kAlignment - 1);
         if (bytes > std::size_t(end_ - next_)) return reinterpret_cast<T*>(take_extra(bytes));
         next_ += bytes;
@@ -92,6 +99,17 @@ private:
         extra_ = block;
         return block + kAlignment;
     }
+
+#ifdef BOXSIEVE_SANITIZE
+    // A block of its own with poison on both sides, so that an overrun or a use after its scope shows.
+    char* take_guarded(std::size_t bytes) {
+        char* data = take_extra(bytes);
+        ASAN_POISON_MEMORY_REGION(data - kAlignment + sizeof extra_, kAlignment - sizeof extra_);
+        if (bytes >= kHugePage / 2)
+            ASAN_POISON_MEMORY_REGION(data + bytes, -(bytes + kAlignment) % kHugePage);
+        return data;
+    }
+#endif
 
     char *kept_, *next_, *end_;
     void* extra_ = nullptr;  // a list of blocks from the heap, newest first

@@ -8,7 +8,14 @@
 #include <utility>
 
 #ifdef __SSE2__
+// GCC 12 warns of the vectors that its own intrinsics leave undefined on purpose.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <immintrin.h>
+#pragma GCC diagnostic pop
 #endif
 
 #define BOXSIEVE_INLINE inline __attribute__((always_inline))
@@ -116,7 +123,13 @@ struct Mask {
     std::uint16_t bits;
 
     static BOXSIEVE_INLINE Mask of(Lanes lanes) { return {std::uint16_t(lanes)}; }
-    BOXSIEVE_INLINE Lanes lanes() const { return bits; }
+    BOXSIEVE_INLINE Lanes lanes() const {
+        // GCC 12 may spill a mask register as 16 bits and reload it as 64. Passing the bits through a
+        // general register keeps the widening explicit.
+        std::uint16_t narrow = bits;
+        __asm__("" : "+r"(narrow));
+        return narrow;
+    }
     BOXSIEVE_INLINE Mask operator&(Mask other) const { return {_kand_mask16(bits, other.bits)}; }
 #else
     using Part = Vector<SameSizeInt<T>>;
