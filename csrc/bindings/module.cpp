@@ -8,6 +8,7 @@
 
 #include "../parallel.hpp"
 #include "arrays.hpp"
+#include "masks.hpp"
 #include "tuning.hpp"
 
 namespace boxsieve {
@@ -242,6 +243,7 @@ NB_MODULE(_core, module) {
     nb::set_leak_warnings(false);  // cached programs live until the interpreter ends
 
     bind_instruction_sets(module);
+    masks::bind(module);
     tuning::bind(module, active);
     nb::class_<Program>(module, "Program").def("__init__", make_program);
     module.def("run", run, "program"_a, "want"_a, "boxes"_a.none(), "scores"_a.none(), "labels"_a.none(),

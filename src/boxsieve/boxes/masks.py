@@ -1,13 +1,15 @@
 """Masks as run lengths, so that a set of them never holds whole pictures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from boxsieve import _core
 from boxsieve.boxes.ragged import offsets_of, rows_of_groups
+from boxsieve.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,28 @@ class Masks:
         sizes = np.broadcast_to(np.asarray(sizes, np.int64).reshape(-1, 2), (len(parts), 2))
         joined = np.concatenate([np.zeros(0, np.uint32), *parts])
         return cls(joined, offsets_of([len(each) for each in parts]), sizes.copy())
+
+    @classmethod
+    def from_rle(cls, records: Iterable[dict[str, Any]]) -> Self:
+        """From COCO's ``{"size": [height, width], "counts": ...}``, compressed or not."""
+        return cls(*_checked(_core.masks_from_rle, tuple(records)))
+
+    @classmethod
+    def from_dense(cls, pixels: ArrayLike) -> Self:
+        """From ``(N, H, W)`` flags or whole numbers, where all but 0 are inside."""
+        return cls(*_checked(_core.masks_from_dense, plain_pixels(pixels)))
+
+    @classmethod
+    def from_polygons(cls, polygons: Iterable[Sequence[ArrayLike]], sizes: ArrayLike) -> Self:
+        """Fill polygons with the pixels that pycocotools chooses.
+
+        Args:
+            polygons: For each mask, its parts as ``[x, y, x, y, ...]``. The mask is their union.
+            sizes: One ``(height, width)``, or one for each mask.
+        """
+        rows = tuple(polygons)
+        each = np.broadcast_to(np.reshape(sizes, (-1, 2)), (len(rows), 2)).tolist()
+        return cls(*_checked(_core.masks_from_polygons, rows, each))
 
     @classmethod
     def concat(cls, parts: Sequence["Masks"]) -> Self:
@@ -63,3 +87,60 @@ class Masks:
         """One mask as ``(H, W)`` flags."""
         runs, (height, width) = self.runs_of(row), self.sizes[row]
         return (np.arange(len(runs)) % 2 == 1).repeat(runs).reshape(width, height).T
+
+    def to_dense(self) -> NDArray[np.bool_]:
+        """All masks as ``(N, H, W)`` flags. They must have one size."""
+        if not len(self):
+            return np.zeros((0, 0, 0), bool)
+        return np.stack([self.dense(row) for row in range(len(self))])
+
+    def to_rle(self) -> list[dict[str, Any]]:
+        """As COCO's compressed RLE, ready for JSON."""
+        texts = _checked(_core.compress_masks, self.arrays())
+        sizes = self.sizes.tolist()
+        return [{"size": size, "counts": text} for size, text in zip(sizes, texts, strict=True)]
+
+    def bounds(self) -> NDArray[np.float64]:
+        """``(N, 4)``, the box around each mask's pixels; all 0 for an empty one."""
+        bounds: NDArray[np.float64] = _checked(_core.measure_masks, self.arrays())[0]
+        return bounds
+
+    def areas(self) -> NDArray[np.int64]:
+        """Each mask's number of pixels."""
+        areas: NDArray[np.int64] = _checked(_core.measure_masks, self.arrays())[1]
+        return areas
+
+    def arrays(self) -> tuple[NDArray[np.uint32], NDArray[np.int64], NDArray[np.int64]]:
+        """The runs, offsets and sizes, as the core takes them."""
+        return (
+            np.ascontiguousarray(self.runs, np.uint32),
+            np.ascontiguousarray(self.offsets, np.int64),
+            np.ascontiguousarray(self.sizes, np.int64),
+        )
+
+
+def plain_pixels(masks: ArrayLike) -> NDArray[Any]:
+    """Dense masks as the core takes them: a byte a pixel, with contiguous rows or columns."""
+    pixels = np.asarray(masks)
+    if pixels.shape == (0,):
+        return np.zeros((0, 0, 0), bool)
+    if pixels.ndim != 3 or pixels.dtype.kind not in "biuf":
+        raise InputError(
+            f"masks must be numbers of shape (N, H, W), not {pixels.dtype} of shape {pixels.shape}"
+        )
+    if pixels.dtype not in (np.bool_, np.uint8):
+        inside = pixels != 0
+        if pixels.dtype.kind == "f" and (wrong := inside != (pixels == 1)).any():
+            raise InputError(
+                f"mask {wrong.any(axis=(1, 2)).argmax()}: it has values other than 0 and 1; "
+                "threshold probabilities or logits first, as in masks > 0.5"
+            )
+        pixels = inside
+    return pixels if 1 in pixels.strides[1:] else np.ascontiguousarray(pixels)
+
+
+def _checked(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except ValueError as error:
+        raise InputError(str(error)) from None
