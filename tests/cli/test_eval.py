@@ -40,6 +40,39 @@ def test_thresholds_move_the_counts_and_not_ap(cli, tmp_path):
     assert 0 < usual["ap"] == strict["ap"] < usual["ap50"] == 1
 
 
+def test_thresholds_can_differ_by_class(cli, tmp_path):
+    options = ("--score-threshold", "0.99,cat=0.05")
+    result = json.loads(cli(*files(tmp_path), "--json", *options).out)
+    assert [(c["name"], c["found"], c["false_boxes"]) for c in result["classes"]] == [
+        ("cat", 2, 1),
+        ("traffic light", 0, 0),
+    ]
+    assert "each class's threshold" in cli(*files(tmp_path), *options).out
+    assert "'cta'" in cli(*files(tmp_path), "--score-threshold", "cta=0.5").err
+
+
+def test_details_add_the_kinds_the_matrix_and_reliability(cli, tmp_path):
+    report = cli(*files(tmp_path), "--details", "--match-iou", 0.7, "--score-threshold", 0.05)
+    rows = [line.split() for line in report.out.splitlines()]
+    assert ["cat", "0", "1", "0", "1", "1", "0.33", "+0.33"] in rows
+    assert ["(nothing)", "2", "0", "0"] in rows
+    assert ["0.0", "to", "0.1", "1", "0.100", "0.000"] in rows
+
+
+def test_of_many_classes_only_the_worst_are_shown(cli, tmp_path):
+    rows = [{"image_id": 1, "category_id": n, "bbox": [10 * n, 0, 9, 9]} for n in range(1, 301)]
+    classes = [{"id": n, "name": f"kind{n}"} for n in range(1, 301)]
+    truth = {"images": [{"id": 1}], "categories": classes, "annotations": rows}
+    found = [row | {"score": 0.9} for row in rows]
+    found[249]["category_id"] = 7
+    command = ["eval", write(tmp_path / "found.json", found)]
+    command += ["--truth", write(tmp_path / "truth.json", truth)]
+    short, long = cli(*command).out, cli(*command, "--details").out
+    assert "kind250" in short and "kind300" not in short and short.count("\n") < 40
+    assert "kind300" in long
+    assert ["kind250", "kind7", "1"] in [line.split() for line in long.splitlines()]
+
+
 def test_matching_and_suppression_thresholds_have_two_names(cli, tmp_path):
     assert cli(*files(tmp_path), "--iou-threshold", 0.5).code != 0
     source = tmp_path / "found.json"

@@ -92,6 +92,9 @@ class RankedPair:
         if self.truth.relative:
             return ()
         found_areas, known_areas = shape_areas(self.detections), shape_areas(self.truth)
+        if "area" in self.truth.columns:  # in COCO's own truth, that of the object's mask
+            stated = np.array(self.truth.columns["area"], dtype=np.float64)
+            known_areas = np.where(stated > 0, stated, known_areas)
         results = []
         for size, (least, most) in COCO_SIZES.items():
             other = (known_areas < least) | (known_areas > most)

@@ -12,6 +12,7 @@ from PIL import Image
 
 from boxsieve import box_iou
 from boxsieve.boxes.sets import Picture, ScoredBoxes, Truth, offsets_of
+from boxsieve.errors import InputError
 from boxsieve.evaluate import match_boxes
 from boxsieve.recipe import Recipe
 from boxsieve.report.reasons import Account
@@ -69,7 +70,7 @@ def sides_of(result: TuneResult) -> list[Side]:
 def exhibits(result: TuneResult, load_image: ImageLoader | None) -> list[Exhibit]:
     """The pictures that changed most or, where none did, those with the most errors."""
     if load_image is None and result.recipe.needs_image:
-        raise ValueError("the recipe looks at the pictures, so its report needs load_image")
+        raise InputError("the recipe looks at the pictures, so its report needs load_image")
     errors = result.before.misses + result.before.false_boxes
     positions = result.changed if len(result.changed) else np.argsort(-errors, kind="stable")
     return [_exhibit(result, position, load_image) for position in positions[:PICTURES].tolist()]
