@@ -1,3 +1,4 @@
+import re
 from dataclasses import astuple, is_dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,6 +14,41 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+TORCH_FOLDERS = ("detector", "gpu", "losses", "synth")
+HEAVY_MODULE = re.compile(
+    r"No module named '(torch|torchvision|cv2|timm|onnx|onnxruntime|playwright|supervision"
+    r"|ensemble_boxes)'|this needs the '\w+' extra"
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--base", action="store_true", help="skip tests whose extra or large peer isn't installed"
+    )
+
+
+def pytest_ignore_collect(collection_path, config):
+    needs_torch = collection_path in [Path(__file__).parent / name for name in TORCH_FOLDERS]
+    return (needs_torch and config.getoption("--base")) or None
+
+
+def skip_if_heavy(report, node):
+    if report.failed and node.config.getoption("--base"):
+        errors = [line for line in report.longreprtext.splitlines() if line.startswith("E ")]
+        if missing := HEAVY_MODULE.search("\n".join(errors)):
+            report.outcome, report.longrepr = "skipped", (str(node.path), 0, missing[0])
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return skip_if_heavy((yield), collector)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return skip_if_heavy((yield), item)
 
 
 @pytest.fixture(scope="session")
