@@ -10,24 +10,20 @@
 
 namespace boxsieve {
 
-// The numbers of these four are repeated in backends/steps.py.
-enum class Method {
-    score_filter,
-    top_k,
-    calibrate,
-    hard,
-    weighted,
-    soft,
-    ellipse,
-    cluster,
-    matrix,
-    fuse,
-    refine,
-    rescore
-};
-enum class Overlap { iou, giou, diou, ciou, ios };
-enum class Decay { gaussian, linear };
-enum class Direction { tensor, gradient, box, fixed };
+// An enum with the list of its names, which is where Python gets them from.
+#define BOXSIEVE_ENUM(Name, ...)     \
+    enum class Name { __VA_ARGS__ }; \
+    constexpr const char* k##Name##Names = #__VA_ARGS__
+
+BOXSIEVE_ENUM(Method, score_filter, top_k, calibrate, hard, weighted, soft, ellipse, cluster, matrix, fuse,
+              refine, rescore);
+BOXSIEVE_ENUM(Overlap, iou, giou, diou, ciou, ios);
+BOXSIEVE_ENUM(Decay, gaussian, linear);
+BOXSIEVE_ENUM(Direction, tensor, gradient, box, fixed);
+BOXSIEVE_ENUM(Geometry, upright, rotated, mask);
+BOXSIEVE_ENUM(Layout, yolov5, yolov8, separate);
+// The boxes that a step sees: all, those of the program's classes, or the others.
+BOXSIEVE_ENUM(Scope, all, listed, others);
 
 // The forms of Cluster-NMS, as bits of a step's option.
 constexpr int kScorePenalty = 1, kDistance = 2, kWeighted = 4;
@@ -50,6 +46,17 @@ struct PerClass {
     }
 };
 
+// Classes that suppress each other. One label stands for each group, whose settings are all alike.
+struct ClassGroups {
+    std::vector<std::int64_t> labels;  // ascending
+    std::vector<std::int64_t> groups;
+
+    std::int64_t of(std::int64_t label) const {
+        auto found = std::lower_bound(labels.begin(), labels.end(), label);
+        return found != labels.end() && *found == label ? groups[found - labels.begin()] : label;
+    }
+};
+
 // Each method's file says what its settings, option and numbers are.
 struct Step {
     Method method;
@@ -59,11 +66,21 @@ struct Step {
     std::uint32_t limit;  // top-k's count; a greedy method may stop a class after this many boxes
     std::vector<PerClass> settings;
     std::vector<double> numbers;
+    Scope scope = Scope::all;
+    ClassGroups class_groups;
 };
 
 struct Program {
     std::vector<Step> steps;
     double lowest_score, highest_score;  // what the steps accept
+    Geometry geometry = Geometry::upright;
+    std::vector<std::int64_t> classes;  // ascending
+    bool needs_labels = false;
+
+    bool includes(Scope scope, std::int64_t label) const {
+        return scope == Scope::all ||
+               std::binary_search(classes.begin(), classes.end(), label) == (scope == Scope::listed);
+    }
 };
 
 enum class Sample { uint8, uint16, float32 };
@@ -84,6 +101,7 @@ struct Picture {
     const double* angles = nullptr;
     Image image;
     std::uint32_t count = 0;
+    double height = 0, width = 0;  // of the picture, or 0 where unknown
 };
 
 // One picture's raw network output.

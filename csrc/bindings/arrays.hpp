@@ -7,6 +7,7 @@
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include <cmath>
 #include <cstring>
 
 #include "../core.hpp"
@@ -78,6 +79,18 @@ inline bool read_image(nb::handle object, Image& image) {
              strides[1],
              strides[2]};
     return true;
+}
+
+// A tuple of two numbers above 0. Without one, the picture's own pixels say its size.
+inline bool read_size(nb::handle object, const Image& image, double& height, double& width) {
+    height = double(image.height), width = double(image.width);
+    if (object.is_none()) return true;
+    PyObject* size = object.ptr();
+    const auto read_side = [size](int index, double& side) {
+        const nb::handle given = PyTuple_GetItem(size, index);
+        return !PyBool_Check(given.ptr()) && nb::try_cast(given, side) && side > 0 && std::isfinite(side);
+    };
+    return PyTuple_Check(size) && PyTuple_Size(size) == 2 && read_side(0, height) && read_side(1, width);
 }
 
 template <class T>

@@ -21,15 +21,18 @@ constexpr std::size_t kBoxesPerThread = 4096, kScoresPerThread = 1 << 18;
 
 std::atomic<const Kernels*> active;
 
-using SettingFields = std::tuple<double, std::vector<std::int64_t>, std::vector<double>>;
-using StepFields =
-    std::tuple<int, int, int, bool, std::uint32_t, std::vector<SettingFields>, std::vector<double>>;
+using Labels = std::vector<std::int64_t>;
+using SettingFields = std::tuple<double, Labels, std::vector<double>>;
+using StepFields = std::tuple<int, int, int, bool, std::uint32_t, std::vector<SettingFields>,
+                              std::vector<double>, int, Labels, Labels>;
 
 void make_program(Program* self, const std::vector<StepFields>& steps, double lowest_score,
-                  double highest_score) {
-    Program program{{}, lowest_score, highest_score};
-    for (const auto& [method, stage, option, across_classes, limit, settings, numbers] : steps) {
-        Step step{Method(method), stage, option, across_classes, limit, {}, numbers};
+                  double highest_score, int geometry, const Labels& classes, bool needs_labels) {
+    Program program{{}, lowest_score, highest_score, Geometry(geometry), classes, needs_labels};
+    for (const auto& [method, stage, option, across_classes, limit, settings, numbers, scope, grouped,
+                      groups] : steps) {
+        Step step{Method(method), stage,        option,           across_classes, limit, {},
+                  numbers,        Scope(scope), {grouped, groups}};
         for (const auto& [fallback, labels, values] : settings)
             step.settings.push_back({fallback, labels, values});
         program.steps.push_back(std::move(step));
@@ -37,14 +40,33 @@ void make_program(Program* self, const std::vector<StepFields>& steps, double lo
     new (self) Program(std::move(program));
 }
 
+// One picture's inputs: a tuple in the order of backends/inputs.py. Fields left off its end are None.
+class Inputs {
+public:
+    enum Field { boxes, scores, labels, image, angles, models, image_size, shapes };
+
+    explicit Inputs(nb::handle record) : record_(record.ptr()), size_(PyTuple_Size(record_)) {
+        if (size_ < 0) throw nb::python_error();
+    }
+    nb::handle operator[](Field field) const {
+        return field < size_ ? PyTuple_GetItem(record_, field) : Py_None;
+    }
+
+private:
+    PyObject* record_;
+    Py_ssize_t size_;
+};
+
 template <class T>
-bool read_picture(const nb::handle (&given)[6], Picture<T>& picture) {
-    const auto& [boxes, scores, labels, image, angles, models] = given;
-    return read_boxes(boxes, picture.boxes, picture.count) && !scores.is_none() &&
-           read_column(scores, picture.count, picture.scores) &&
-           read_column(labels, picture.count, picture.labels) && read_image(image, picture.image) &&
-           read_column(angles, picture.count, picture.angles) &&
-           read_column(models, picture.count, picture.models);
+bool read_picture(const Inputs& given, Picture<T>& picture) {
+    return read_boxes(given[Inputs::boxes], picture.boxes, picture.count) &&
+           !given[Inputs::scores].is_none() &&
+           read_column(given[Inputs::scores], picture.count, picture.scores) &&
+           read_column(given[Inputs::labels], picture.count, picture.labels) &&
+           read_image(given[Inputs::image], picture.image) &&
+           read_column(given[Inputs::angles], picture.count, picture.angles) &&
+           read_column(given[Inputs::models], picture.count, picture.models) &&
+           read_size(given[Inputs::image_size], picture.image, picture.height, picture.width);
 }
 
 template <class T>
@@ -63,7 +85,7 @@ nb::object to_python(Result<T>& result, Want want, std::size_t candidates) {
 }
 
 template <class T>
-nb::object run_as(const Program& program, Want want, const nb::handle (&given)[6]) {
+nb::object run_as(const Program& program, Want want, const Inputs& given) {
     Picture<T> picture;
     if (!read_picture(given, picture)) return nb::none();
     Result<T> result;
@@ -74,11 +96,10 @@ nb::object run_as(const Program& program, Want want, const nb::handle (&given)[6
     return result.refused ? nb::none() : to_python(result, want, picture.count);
 }
 
-nb::object run(const Program& program, int want, nb::handle boxes, nb::handle scores, nb::handle labels,
-               nb::handle image, nb::handle angles, nb::handle models) {
-    const nb::handle given[] = {boxes, scores, labels, image, angles, models};
-    return holds_doubles(boxes) ? run_as<double>(program, Want(want), given)
-                                : run_as<float>(program, Want(want), given);
+nb::object run(const Program& program, int want, nb::handle record) {
+    const Inputs given(record);
+    return holds_doubles(given[Inputs::boxes]) ? run_as<double>(program, Want(want), given)
+                                               : run_as<float>(program, Want(want), given);
 }
 
 // A picture of a batch, in whichever type its boxes have.
@@ -95,14 +116,12 @@ nb::object run_many(const Program& program, int want, nb::tuple pictures, std::s
     std::vector<Job> jobs(pictures.size());
     std::size_t work = 0;
     for (std::size_t index = 0; index < jobs.size(); ++index) {
-        const nb::tuple fields = nb::cast<nb::tuple>(pictures[index]);
-        if (fields.size() != 6) return nb::int_(index);
-        const nb::handle given[] = {fields[0], fields[1], fields[2], fields[3], fields[4], fields[5]};
+        const Inputs given(pictures[index]);
         Job& job = jobs[index];
-        job.doubles = holds_doubles(given[0]);
+        job.doubles = holds_doubles(given[Inputs::boxes]);
         if (!(job.doubles ? read_picture(given, job.twice) : read_picture(given, job.single)))
             return nb::int_(index);
-        work += job.single.count + job.twice.count + (given[3].is_none() ? 0 : kBoxesPerThread);
+        work += job.single.count + job.twice.count + (given[Inputs::image].is_none() ? 0 : kBoxesPerThread);
     }
     {
         nb::gil_scoped_release unlocked;
@@ -122,7 +141,6 @@ nb::object run_many(const Program& program, int want, nb::tuple pictures, std::s
     return results;
 }
 
-enum class Layout { yolov5, yolov8, separate };
 using Frame = std::tuple<double, double, double, double, double, double>;
 
 template <class T>
@@ -220,6 +238,15 @@ nb::object angles_as(nb::handle picture, nb::handle given_boxes, Direction direc
     return angles;
 }
 
+void bind_enums(nb::module_& module) {
+    const auto bind = [&](const char* name, const char* names) {
+        module.attr(name) = nb::tuple(nb::str(names).attr("split")(", "));
+    };
+    bind("METHODS", kMethodNames), bind("OVERLAPS", kOverlapNames), bind("DECAYS", kDecayNames);
+    bind("DIRECTIONS", kDirectionNames), bind("GEOMETRIES", kGeometryNames);
+    bind("LAYOUTS", kLayoutNames), bind("SCOPES", kScopeNames);
+}
+
 void bind_instruction_sets(nb::module_& module) {
     active = supported_kernels().front();
     module.def("instruction_sets", [] {
@@ -242,12 +269,12 @@ NB_MODULE(_core, module) {
     if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
     nb::set_leak_warnings(false);  // cached programs live until the interpreter ends
 
+    bind_enums(module);
     bind_instruction_sets(module);
     masks::bind(module);
     tuning::bind(module, active);
     nb::class_<Program>(module, "Program").def("__init__", make_program);
-    module.def("run", run, "program"_a, "want"_a, "boxes"_a.none(), "scores"_a.none(), "labels"_a.none(),
-               "image"_a.none(), "angles"_a.none(), "models"_a.none());
+    module.def("run", run);
     module.def("run_many", run_many);
     module.def("run_heads", run_heads, "program"_a, "layout"_a, "output"_a, "scores"_a.none(),
                "multi_label"_a, "score_threshold"_a, "frames"_a, "images"_a, "threads"_a);

@@ -46,13 +46,14 @@ bool all_within(const T* values, std::size_t count, double lowest, double highes
 
 template <class T>
 bool every_class_has_settings(const Program& program, const Picture<T>& picture) {
+    if (!picture.labels) return !program.needs_labels || !picture.count;
     for (const Step& step : program.steps)
         for (const PerClass& setting : step.settings) {
-            if (setting.labels.empty() || !picture.count) continue;
-            if (!picture.labels) return false;
             if (!std::isnan(setting.fallback)) continue;
-            for (u32 row = 0; row < picture.count; ++row)
-                if (std::isnan(setting.of(picture.labels[row]))) return false;
+            for (u32 row = 0; row < picture.count; ++row) {
+                const std::int64_t label = picture.labels[row];
+                if (std::isnan(setting.of(label)) && program.includes(step.scope, label)) return false;
+            }
         }
     return true;
 }

@@ -77,7 +77,7 @@ void cluster_nms(Scene<T>& scene, const Step& step) {
     std::uint8_t* kept = scene.no_rows();
     drop_low_scores(scene, step.settings[2]);
     scene.rank();
-    scene.each_class(step.across_classes, [&](const u32* rows, u32 count, std::int64_t label) {
+    scene.each_class(step, [&](const u32* rows, u32 count, std::int64_t label) {
         cluster_class(scene, step, rows, count, label, scores, means, kept);
     });
     scene.keep_rescored(kept);

@@ -41,7 +41,7 @@ void ellipse_nms(Scene<T>& scene, const Step& step) {
         (direction == Direction::tensor || direction == Direction::gradient))
         compass.emplace(scene.arena, input.image, direction);
     scene.rank();
-    scene.each_class(step.across_classes, [&](const u32* rows, u32 count, std::int64_t label) {
+    scene.each_class(step, [&](const u32* rows, u32 count, std::int64_t label) {
         const T along = T(step.settings[0].of(label)), across = T(step.settings[1].of(label));
         const T score_ratio = T(step.settings[2].of(label));
         const double fixed_angle = step.settings[3].of(label);

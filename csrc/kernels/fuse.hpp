@@ -67,7 +67,7 @@ void fuse_boxes(Scene<T>& scene, const Step& step) {
     sort_ids(scene.arena, scene.rows, scene.count, [&](u32 row) { return falling_key(weigh(row)); });
 
     std::uint8_t* kept = scene.no_rows();
-    scene.each_class(step.across_classes, [&](const u32* rows, u32 count, std::int64_t label) {
+    scene.each_class(step, [&](const u32* rows, u32 count, std::int64_t label) {
         Field<T> field(scene.arena, boxes, rows, count, kScanLimit<T> / 4);
         const Fused<T>* by_slot = fuse_class(scene, field, rows, count, step.settings[0].of(label), weigh);
         for (u32 slot = 0; slot < count; ++slot) {

@@ -51,7 +51,7 @@ void hard_nms(Scene<T>& scene, const Step& step) {
     const bool by_peaks = !Weighted && !trace && scene.count > kPeaksFrom && step.limit >= scene.count &&
                           !step.settings[0].has_negative();
     if (!by_peaks) scene.rank();
-    scene.each_class(step.across_classes, [&](const u32* rows, u32 count, std::int64_t label) {
+    scene.each_class(step, [&](const u32* rows, u32 count, std::int64_t label) {
         const OverlapTest<T> test(Overlap(step.option), step.settings[0].of(label),
                                   step.settings[1].of(label));
         if (by_peaks && test.is_iou()) return PeakSearch<T, true>(scene, rows, count, test, kept).run();

@@ -26,7 +26,12 @@ public:
     const u32* anchors() const { return anchors_; }
 
     Picture<T> candidates() const {
-        return {boxes_, scores_, labels_, nullptr, nullptr, head_.image, u32(count_)};
+        Picture<T> picture;
+        picture.boxes = boxes_, picture.scores = scores_, picture.labels = labels_;
+        picture.image = head_.image, picture.count = u32(count_);
+        picture.height = head_.width > 0 ? head_.height : double(head_.image.height);
+        picture.width = head_.width > 0 ? head_.width : double(head_.image.width);
+        return picture;
     }
 
     Box<T> clipped(Box<T> box) const {

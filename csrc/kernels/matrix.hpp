@@ -15,7 +15,7 @@ void matrix_nms(Scene<T>& scene, const Step& step) {
     const bool gaussian = Decay(step.option) == Decay::gaussian;
     drop_low_scores(scene, step.settings[1]);
     scene.rank();
-    scene.each_class(step.across_classes, [&](const u32* rows, u32 count, std::int64_t label) {
+    scene.each_class(step, [&](const u32* rows, u32 count, std::int64_t label) {
         Field<T> field(scene.arena, scene.boxes, rows, count, kDecayScanLimit);
         Pack<T>* largest = scene.arena.template zeros<Pack<T>>(field.block_count());
         // The least factor; for a Gaussian, the least of c^2 - u^2.

@@ -88,10 +88,17 @@ void run_program(const Program& program, const Picture<T>& picture, Want want, R
         trace = {result.stage.get(), result.by.get(), result.overlap.get(), 0};
     }
     Scene<T> scene(arena, picture, traced ? &trace : nullptr);
+    Scope shown = Scope::all;
+    const auto show = [&](Scope wanted) {
+        if (std::exchange(shown, wanted) != wanted)
+            scene.show_only([&](u32 row) { return program.includes(wanted, scene.label(row)); });
+    };
     for (const Step& step : program.steps) {
+        show(step.scope);
         if (traced) run_traced_step(scene, step);
         else run_step(scene, step);
     }
+    show(Scope::all);
     scene.rank();
     collect(scene, want, result);
 }

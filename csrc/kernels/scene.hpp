@@ -84,6 +84,18 @@ public:
         ranked_ = false;
     }
 
+    // Sets aside the boxes that aren't `visible`, until the next call. No scope may be open in the arena.
+    template <class Visible>
+    void show_only(Visible visible) {
+        if (!hidden_) {
+            hidden_ = no_rows();
+        } else {
+            for (u32 i = 0; i < count; ++i) hidden_[rows[i]] = 1;
+            keep_rescored(hidden_);
+        }
+        keep_if([&](u32 row) { return !(hidden_[row] = !visible(row)); });
+    }
+
     void rank() {
         if (std::exchange(ranked_, true)) return;
         const T* current = scores;
@@ -95,18 +107,24 @@ public:
         order_by(arena, keys, count, rows);
     }
 
-    // Calls work(rows, count, label) for each class, with its rows in their present order.
+    // Calls work(rows, count, label) for each class or group of classes, with its rows in their present
+    // order.
     template <class Work>
-    void each_class(bool across_classes, Work&& work) {
+    void each_class(const Step& step, Work&& work) {
         if (!count) return;
         const std::int64_t* labels = input.labels;
-        if (across_classes || !labels) return work(static_cast<const u32*>(rows), count, label(rows[0]));
+        if (step.across_classes || !labels) return work(static_cast<const u32*>(rows), count, label(rows[0]));
+        Arena::Scope scope(arena);
+        if (!step.class_groups.labels.empty()) {
+            auto* groups = arena.take<std::int64_t>(input.count);
+            for (u32 row = 0; row < input.count; ++row) groups[row] = step.class_groups.of(labels[row]);
+            labels = groups;
+        }
         std::int64_t least = labels[0], most = least;
         for (u32 row = 0, end = input.count; row < end; ++row)
             least = std::min(least, labels[row]), most = std::max(most, labels[row]);
         if (least == most) return work(static_cast<const u32*>(rows), count, least);
 
-        Arena::Scope scope(arena);
         u32* grouped = arena.take<u32>(count);
         const auto offset = [=](u32 row) { return u64(labels[row]) - u64(least); };
         const u64 span = u64(most) - u64(least);
@@ -155,6 +173,7 @@ private:
     }
 
     T *own_boxes_ = nullptr, *own_scores_ = nullptr;
+    std::uint8_t* hidden_ = nullptr;
     bool ranked_ = false;
 };
 

@@ -73,7 +73,7 @@ void soft_nms(Scene<T>& scene, const Step& step) {
     drop_low_scores(scene, step.settings[2]);
     const auto soften = Decay(step.option) == Decay::gaussian ? soften_class<Decay::gaussian, T>
                                                               : soften_class<Decay::linear, T>;
-    scene.each_class(step.across_classes, [&](const u32* rows, u32 count, std::int64_t label) {
+    scene.each_class(step, [&](const u32* rows, u32 count, std::int64_t label) {
         soften(scene, step, rows, count, label, scores, kept);
     });
     scene.keep_rescored(kept);
