@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxsieve.backends.steps import Plan
+from boxsieve.backends.steps import Plan, Scope
 from boxsieve.boxes.arrays import Array, plain, working_type
 from boxsieve.boxes.checks import (
     angle_column,
@@ -14,35 +14,39 @@ from boxsieve.boxes.checks import (
     checked_boxes,
     column,
     first_row,
+    height_and_width,
     id_column,
     image_array,
 )
 
 
 class Inputs(NamedTuple):
+    """One picture, as the core reads it. A plain tuple of the first few fields does as well."""
+
     boxes: Array
     scores: Array
     labels: Array = None
     image: Any = None
     angles: Array = None
     models: Array = None
+    image_size: Any = None
+    shapes: Any = None
 
 
-def converted(
-    boxes: Array, scores: Array, labels: Array, image: Any, angles: Array, models: Array
-) -> Inputs:
+def converted(given: Inputs) -> Inputs:
     """Plain arrays of the right shapes. The core checks the values."""
-    boxes = box_rows(boxes)
+    boxes = box_rows(given.boxes)
     count = len(boxes)
-    scores = column(scores, count, "scores")
+    scores = column(given.scores, count, "scores")
     dtype = working_type(boxes, scores)
     return Inputs(
         plain(boxes, dtype),
         plain(scores, dtype),
-        None if labels is None else id_column(labels, count, "labels"),
-        None if image is None else image_array(image),
-        None if angles is None else angle_column(angles, count),
-        None if models is None else id_column(models, count, "models"),
+        None if given.labels is None else id_column(given.labels, count, "labels"),
+        None if given.image is None else image_array(given.image),
+        None if given.angles is None else angle_column(given.angles, count),
+        None if given.models is None else id_column(given.models, count, "models"),
+        None if given.image_size is None else height_and_width(given.image_size),
     )
 
 
@@ -57,16 +61,23 @@ def diagnosed(plan: Plan, inputs: Inputs) -> Inputs:
 
 def check_classes(plan: Plan, labels: Array) -> None:
     """Refuse labels that a setting per class has no value for."""
-    tables = [each for step in plan.steps for each in step.settings if isinstance(each, Mapping)]
-    for table in tables:
-        if labels is None:
+    if labels is None:
+        if plan.needs_labels:
             raise ValueError("a setting has one value for each class, so the boxes need labels")
-        if "default" not in table and not (listed := np.isin(labels, list(table))).all():
-            row = first_row(~listed)
-            raise ValueError(
-                f"labels row {row} is class {labels[row]}, and a setting with one value for each "
-                f'class has none for it; add one, or a "default"'
-            )
+        return
+    for step in plan.steps:
+        for table in step.settings:
+            if not isinstance(table, Mapping) or "default" in table:
+                continue
+            lacking = ~np.isin(labels, list(table))
+            if step.scope != Scope.ALL:
+                lacking &= np.isin(labels, plan.classes) == (step.scope == Scope.LISTED)
+            if lacking.any():
+                row = first_row(lacking)
+                raise ValueError(
+                    f"labels row {row} is class {labels[row]}, and a setting with one value for "
+                    f'each class has none for it; add one, or a "default"'
+                )
 
 
 def check_needs(plan: Plan, image: Any, angles: Array, models: Array) -> None:

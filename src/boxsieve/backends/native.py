@@ -4,68 +4,57 @@ from collections.abc import Sequence
 from typing import Any
 
 from boxsieve import _core
-from boxsieve.backends.inputs import check_needs, converted, diagnosed
+from boxsieve.backends.inputs import Inputs, check_needs, converted, diagnosed
 from boxsieve.backends.offload import offer_one
 from boxsieve.backends.options import thread_count
 from boxsieve.backends.steps import Plan
-from boxsieve.boxes.arrays import Array, device_of, numpy_views, to_device
+from boxsieve.boxes.arrays import device_of, numpy_views, to_device
 
 _run = _core.run
 _UNEXPLAINED = "the core refused input that passed the checks; was it changed during the call?"
 
 
-def run(
-    plan: Plan,
-    want: int,
-    boxes: Array,
-    scores: Array,
-    labels: Array = None,
-    image: Any = None,
-    angles: Array = None,
-    models: Array = None,
-) -> Any:
-    """Run one picture. ``want`` is one of the constants in ``steps``."""
+def run(plan: Plan, want: int, *fields: Any) -> Any:
+    """Run one picture, given as the fields of ``Inputs``. ``want`` is a constant of ``steps``."""
+    # The core doesn't check the values of a picture or of angles.
+    as_given = len(fields) < 4 or (fields[3] is None and fields[4] is None)
     if plan.needs_image or plan.needs_models:
-        check_needs(plan, image, angles, models)
-    as_given = image is None and angles is None  # the core doesn't check the values of these two
-    if as_given:
-        result = _run(plan.program, want, boxes, scores, labels, None, None, models)
-        if result is not None:
-            return result
-    if models is None:
-        result = offer_one(plan, want, boxes, scores, labels, image, angles)
-        if result is not None:
-            return result
-    views = numpy_views(boxes, scores, labels)
-    result = _run(plan.program, want, *views, None, None, models) if views and as_given else None
+        given = Inputs(*fields)
+        check_needs(plan, given.image, given.angles, given.models)
+    if as_given and (result := _run(plan.program, want, fields)) is not None:
+        return result
+    if (result := offer_one(plan, want, fields)) is not None:
+        return result
+    if (views := numpy_views(*fields[:3])) and as_given:
+        result = _run(plan.program, want, views + fields[3:])
     if result is None:
-        inputs = converted(boxes, scores, labels, image, angles, models)
-        result = _run(plan.program, want, *inputs)
+        inputs = converted(Inputs(*fields))
+        result = _run(plan.program, want, inputs)
     if result is None:
-        result = _run(plan.program, want, *diagnosed(plan, inputs))
+        result = _run(plan.program, want, diagnosed(plan, inputs))
     if result is None:
         raise RuntimeError(_UNEXPLAINED)
-    return to_device(result, device_of(boxes))
+    return to_device(result, device_of(fields[0]))
 
 
 def run_many(
     plan: Plan,
     want: int,
-    pictures: Sequence[tuple[Any, ...]],
+    pictures: Sequence[Inputs],
     threads: int | None = None,
     names: Sequence[object] | None = None,
 ) -> list[Any]:
-    """Run many pictures over threads. Each is a tuple of the six fields of ``Inputs``."""
+    """Run many pictures over threads."""
     threads = thread_count(threads)
     has_needs = plan.needs_image or plan.needs_models
-    if not has_needs and all(each[3] is None and each[4] is None for each in pictures):
+    if not has_needs and all(each.image is None and each.angles is None for each in pictures):
         results = _core.run_many(plan.program, want, tuple(pictures), threads)
         if isinstance(results, list):
             return results
 
-    def prepare(position: int, diagnose: bool) -> tuple[Any, ...]:
+    def prepare(position: int, diagnose: bool) -> Inputs:
         try:
-            inputs = converted(*pictures[position])
+            inputs = converted(pictures[position])
             check_needs(plan, inputs.image, inputs.angles, inputs.models)
             return diagnosed(plan, inputs) if diagnose else inputs
         except ValueError as error:
@@ -79,4 +68,4 @@ def run_many(
             break
     else:
         raise RuntimeError(_UNEXPLAINED)
-    return [to_device(r, device_of(given[0])) for r, given in zip(results, pictures, strict=True)]
+    return [to_device(r, device_of(given.boxes)) for r, given in zip(results, pictures, strict=True)]

@@ -3,32 +3,17 @@
 import math
 from collections.abc import Iterable, Mapping
 from enum import IntEnum, IntFlag
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from boxsieve import _core
 
 NO_LIMIT = 2**32 - 1
 
-# The core numbers these in the same order, in csrc/core.hpp.
-OVERLAPS = ("iou", "giou", "diou", "ciou", "ios")
-DECAYS = ("gaussian", "linear")
-ESTIMATORS = ("tensor", "gradient")
-DIRECTIONS = (*ESTIMATORS, "box", "fixed")
+OVERLAPS, DECAYS, DIRECTIONS = _core.OVERLAPS, _core.DECAYS, _core.DIRECTIONS
+ESTIMATORS = ("tensor", "gradient")  # the directions that come from the picture
 
-
-class Method(IntEnum):
-    SCORE_FILTER = 0
-    TOP_K = 1
-    CALIBRATE = 2
-    HARD = 3
-    WEIGHTED = 4
-    SOFT = 5
-    ELLIPSE = 6
-    CLUSTER = 7
-    MATRIX = 8
-    FUSE = 9
-    REFINE = 10
-    RESCORE = 11
+Method: Any = IntEnum("Method", [name.upper() for name in _core.METHODS], start=0)  # type: ignore[misc]
+Scope: Any = IntEnum("Scope", [name.upper() for name in _core.SCOPES], start=0)  # type: ignore[misc]
 
 
 class ClusterForm(IntFlag):
@@ -42,6 +27,7 @@ INDICES, SCORES, DETECTIONS, EXPLANATION = range(4)
 
 # One number, or one for each class id with an optional "default".
 PerClass = float | Mapping[int | str, float]
+ClassGroups = tuple[tuple[int, ...], ...]
 
 
 class Step(NamedTuple):
@@ -51,10 +37,12 @@ class Step(NamedTuple):
         limit: Top-k's count. A greedy method may stop a class after this many boxes.
         score_range: The input scores that the step can work with.
         needs_image: It can't run without a picture or angles.
+        uses_size: It reads the picture's size if it gets one.
         stage: The position of the stage that it belongs to.
+        scope: The boxes that it sees: all, those of the plan's ``classes``, or the others.
     """
 
-    method: Method
+    method: int
     settings: tuple[PerClass, ...] = ()
     option: int = 0
     across_classes: bool = False
@@ -62,27 +50,44 @@ class Step(NamedTuple):
     numbers: tuple[float, ...] = ()
     score_range: tuple[float, float] = (-math.inf, math.inf)
     needs_image: bool = False
+    uses_size: bool = False
     stage: int = 0
+    scope: int = Scope.ALL
+    class_groups: ClassGroups = ()
 
     @property
     def uses_image(self) -> bool:
         """Whether it looks at the picture if it gets one."""
-        return self.method == Method.ELLIPSE and DIRECTIONS[self.option] in ESTIMATORS
+        return bool(self.method == Method.ELLIPSE) and DIRECTIONS[self.option] in ESTIMATORS
 
 
 NOT_NEGATIVE = (0.0, math.inf)
 
 
 class Plan:
-    """Steps in order, with the core's own copy of them."""
+    """Steps in order, with the core's own copy of them.
 
-    __slots__ = ("highest_score", "lowest_score", "needs_image", "needs_models", "program", "steps")
+    Args:
+        classes: The ascending labels that the steps' scopes refer to.
+        as_class_0: Boxes without labels take the settings of class 0, where they would be refused.
+    """
 
-    def __init__(self, steps: Iterable[Step]) -> None:
-        self.steps = tuple(steps)
+    def __init__(
+        self,
+        steps: Iterable[Step],
+        geometry: str = "upright",
+        classes: tuple[int, ...] = (),
+        *,
+        as_class_0: bool = False,
+    ) -> None:
+        self.steps, self.geometry, self.classes = tuple(steps), geometry, classes
         self.needs_image = any(step.needs_image for step in self.steps)
         self.needs_models = any(
             step.method == Method.FUSE and len(step.numbers) > 1 for step in self.steps
+        )
+        self.needs_labels = not as_class_0 and any(
+            step.scope != Scope.ALL or any(class_table(each)[1] for each in step.settings)
+            for step in self.steps
         )
         self.lowest_score = max((step.score_range[0] for step in self.steps), default=-math.inf)
         self.highest_score = min((step.score_range[1] for step in self.steps), default=math.inf)
@@ -96,12 +101,23 @@ class Plan:
                     min(step.limit, NO_LIMIT),
                     [class_table(setting) for setting in step.settings],
                     step.numbers,
+                    int(step.scope),
+                    *group_table(step.class_groups),
                 )
                 for step in self.steps
             ],
             self.lowest_score,
             self.highest_score,
+            _core.GEOMETRIES.index(geometry),
+            classes,
+            self.needs_labels,
         )
+
+
+def group_table(groups: ClassGroups) -> tuple[list[int], list[int]]:
+    """The grouped class ids in order, and for each the one that stands for its group."""
+    leaders = {label: group[0] for group in groups for label in group}
+    return sorted(leaders), [leaders[label] for label in sorted(leaders)]
 
 
 def class_table(setting: PerClass) -> tuple[float, list[int], list[float]]:

@@ -76,6 +76,16 @@ def image_array(image: Any) -> NDArray[Any]:
     return array
 
 
+def height_and_width(image_size: Any) -> tuple[float, float]:
+    """A picture's size, from any pair of numbers."""
+    sides = to_numpy(image_size, "image_size")
+    if sides.shape != (2,) or sides.dtype == bool or not ((sides > 0) & np.isfinite(sides)).all():
+        raise ValueError(
+            f"image_size must be (height, width), both above 0, not {sides.ravel()[:5].tolist()}"
+        )
+    return float(sides[0]), float(sides[1])
+
+
 def check_finite(values: NDArray[Any], name: str) -> None:
     """Refuse NaN and infinity."""
     finite = np.isfinite(values)

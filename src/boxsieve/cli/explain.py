@@ -11,6 +11,7 @@ from boxsieve.boxes.sets import Picture, ScoredBoxes
 from boxsieve.cli.progress import track
 from boxsieve.formats.table import write_table
 from boxsieve.recipe import FATES, Recipe
+from boxsieve.recipe.sets import inputs_of
 
 
 def write_explanation(
@@ -26,16 +27,17 @@ def write_explanation(
     overlap, scores, boxes = np.zeros(size), np.zeros(size), np.zeros((size, 4))
     for position in track(np.flatnonzero(np.diff(candidates.offsets)).tolist(), "Explaining"):
         rows = candidates.rows(position)
+        given = inputs_of(candidates, position, load_image, None, models)
         found = recipe.explain(
-            candidates.boxes[rows],
-            candidates.scores[rows],
-            candidates.labels[rows],
-            load_image(candidates.pictures[position]) if load_image else None,
-            models=None if models is None else models[rows],
+            *given[:4],
+            image_size=given.image_size,
+            geometry=candidates.geometry,
+            models=given.models,
         )
         fate[rows], stage[rows], by[rows] = found.fate, found.stage, found.by
         overlap[rows], scores[rows], boxes[rows] = found.overlap, found.scores, found.boxes
     titles = [f"{number} {each.name}" for number, each in enumerate(recipe.stages, 1)]
+    titles += [f"baseline {each.name}" for each in recipe.baseline]
     columns = {"score": candidates.scores} | ({} if models is None else {"model": models})
     columns |= {
         "row": np.arange(size) - candidates.offsets[candidates.picture_of_row()],

@@ -31,7 +31,7 @@ def _help(name: str, users: Mapping[str, Setting]) -> str:
     """Each distinct meaning of an option, after the methods that have it and their defaults."""
     meanings: dict[str, list[str]] = {}
     for method, setting in users.items():
-        has_default = setting.kind != "flag" and setting.default is not None
+        has_default = setting.kind not in ("flag", "groups") and setting.default is not None
         meanings.setdefault(setting.help, []).append(
             f"{method} ({setting.default})" if has_default else method
         )
@@ -53,7 +53,8 @@ def _options_class() -> Any:
         choices = dict.fromkeys(choice for each in settings.values() for choice in each.choices)
         is_flag = all(each.kind == "flag" for each in settings.values())
         kind: Any = bool if is_flag else Literal[tuple(choices)] if choices else list[str]
-        metavar = None if is_flag or choices else "NUMBER"
+        is_groups = all(each.kind == "groups" for each in settings.values())
+        metavar = None if is_flag or choices else "CLASSES" if is_groups else "NUMBER"
         parameter = Parameter(help=_help(name, settings), metavar=metavar)
         fields.append((name, Annotated[kind | None, parameter], field(default=None)))
     options = make_dataclass("MethodOptions", fields, frozen=True, kw_only=True)
@@ -101,7 +102,7 @@ def method_stages(
             values[name] = _for_all_classes(values[name], _KEEP_ALL if usual is None else usual)
         return [*stages, kind(**values)]
     except ValueError as error:
-        message = re.sub(r"^\w+(?= must| of)", lambda name: _flag(name[0]), str(error))
+        message = re.sub(r"^\w+(?= must| of| has class)", lambda name: _flag(name[0]), str(error))
         raise InputError(f"--method {method}: {message}") from None
 
 
@@ -114,6 +115,11 @@ def option_value(setting: Setting, given: Any, class_id: Callable[[str], int]) -
     if not isinstance(given, list):
         return given
     flag = _flag(setting.name)
+    if setting.kind == "groups":
+        groups = [group.split(",") for text in given for group in text.split(";")]
+        if any(len(group) < 2 for group in groups):
+            raise InputError(f"{flag} takes two or more classes with commas, as in car,truck,bus")
+        return [[class_id(word.strip()) for word in group] for group in groups]
     parts = [part.strip() for text in given for part in text.split(",")]
     if setting.kind == "numbers":
         return [_number(part, flag) for part in parts]

@@ -48,7 +48,12 @@ def recipe_model(recipe: Recipe, opset: int = OPSET) -> onnx.ModelProto:
     scores = graph.input("scores", np.float32, ["candidates"])
     labels = graph.input("labels", np.int64, ["candidates"])
     image = graph.input("image", np.uint8, ["height", "width", 3]) if recipe.uses_image else None
-    found = run_recipe(recipe, Scene(boxes, scores, labels, scores.positions(), image))
+    size = None
+    if recipe.uses_size:
+        size = graph.input("image_size", np.int64, [2]) if image is None else image.shape()[:2]
+        size = size.to(np.float64)
+    scene = Scene(boxes, scores, labels, scores.positions(), image, image_size=size)
+    found = run_recipe(recipe, scene)
     declare_detections([found.boxes, found.scores, found.labels, found.rows])
     model = graph.model()
     describe(model, "recipe", recipe)
@@ -64,6 +69,7 @@ def declare_detections(columns: Sequence[Tensor], names: Sequence[str] = OUTPUTS
 def check_recipe(session: Session, recipe: Recipe, classes: Sequence[int]) -> Agreement:
     def trial(count: int, seed: int) -> list[tuple[Detections, Detections]]:
         sample = draw_sample(seed, count, classes)
-        return [(Detections(*session(sample._asdict()).values()), recipe(*sample))]
+        feeds = sample._asdict() | {"image_size": np.array(sample.image.shape[:2], np.int64)}
+        return [(Detections(*session(feeds).values()), recipe(*sample))]
 
     return run_trials([partial(trial, count) for count in _COUNTS])

@@ -4,18 +4,26 @@ from typing import Any
 
 import numpy as np
 
+from boxsieve.backends.inputs import Inputs
 from boxsieve.boxes.arrays import Array, is_tensor, to_device, to_numpy
-from boxsieve.boxes.checks import first_row, id_column
+from boxsieve.boxes.checks import first_row, height_and_width, id_column
+
+_OF_PICTURES = {"image": "images", "image_size": "image_sizes"}
+_NAMES = [_OF_PICTURES.get(name, name) for name in Inputs._fields]
 
 
-def pictures_of(columns: dict[str, Any], counts: Array) -> list[tuple[Any, ...]]:
-    """One tuple for each picture, from ``boxes`` and other columns, any of which may be None."""
+def pictures_of(batch: Inputs, counts: Array) -> list[Inputs]:
+    """Each picture's inputs, from inputs that have an entry for each picture or are None."""
+    columns = dict(zip(_NAMES, batch, strict=True))
     boxes = columns["boxes"]
     if getattr(boxes, "ndim", 3) != 3:
         raise ValueError(
             "boxes must be a list with an entry for each picture, or have shape (B, N, 4), "
             f"not {tuple(boxes.shape)}"
         )
+    sizes = batch.image_size
+    if _is_one_size(sizes):
+        columns["image_sizes"] = [height_and_width(sizes)] * len(boxes)
     split = {name: _entries(values, name, len(boxes)) for name, values in columns.items()}
     if counts is not None:
         used = id_column(counts, len(boxes), "counts")
@@ -23,12 +31,12 @@ def pictures_of(columns: dict[str, Any], counts: Array) -> list[tuple[Any, ...]]
         if (outside := (used < 0) | (used > room)).any():
             row = first_row(outside)
             raise ValueError(f"counts row {row} is {used[row]}, and there are {room[row]} boxes")
-        for name in split.keys() - {"images"}:
+        for name in split.keys() - _OF_PICTURES.values():
             split[name] = [
                 each[:count] if getattr(each, "ndim", 0) or isinstance(each, list | tuple) else each
                 for each, count in zip(split[name], used.tolist(), strict=True)
             ]
-    return list(zip(*split.values(), strict=True))
+    return list(map(Inputs._make, zip(*split.values(), strict=True)))
 
 
 def results_on(device: Any, results: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
@@ -38,6 +46,12 @@ def results_on(device: Any, results: list[tuple[Any, ...]]) -> list[tuple[Any, .
     counts = [len(result[0]) for result in results]
     columns = to_device(tuple(map(np.concatenate, zip(*results, strict=True))), device)
     return list(zip(*(column.split_with_sizes(counts) for column in columns), strict=True))
+
+
+def _is_one_size(sizes: Any) -> bool:
+    if isinstance(sizes, list | tuple) and sizes:
+        return sizes[0] is not None and np.ndim(sizes[0]) == 0
+    return getattr(sizes, "ndim", None) == 1
 
 
 def _entries(values: Any, name: str, pictures: int) -> list[Any]:

@@ -1,18 +1,22 @@
 """The recipe file: versioned JSON that people can read and edit."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
-from difflib import get_close_matches
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from boxsieve.recipe.stages import STAGES
-from boxsieve.suppress.settings import class_key, settings_of
+from boxsieve.suppress.settings import check_keys, class_key, suggestion
 from boxsieve.suppress.stage import Stage
 
-VERSION = 1
+VERSION = 2
 MOST_BYTES = 16 * 2**20
 MOST_STAGES = 100
+
+# Each key, with the version that brought it.
+_KEYS = {"class_names": 1, "stages": 1} | dict.fromkeys(
+    ("geometry", "classes", "thresholds", "baseline", "tuned_on"), 2
+)
 
 
 def read_document(path: Path) -> Any:
@@ -36,34 +40,41 @@ def as_text(document: Mapping[str, Any]) -> str:
     return json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
 
 
-def to_document(stages: Sequence[Stage], class_names: Mapping[int, str]) -> dict[str, Any]:
-    document: dict[str, Any] = {"version": VERSION}
-    if class_names:
-        document["class_names"] = {str(label): name for label, name in class_names.items()}
-    return document | {"stages": [stage.to_dict() for stage in stages]}
+def to_document(parts: Mapping[str, Any]) -> dict[str, Any]:
+    """From the arguments of ``Recipe``. It has the oldest version that can hold them."""
+    names, classes, thresholds = parts["class_names"], parts["classes"], parts["thresholds"]
+    if isinstance(thresholds, Mapping):
+        thresholds = {str(label): value for label, value in thresholds.items()}
+    document = {
+        "geometry": None if parts["geometry"] == "upright" else parts["geometry"],
+        "class_names": {str(label): name for label, name in names.items()} or None,
+        "classes": None if classes is None else list(classes),
+        "thresholds": thresholds,
+        "stages": [stage.to_dict() for stage in parts["stages"]],
+        "baseline": None if classes is None else [stage.to_dict() for stage in parts["baseline"]],
+        "tuned_on": parts["tuned_on"] or None,
+    }
+    document = {key: value for key, value in document.items() if value is not None}
+    versions = [_KEYS[key] for key in document] + [stage.version for stage in parts["stages"]]
+    return {"version": max(versions)} | document
 
 
-def from_document(document: Any) -> tuple[list[Stage], dict[int, str]]:
-    """The stages and the class names."""
+def from_document(document: Any) -> dict[str, Any]:
+    """The arguments of ``Recipe``."""
     if not isinstance(document, Mapping) or "version" not in document:
         raise ValueError('not a recipe, which is a JSON object with "version" and "stages"')
     version = document["version"]
-    if version != VERSION or isinstance(version, bool):
+    if version not in range(1, VERSION + 1) or isinstance(version, bool):
         newer = isinstance(version, int) and version > VERSION
-        advice = "upgrade boxsieve to read it" if newer else f"it should be {VERSION}"
+        advice = "upgrade boxsieve to read it" if newer else f"it should be from 1 to {VERSION}"
         raise ValueError(f"the recipe's version is {version!r}; {advice}")
-    _check_keys(document, ("version", "class_names", "stages"))
-    entries = document.get("stages")
-    if not isinstance(entries, list):
-        raise ValueError('"stages" must be a list')
-    check_stage_count(len(entries))
-    stages = []
-    for position, entry in enumerate(entries, start=1):
-        try:
-            stages.append(_stage(entry))
-        except ValueError as error:
-            raise ValueError(f"stage {position}: {error}") from None
-    return stages, checked_names(document.get("class_names", {}))
+    parts = {key: value for key, value in document.items() if key != "version"}
+    check_keys(parts, _KEYS)
+    parts["class_names"] = checked_names(parts.get("class_names", {}))
+    parts["stages"] = _stages(parts.get("stages"), "stages", "stage")
+    if "baseline" in parts:
+        parts["baseline"] = _stages(parts["baseline"], "baseline", "baseline stage")
+    return parts
 
 
 def check_stage_count(count: int) -> None:
@@ -82,27 +93,36 @@ def checked_names(names: Any) -> dict[int, str]:
     raise ValueError("class_names must give a text for each class id")
 
 
+def plain_json(tuned_on: Any) -> dict[str, Any]:
+    """A copy, as a file would give it back."""
+    if not isinstance(tuned_on, Mapping):
+        raise ValueError("tuned_on must be an object with keys, as boxsieve tune writes it")
+    try:
+        return dict(json.loads(json.dumps(dict(tuned_on), allow_nan=False)))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"tuned_on must hold plain JSON values: {error}") from None
+
+
+def _stages(entries: Any, key: str, noun: str) -> list[Stage]:
+    if not isinstance(entries, list):
+        raise ValueError(f'"{key}" must be a list')
+    check_stage_count(len(entries))
+    stages = []
+    for position, entry in enumerate(entries, start=1):
+        try:
+            stages.append(_stage(entry))
+        except ValueError as error:
+            raise ValueError(f"{noun} {position}: {error}") from None
+    return stages
+
+
 def _stage(entry: Any) -> Stage:
     if not isinstance(entry, Mapping) or "stage" not in entry:
         raise ValueError('each stage is an object with its name under "stage"')
     name = entry["stage"]
     if not isinstance(name, str) or name.lower() not in STAGES:
-        raise ValueError(f"there is no stage {name!r}{_suggestion(str(name), STAGES)}")
-    stage_type = STAGES[name.lower()]
-    settings = {key: value for key, value in entry.items() if key != "stage"}
-    _check_keys(settings, [each.name for each in settings_of(stage_type)])
-    return stage_type(**settings)
-
-
-def _check_keys(entry: Mapping[str, Any], known: Collection[str]) -> None:
-    for key in entry:
-        if key not in known:
-            raise ValueError(f"unknown key {key!r}{_suggestion(str(key), known)}")
-
-
-def _suggestion(given: str, known: Collection[str]) -> str:
-    close = get_close_matches(given[:100].lower(), known, n=1)
-    return f"; did you mean {close[0]!r}?" if close else f"; the choices are {', '.join(known)}"
+        raise ValueError(f"there is no stage {name!r}{suggestion(str(name), STAGES)}")
+    return STAGES[name.lower()].from_dict(entry)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

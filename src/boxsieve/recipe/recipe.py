@@ -2,41 +2,59 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
-from boxsieve.backends.inputs import converted
+from boxsieve.backends.inputs import Inputs, converted
 from boxsieve.backends.native import run, run_many
 from boxsieve.backends.offload import offer_batch
 from boxsieve.backends.options import thread_count
-from boxsieve.backends.steps import DETECTIONS, EXPLANATION, class_table
+from boxsieve.backends.steps import DETECTIONS, EXPLANATION, PerClass, Plan, class_table
 from boxsieve.boxes.arrays import Array, device_of, to_numpy
 from boxsieve.boxes.checks import first_row
+from boxsieve.boxes.class_names import pair_by_name
+from boxsieve.boxes.columns import GEOMETRIES, Geometry
 from boxsieve.boxes.detections import Detections
-from boxsieve.boxes.sets import Picture, ScoredBoxes
+from boxsieve.boxes.sets import ScoredBoxes
 from boxsieve.errors import InputError
 from boxsieve.output import whole_file
 from boxsieve.recipe import file
 from boxsieve.recipe.batches import pictures_of, results_on
 from boxsieve.recipe.explanation import Explanation, explanation_of
+from boxsieve.recipe.planning import plan_of
+from boxsieve.recipe.sets import LoadImage, run_on_set
 from boxsieve.recipe.stages import PRESETS
 from boxsieve.suppress.fuse import FuseBoxes
-from boxsieve.suppress.plans import plan_of
-from boxsieve.suppress.settings import checked_choice
+from boxsieve.suppress.hard import HardNMS
+from boxsieve.suppress.rowwise import ScoreFilter
+from boxsieve.suppress.settings import (
+    PerClassLike,
+    Setting,
+    checked_choice,
+    class_ids,
+    renumbered_ids,
+    renumbered_table,
+)
 from boxsieve.suppress.stage import Stage
 
-_PICTURES_AT_ONCE = 256
+ClassNames = Mapping[int, str] | Sequence[str]
+
+_THRESHOLDS = Setting(None, "", per_class=True, name="thresholds")
+_PARTS = ("stages", "class_names", "classes", "baseline", "thresholds", "tuned_on", "geometry")
 
 
 class Recipe:
-    """Stages in order, from candidates to detections. Threads may share one.
+    """Stages in order, from candidates to detections. It never changes, so threads may share one.
 
     Args:
         stages: Such as ``[ScoreFilter(0.05), SoftNMS(sigma=0.3), TopK(100)]``.
         class_names: The name of each class id, so that ``for_classes`` can follow other ids.
+        classes: The class ids that the stages are for; by default all.
+        baseline: The stages for all other classes; by default hard NMS at 0.5.
+        thresholds: The scores to run at, for all classes or for each. Only ``cut`` applies them.
+        tuned_on: What the tuner saw, as JSON values.
+        geometry: The shapes that it takes where a call names none.
 
     Example:
         >>> from boxsieve import HardNMS, ScoreFilter
@@ -46,29 +64,46 @@ class Recipe:
     """
 
     def __init__(
-        self, stages: Iterable[Stage], class_names: Mapping[int, str] | Sequence[str] | None = None
+        self,
+        stages: Iterable[Stage],
+        class_names: ClassNames | None = None,
+        *,
+        classes: Iterable[int] | None = None,
+        baseline: Iterable[Stage] | None = None,
+        thresholds: PerClassLike | None = None,
+        tuned_on: Mapping[str, Any] | None = None,
+        geometry: Geometry = "upright",
     ) -> None:
-        if isinstance(stages, Stage | str | os.PathLike):
-            raise ValueError("Recipe takes a list of stages; for a file, use Recipe.load(path)")
-        self._stages = tuple(stages)
-        for stage in self._stages:
-            if not isinstance(stage, Stage):
-                raise ValueError(f"a recipe is made of stages such as HardNMS(), not {stage!r}")
-        file.check_stage_count(len(self._stages))
-        self._class_names = file.checked_names(class_names or {})
-        self.plan = plan_of(self._stages)
-        settings = (each for step in self.plan.steps for each in step.settings)
+        self.stages = _checked_stages(stages)
+        self.class_names = file.checked_names(class_names or {})
+        self.classes = None if classes is None else class_ids(classes, "classes")
+        self.baseline = _checked_stages([HardNMS()] if baseline is None else baseline)
+        if classes is None:
+            self.baseline = ()
+        self.thresholds: PerClass | None = _THRESHOLDS.checked(thresholds)
+        self.tuned_on = file.plain_json({} if tuned_on is None else tuned_on)
+        self.geometry: Any = checked_choice(geometry, GEOMETRIES, "geometry")
+        self._plans: dict[tuple[str | None, bool, bool], Plan] = {}
+        self.plan = self._plan(None, True)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "plan" in self.__dict__:
+            raise AttributeError(f"a recipe can't be changed; use recipe.replace({name}=...)")
+        self.__dict__[name] = value
+
+    @property
+    def listed_classes(self) -> tuple[int, ...]:
+        """The class ids that it knows. Empty if it treats all alike, as ids then don't matter."""
+        settings = [each for step in self.plan.steps for each in step.settings]
         listed = {label for each in settings for label in class_table(each)[1]}
-        # Empty if no setting differs by class, as the ids then don't matter.
-        self.listed_classes = tuple(sorted(listed.union(self._class_names) if listed else ()))
+        listed.update(class_table(self.thresholds or 0)[1], self.classes or ())
+        listed.update(*(group for step in self.plan.steps for group in step.class_groups))
+        return tuple(sorted(listed.union(self.class_names) if listed else ()))
 
     @property
-    def stages(self) -> tuple[Stage, ...]:
-        return self._stages
-
-    @property
-    def class_names(self) -> dict[int, str]:
-        return dict(self._class_names)
+    def uses_size(self) -> bool:
+        """Whether it does better when it is told the picture's size."""
+        return any(step.uses_size for step in self.plan.steps)
 
     @property
     def needs_image(self) -> bool:
@@ -101,30 +136,59 @@ class Recipe:
     @classmethod
     def from_dict(cls, document: Mapping[str, Any]) -> Self:
         """From the content of a recipe file."""
-        return cls(*file.from_document(document))
+        return cls(**file.from_document(document))
 
     def to_dict(self) -> dict[str, Any]:
         """The content of its file."""
-        return file.to_document(self._stages, self._class_names)
+        return deepcopy(file.to_document(self._parts()))
 
-    def for_classes(self, class_names: Mapping[int, str] | Sequence[str]) -> Self:
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other values for some of the arguments of ``Recipe``."""
+        parts = self._parts() | ({"baseline": None} if self.classes is None else {})
+        return type(self)(**parts | changes)
+
+    def between(self, before: Iterable[Stage] = (), after: Iterable[Stage] = ()) -> Self:
+        """A copy with further stages at its ends, which act on the boxes of all classes."""
+        before, after = tuple(before), tuple(after)
+        return self.replace(
+            stages=before + self.stages + after, baseline=before + self.baseline + after
+        )
+
+    def cut(self) -> Self:
+        """The recipe that ends in its score thresholds, if it has any."""
+        if self.thresholds is None:
+            return self
+        last = (ScoreFilter(self.thresholds),)
+        is_cut = self.stages[-1:] == last and (self.classes is None or self.baseline[-1:] == last)
+        return self if is_cut else self.between(after=last)
+
+    def for_classes(self, class_names: ClassNames) -> Self:
         """The same recipe for a detector that numbers the same class names in another way."""
         names = file.checked_names(class_names)
-        if not names or not self._class_names or names == self._class_names:
+        if not names or not self.class_names or names == self.class_names:
             return self
-        ours = {name.casefold(): label for label, name in self._class_names.items()}
-        exact = {name: label for label, name in self._class_names.items()}
-        old_of_new = {
-            label: exact.get(name, ours[name.casefold()])
-            for label, name in names.items()
-            if name.casefold() in ours
-        }
+        old_of_new = pair_by_name(names, self.class_names)
         if self.listed_classes and not old_of_new:
             raise InputError(
-                f"the recipe has settings for the classes {_listed(self._class_names)}, "
+                f"the recipe has settings for the classes {_listed(self.class_names)}, "
                 f"and the boxes have {_listed(names)}"
             )
-        return type(self)([stage.renumbered(old_of_new) for stage in self._stages], names)
+        return self.renumbered(old_of_new, names)
+
+    def renumbered(self, old_of_new: Mapping[int, int], class_names: ClassNames | None) -> Self:
+        """The same recipe for other class ids. An id that isn't a key is a class new to it."""
+        tuned_on = dict(self.tuned_on)
+        if isinstance(facts := tuned_on.get("by_class"), dict):
+            moved = {new: str(old) for new, old in old_of_new.items() if str(old) in facts}
+            tuned_on["by_class"] = {new: facts[old] for new, old in moved.items()}
+        return self.replace(
+            stages=[stage.renumbered(old_of_new) for stage in self.stages],
+            class_names=class_names,
+            classes=self.classes and renumbered_ids(self.classes, old_of_new),
+            baseline=[stage.renumbered(old_of_new) for stage in self.baseline],
+            thresholds=renumbered_table(self.thresholds, old_of_new, "thresholds"),
+            tuned_on=tuned_on,
+        )
 
     def __call__(
         self,
@@ -133,17 +197,24 @@ class Recipe:
         labels: Array = None,
         image: Any = None,
         *,
+        image_size: Any = None,
+        cut: bool = False,
+        geometry: Geometry | None = None,
         angles: Array = None,
         models: Array = None,
     ) -> Detections:
         """The detections of one picture. The inputs are those of ``anisotropic_nms``.
 
         Args:
+            image_size: The picture's ``(height, width)``, which a tuned recipe may put to use.
+            cut: Return only the boxes above the recipe's thresholds, not the whole ranking.
             models: For fusion, the position of the model that each box came from.
         """
         if models is not None:
             self._check_models(models)
-        return Detections(*run(self.plan, DETECTIONS, boxes, scores, labels, image, angles, models))
+        plan = self._plan(geometry, labels is not None, cut)
+        found = run(plan, DETECTIONS, boxes, scores, labels, image, angles, models, image_size)
+        return Detections(*found)
 
     def explain(
         self,
@@ -152,16 +223,18 @@ class Recipe:
         labels: Array = None,
         image: Any = None,
         *,
+        image_size: Any = None,
+        geometry: Geometry | None = None,
         angles: Array = None,
         models: Array = None,
     ) -> Explanation:
         """Run one picture, and say what became of every candidate."""
-        inputs = converted(boxes, scores, labels, image, angles, models)
+        plan = self._plan(geometry, labels is not None)
+        given = Inputs(boxes, scores, labels, image, angles, models, image_size)
+        inputs = converted(given)
         self._check_models(models)
-        names = tuple(stage.name for stage in self._stages)
-        return explanation_of(
-            run(self.plan, EXPLANATION, *inputs), inputs.scores, inputs.labels, names
-        )
+        names = tuple(stage.name for stage in self.stages + self.baseline)
+        return explanation_of(run(plan, EXPLANATION, *inputs), inputs.scores, inputs.labels, names)
 
     def batch(
         self,
@@ -171,6 +244,9 @@ class Recipe:
         images: Any = None,
         *,
         counts: Array = None,
+        image_sizes: Any = None,
+        cut: bool = False,
+        geometry: Geometry | None = None,
         angles: Any = None,
         models: Any = None,
         threads: int | None = None,
@@ -181,18 +257,19 @@ class Recipe:
             boxes: A list with an entry for each picture, or a padded ``(B, N, 4)`` array. The
                 other inputs likewise.
             counts: For padded input, how many leading rows of each picture are real.
+            image_sizes: One ``(height, width)`` for all pictures, or one for each.
             threads: By default ``get_threads()``. The result doesn't depend on it.
         """
-        threads = thread_count(threads)
+        threads, plan = thread_count(threads), self._plan(geometry, labels is not None, cut)
         if models is None and (
-            found := offer_batch(self.plan, boxes, scores, labels, images, angles, counts)
+            found := offer_batch(plan, boxes, scores, labels, images, angles, counts)
         ):
             return [Detections(*result) for result in found]
-        columns = {"boxes": boxes, "scores": scores, "labels": labels, "images": images}
-        pictures = pictures_of(columns | {"angles": angles, "models": models}, counts)
+        given = Inputs(boxes, scores, labels, images, angles, models, image_sizes)
+        pictures = pictures_of(given, counts)
         for position, picture in enumerate(pictures if models is not None else ()):
-            self._check_models(picture[5], f"picture {position}: ")
-        results = run_many(self.plan, DETECTIONS, pictures, threads)
+            self._check_models(picture.models, f"picture {position}: ")
+        results = run_many(plan, DETECTIONS, pictures, threads)
         if (device := device_of(boxes)) is not None:
             results = results_on(device, results)
         return [Detections(*result) for result in results]
@@ -201,13 +278,13 @@ class Recipe:
         self,
         candidates: ScoredBoxes,
         *,
-        load_image: Callable[[Picture], Any] | None = None,
+        load_image: LoadImage = None,
         angles: Array = None,
         models: Array = None,
         threads: int | None = None,
         advance: Callable[[int], object] | None = None,
     ) -> tuple[ScoredBoxes, Array]:
-        """Run on a whole set, as ``read_candidates`` returns it.
+        """Run on a whole set, as ``read_candidates`` returns it, in the set's geometry.
 
         Args:
             load_image: Gives a picture's pixels. It is called only if the recipe uses them.
@@ -219,38 +296,27 @@ class Recipe:
         """
         self._check_models(models)
         load = load_image if self.uses_image and angles is None else None
-        at_once = thread_count(threads) if load else _PICTURES_AT_ONCE
-        offsets = candidates.offsets.tolist()
+        plan = self._plan(candidates.geometry, True)
+        return run_on_set(plan, candidates, load, angles, models, threads, advance)
 
-        def inputs_of(position: int) -> tuple[Any, ...]:
-            rows = slice(offsets[position], offsets[position + 1])
-            wanted = load is not None and rows.stop > rows.start
-            return (
-                candidates.boxes[rows],
-                candidates.scores[rows],
-                candidates.labels[rows],
-                load(candidates.pictures[position]) if load and wanted else None,
-                angles[rows] if angles is not None else 0.0 if load and not wanted else None,
-                None if models is None else models[rows],
-            )
+    def _parts(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _PARTS}
 
-        found = [(candidates.boxes[:0], candidates.scores[:0], *[np.zeros(0, np.int64)] * 2)]
-        for first in range(0, len(candidates.pictures), at_once):
-            part = candidates.pictures[first : first + at_once]
-            pictures = [inputs_of(first + step) for step in range(len(part))]
-            found += run_many(
-                self.plan, DETECTIONS, pictures, threads, [p.name or p.id for p in part]
-            )
-            if advance:
-                advance(len(part))
-        counts = [len(result[1]) for result in found[1:]]
-        boxes, scores, _, rows = (np.concatenate(each) for each in zip(*found, strict=True))
-        rows += np.repeat(candidates.offsets[:-1], counts)
-        return replace(candidates.take(rows, counts), boxes=boxes, scores=scores), rows
+    def _plan(self, geometry: str | None, labelled: bool, cut: bool = False) -> Plan:
+        if (plan := self._plans.get((geometry, labelled, cut))) is not None:
+            return plan
+        named = checked_choice(geometry or self.geometry, GEOMETRIES, "geometry")
+        if named != self.geometry and (self.tuned_on or self.geometry != "upright"):
+            raise InputError(f'the recipe is for the geometry "{self.geometry}", not "{named}"')
+        if cut and self.thresholds is None:
+            raise InputError("the recipe has no thresholds to cut at; add them, or tune it again")
+        source = self.cut() if cut else self
+        plan = plan_of(source.stages, source.baseline, self.classes, named, labelled)
+        return self._plans.setdefault((geometry, labelled, cut), plan)
 
     def _check_models(self, models: Array, where: str = "") -> None:
         """A model that found nothing is absent from ``models``, so only weights can count."""
-        for stage in self._stages if models is not None else ():
+        for stage in self.stages + self.baseline if models is not None else ():
             if not isinstance(stage, FuseBoxes):
                 continue
             if not stage.weights:
@@ -266,16 +332,34 @@ class Recipe:
         return isinstance(other, Recipe) and self.to_dict() == other.to_dict()
 
     def __hash__(self) -> int:
-        return hash(tuple(stage.name for stage in self._stages))
+        return hash(tuple(stage.name for stage in self.stages))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).from_dict, (self.to_dict(),)  # so that worker processes can be sent one
 
     def __str__(self) -> str:
-        return " → ".join(str(stage) for stage in self._stages) or "no stages"
+        return " → ".join(str(stage) for stage in self.stages) or "no stages"
 
     def __repr__(self) -> str:
-        return f"Recipe({list(self._stages)!r})"
+        shown = [repr(list(self.stages))]
+        if self.classes is not None:
+            shown.append(f"classes={self.classes}, baseline={list(self.baseline)}")
+        if self.thresholds is not None:
+            shown.append(f"thresholds={self.thresholds}")
+        if self.geometry != "upright":
+            shown.append(f"geometry={self.geometry!r}")
+        return f"Recipe({', '.join(shown)})"
+
+
+def _checked_stages(stages: Iterable[Stage]) -> tuple[Stage, ...]:
+    if isinstance(stages, Stage | str | os.PathLike):
+        raise ValueError("Recipe takes a list of stages; for a file, use Recipe.load(path)")
+    stages = tuple(stages)
+    for stage in stages:
+        if not isinstance(stage, Stage):
+            raise ValueError(f"a recipe is made of stages such as HardNMS(), not {stage!r}")
+    file.check_stage_count(len(stages))
+    return stages
 
 
 def _listed(names: Mapping[int, str]) -> str:

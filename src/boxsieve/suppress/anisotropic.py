@@ -1,30 +1,18 @@
 """Anisotropic NMS: remove the ghosts that line up along the body a target is part of."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from boxsieve import _core
 from boxsieve.backends.native import run
-from boxsieve.backends.steps import (
-    DIRECTIONS,
-    ESTIMATORS,
-    INDICES,
-    NOT_NEGATIVE,
-    Method,
-    Step,
-)
+from boxsieve.backends.steps import DIRECTIONS, ESTIMATORS, INDICES, NOT_NEGATIVE, Method, Step
 from boxsieve.boxes.arrays import Array, device_of, plain, to_device, working_type
 from boxsieve.boxes.checks import box_rows, checked_boxes, image_array
 from boxsieve.suppress import common
 from boxsieve.suppress.hard import HardNMS
+from boxsieve.boxes.columns import Geometry
 from boxsieve.suppress.plans import plan_for
-from boxsieve.suppress.settings import (
-    PerClassLike,
-    checked_choice,
-    number,
-    setting,
-    values_of,
-)
+from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, checked_choice, number, setting, values_of
 from boxsieve.suppress.stage import PerClassValue, Suppression
 
 _AXIS_LIMITS = (0.0, 1e6)
@@ -34,7 +22,9 @@ _AXIS_LIMITS = (0.0, 1e6)
 class AnisotropicNMS(Suppression):
     """Hard NMS, then drop weaker boxes inside an ellipse that lies along the target's body."""
 
-    name: ClassVar[str] = "anisotropic"
+    name = "anisotropic"
+    title = "Anisotropic NMS"
+    summary = "drops duplicates, then weak boxes in an ellipse."
 
     iou_threshold: PerClassValue = common.iou_threshold()
     along: PerClassValue = number(
@@ -67,17 +57,20 @@ class AnisotropicNMS(Suppression):
         if self.direction != "fixed" and any(values_of(self.angle)):
             raise ValueError(f'angle needs the direction "fixed", not "{self.direction}"')
 
-    def steps(self) -> tuple[Step, ...]:
+    @property
+    def idle_settings(self) -> tuple[str, ...]:
+        return () if self.direction == "fixed" else ("angle",)
+
+    def class_steps(self) -> tuple[Step, ...]:
         ellipse = Step(
             Method.ELLIPSE,
             (self.along, self.across, self.max_score_ratio, self.angle),
             DIRECTIONS.index("tensor" if self.direction == "auto" else self.direction),
-            self.across_classes,
             needs_image=self.direction in ESTIMATORS,
         )
         if self.max_score_ratio != 1:  # a share of a negative score means nothing
             ellipse = ellipse._replace(score_range=NOT_NEGATIVE)
-        return (*HardNMS(self.iou_threshold, across_classes=self.across_classes).steps(), ellipse)
+        return (*HardNMS(self.iou_threshold).steps(), ellipse)
 
 
 def anisotropic_nms(
@@ -96,6 +89,8 @@ def anisotropic_nms(
     top_k: int | None = None,
     max_output: int | None = None,
     across_classes: bool = False,
+    class_groups: ClassGroupsLike = None,
+    geometry: Geometry = "upright",
 ) -> Array:
     """Hard NMS, then an ellipse around each kept box that clears weaker boxes of its class.
 
@@ -120,7 +115,7 @@ def anisotropic_nms(
         [0, 2]
     """
     settings = iou_threshold, along, across, max_score_ratio, direction
-    plan = plan_for(AnisotropicNMS, score_threshold, top_k, max_output, across_classes, *settings)
+    plan = plan_for(AnisotropicNMS, geometry, score_threshold, top_k, max_output, across_classes, class_groups, *settings)
     return run(plan, INDICES, boxes, scores, labels, image, angles)
 
 

@@ -1,35 +1,27 @@
 """Cluster-NMS, with its score penalty, distance and weighted forms."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from boxsieve.backends.native import run
-from boxsieve.backends.steps import (
-    DETECTIONS,
-    NOT_NEGATIVE,
-    ClusterForm,
-    Method,
-    Step,
-)
+from boxsieve.backends.steps import DETECTIONS, NOT_NEGATIVE, ClusterForm, Method, Step
 from boxsieve.boxes.arrays import Array
 from boxsieve.boxes.detections import Detections
 from boxsieve.suppress import common
 from boxsieve.suppress.hard import HardNMS
+from boxsieve.boxes.columns import Geometry
 from boxsieve.suppress.plans import plan_for
 from boxsieve.suppress.rowwise import ScoreFilter
-from boxsieve.suppress.settings import (
-    PerClassLike,
-    number,
-    setting,
-)
-from boxsieve.suppress.stage import PerClassValue, Suppression
+from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, number, setting
+from boxsieve.suppress.stage import BOXES_ONLY, PerClassValue, Suppression
 
 
 @dataclass(frozen=True)
 class ClusterNMS(Suppression):
     """Hard NMS's kept boxes, which may decay the others instead and absorb the nearest."""
 
-    name: ClassVar[str] = "cluster"
+    name = "cluster"
+    title = "Cluster-NMS"
+    summary = "suppresses boxes that overlap a better one."
 
     iou_threshold: PerClassValue = common.iou_threshold()
     score_penalty: bool = setting(False, "Decay scores instead of dropping boxes.", kind="flag")
@@ -44,22 +36,41 @@ class ClusterNMS(Suppression):
         None, "A box stays if its score is above this; by default 0.001 if scores decay."
     )
 
-    def steps(self) -> tuple[Step, ...]:
-        decays = self.score_penalty or self.distance
-        if not decays and not self.weighted:  # the iteration's fixed point is hard NMS
-            hard = HardNMS(self.iou_threshold, across_classes=self.across_classes).steps()
-            floor = self.score_threshold
+    @property
+    def geometries(self) -> tuple[str, ...]:
+        return BOXES_ONLY if self.weighted else super().geometries
+
+    @property
+    def idle_settings(self) -> tuple[str, ...]:
+        return () if self.decays else ("sigma",)
+
+    @property
+    def uses_areas_only(self) -> bool:
+        return not self.distance
+
+    @property
+    def decays(self) -> bool:
+        return self.score_penalty or self.distance
+
+    @property
+    def default_score_threshold(self) -> float | None:
+        return 0.001 if self.decays else None
+
+    def class_steps(self) -> tuple[Step, ...]:
+        floor = self.score_threshold
+        if floor is None:
+            floor = self.default_score_threshold
+        if not self.decays and not self.weighted:  # the iteration's fixed point is hard NMS
+            hard = HardNMS(self.iou_threshold).steps()
             return hard if floor is None else ScoreFilter(floor).steps() + hard
         form = (
-            decays * ClusterForm.SCORE_PENALTY
+            self.decays * ClusterForm.SCORE_PENALTY
             | self.distance * ClusterForm.DISTANCE
             | self.weighted * ClusterForm.WEIGHTED
         )
-        unset = 0.001 if decays else -1.0
-        floor = unset if self.score_threshold is None else self.score_threshold
-        settings = self.iou_threshold, self.sigma, floor
+        settings = self.iou_threshold, self.sigma, common.score_floor(floor)
         return (
-            Step(Method.CLUSTER, settings, form, self.across_classes, score_range=NOT_NEGATIVE),
+            Step(Method.CLUSTER, settings, form, score_range=NOT_NEGATIVE),
         )
 
 
@@ -77,6 +88,8 @@ def cluster_nms(
     top_k: int | None = None,
     max_output: int | None = None,
     across_classes: bool = False,
+    class_groups: ClassGroupsLike = None,
+    geometry: Geometry = "upright",
 ) -> Detections:
     """Cluster-NMS (Zheng et al. 2021) in linear memory. Plain, it keeps the rows that ``nms`` does.
 
@@ -96,5 +109,5 @@ def cluster_nms(
         ([0, 1], [0.9, 0.132])
     """
     settings = iou_threshold, score_penalty, distance, weighted, sigma, score_threshold
-    plan = plan_for(ClusterNMS, None, top_k, max_output, across_classes, *settings)
+    plan = plan_for(ClusterNMS, geometry, None, top_k, max_output, across_classes, class_groups, *settings)
     return Detections(*run(plan, DETECTIONS, boxes, scores, labels))

@@ -25,10 +25,14 @@ def _nms(
     score_classes: str,
     top_k: int | None,
     max_output: int | None,
+    groups: str,
+    geometry: str,
 ) -> Tensor:
     threshold = _setting(thresholds, classes)
     floor = None if score_threshold is None else _setting(score_threshold, score_classes)
-    plan = plan_for(HardNMS, floor, top_k, max_output, across_classes, threshold, overlap)
+    class_groups = [[int(label) for label in group.split()] for group in groups.split(",")]
+    options = top_k, max_output, across_classes, class_groups if groups else None
+    plan = plan_for(HardNMS, geometry, floor, *options, threshold, overlap)
     # A copy, because compiled code expects the alignment of torch's own memory.
     return run(plan, INDICES, boxes, scores, labels).clone()
 
@@ -48,11 +52,15 @@ def traced_nms(
     score_threshold: Any,
     top_k: int | None,
     max_output: int | None,
+    class_groups: Any,
+    geometry: str,
 ) -> Tensor:
     """Numbers travel as tensors, so that a threshold that changes needs no new graph."""
     floor = (None, "") if score_threshold is None else _packed(score_threshold)
     inputs = boxes.detach(), scores.detach(), labels
-    return _nms(*inputs, *_packed(threshold), overlap, across_classes, *floor, top_k, max_output)
+    groups = ",".join([" ".join([str(label) for label in group]) for group in class_groups or ()])
+    options = overlap, across_classes, *floor, top_k, max_output, groups, geometry
+    return _nms(*inputs, *_packed(threshold), *options)
 
 
 def _packed(setting: Any) -> tuple[Tensor, str]:

@@ -1,21 +1,13 @@
 """DIoU-NMS: hard NMS that spares boxes whose centres lie apart."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from boxsieve.backends.native import run
-from boxsieve.backends.steps import (
-    INDICES,
-    OVERLAPS,
-    Method,
-    Step,
-)
+from boxsieve.backends.steps import INDICES, OVERLAPS, Method, Step
 from boxsieve.boxes.arrays import Array
+from boxsieve.boxes.columns import Geometry
 from boxsieve.suppress.plans import plan_for
-from boxsieve.suppress.settings import (
-    PerClassLike,
-    number,
-)
+from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, number
 from boxsieve.suppress.stage import PerClassValue, Suppression
 
 
@@ -23,7 +15,9 @@ from boxsieve.suppress.stage import PerClassValue, Suppression
 class DiouNMS(Suppression):
     """Hard NMS on IoU minus a penalty for the distance between the centres."""
 
-    name: ClassVar[str] = "diou"
+    name = "diou"
+    title = "DIoU-NMS"
+    summary = "drops boxes that overlap a better one and lie near its centre."
 
     threshold: PerClassValue = number(
         0.5, "A box goes if its DIoU with a kept one is above this.", (-1, 1), (0.0, 0.9)
@@ -35,9 +29,9 @@ class DiouNMS(Suppression):
         (0.5, 2.0),
     )
 
-    def steps(self) -> tuple[Step, ...]:
+    def class_steps(self) -> tuple[Step, ...]:
         overlap = OVERLAPS.index("diou")
-        return (Step(Method.HARD, (self.threshold, self.beta), overlap, self.across_classes),)
+        return (Step(Method.HARD, (self.threshold, self.beta), overlap),)
 
 
 def diou_nms(
@@ -51,6 +45,8 @@ def diou_nms(
     top_k: int | None = None,
     max_output: int | None = None,
     across_classes: bool = False,
+    class_groups: ClassGroupsLike = None,
+    geometry: Geometry = "upright",
 ) -> Array:
     """Hard NMS on ``IoU - R ** beta`` (Zheng et al. 2020).
 
@@ -63,5 +59,5 @@ def diou_nms(
         >>> diou_nms(boxes, [0.9, 0.8], 0.5).tolist()
         [0, 1]
     """
-    plan = plan_for(DiouNMS, score_threshold, top_k, max_output, across_classes, threshold, beta)
+    plan = plan_for(DiouNMS, geometry, score_threshold, top_k, max_output, across_classes, class_groups, threshold, beta)
     return run(plan, INDICES, boxes, scores, labels)

@@ -2,34 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from boxsieve.backends.inputs import converted
+from boxsieve.backends.inputs import Inputs, converted
 from boxsieve.backends.native import run
-from boxsieve.backends.steps import (
-    DETECTIONS,
-    Method,
-    Step,
-)
+from boxsieve.backends.steps import DETECTIONS, Method, Step
 from boxsieve.boxes.arrays import Array, device_of, to_device
 from boxsieve.boxes.checks import CERTAIN, check_scores, checked_boxes
 from boxsieve.boxes.detections import Detections
+from boxsieve.boxes.columns import Geometry
 from boxsieve.suppress.plans import plan_for
-from boxsieve.suppress.settings import (
-    PerClassLike,
-    number,
-    setting,
-)
-from boxsieve.suppress.stage import PerClassValue, Suppression
+from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, number, setting
+from boxsieve.suppress.stage import BOXES_ONLY, PerClassValue, Suppression
 
 
 @dataclass(frozen=True)
 class FuseBoxes(Suppression):
     """Merge several models' boxes, and lower the scores of those that few models found."""
 
-    name: ClassVar[str] = "fuse"
+    name = "fuse"
+    title = "Box fusion"
+    summary = "merges overlapping boxes."
 
     iou_threshold: PerClassValue = number(
         0.55,
@@ -44,8 +39,16 @@ class FuseBoxes(Suppression):
         if self.weights is not None and not any(self.weights):
             raise ValueError("weights must have a number above 0")
 
-    def steps(self) -> tuple[Step, ...]:
-        step = Step(Method.FUSE, (self.iou_threshold,), 0, self.across_classes)
+    @property
+    def geometries(self) -> tuple[str, ...]:
+        return BOXES_ONLY
+
+    @property
+    def uses_areas_only(self) -> bool:
+        return True
+
+    def class_steps(self) -> tuple[Step, ...]:
+        step = Step(Method.FUSE, (self.iou_threshold,))
         return (step._replace(numbers=self.weights or (1.0,), score_range=(0.0, CERTAIN)),)
 
 
@@ -60,6 +63,8 @@ def fuse_boxes(
     top_k: int | None = None,
     max_output: int | None = None,
     across_classes: bool = False,
+    class_groups: ClassGroupsLike = None,
+    geometry: Geometry = "upright",
 ) -> Detections:
     """Weighted boxes fusion (Solovyev et al. 2021) of several models' boxes for one picture.
 
@@ -88,22 +93,20 @@ def fuse_boxes(
         if given is not None and len(given) != count:
             raise ValueError(f"{name} has {len(given)} entries for {count} models")
     shares = (1.0,) * count if weights is None else weights
-    plan = plan_for(
-        FuseBoxes, score_threshold, top_k, max_output, across_classes, iou_threshold, shares
+    plan = plan_for(FuseBoxes, geometry, score_threshold, top_k, max_output, across_classes, class_groups, iou_threshold, shares
     )
     parts = list(zip(boxes, scores, [None] * count if labels is None else labels, strict=True))
     try:
-        models = [converted(*part, None, None, None) for part in parts]
+        models = [converted(Inputs(*part)) for part in parts]
         # A model without boxes has no say in the type.
         filled = [model for model in models if len(model.boxes)] or models
-        result = run(
-            plan,
-            DETECTIONS,
+        joined = Inputs(
             np.concatenate([model.boxes for model in filled]),
             np.concatenate([model.scores for model in filled]),
             None if labels is None else np.concatenate([model.labels for model in filled]),
             models=np.arange(count).repeat([len(model.boxes) for model in models]),
         )
+        result = run(plan, DETECTIONS, *joined)
     except ValueError:
         _blame_a_model(parts)
         raise
@@ -114,7 +117,7 @@ def fuse_boxes(
 def _blame_a_model(parts: Sequence[tuple[Array, Array, Array]]) -> None:
     for position, part in enumerate(parts):
         try:
-            model = converted(*part, None, None, None)
+            model = converted(Inputs(*part))
             checked_boxes(model.boxes)
             check_scores(model.scores, 0, CERTAIN)
         except ValueError as error:

@@ -2,15 +2,15 @@
 
 import sys
 from dataclasses import dataclass
-from typing import ClassVar
 
 from numpy import ndarray
 
 from boxsieve.backends.native import run
 from boxsieve.backends.steps import INDICES, OVERLAPS, Method, Step
 from boxsieve.boxes.arrays import Array
+from boxsieve.boxes.columns import Geometry
 from boxsieve.suppress.plans import plan_for
-from boxsieve.suppress.settings import PerClassLike, number, setting, values_of
+from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, number, setting, values_of
 from boxsieve.suppress.stage import PerClassValue, Suppression
 
 
@@ -18,7 +18,9 @@ from boxsieve.suppress.stage import PerClassValue, Suppression
 class HardNMS(Suppression):
     """Drop the boxes that overlap a better, kept box above a threshold."""
 
-    name: ClassVar[str] = "hard"
+    name = "hard"
+    title = "Hard NMS"
+    summary = "drops boxes that overlap a better one."
 
     iou_threshold: PerClassValue = number(
         0.5, "A box goes if its overlap with a kept one is above this.", (-1, 1), (0.2, 0.9)
@@ -30,9 +32,13 @@ class HardNMS(Suppression):
         if self.overlap in ("iou", "ios") and (least := min(values_of(self.iou_threshold))) < 0:
             raise ValueError(f"iou_threshold must be a number from 0 to 1, not {least!r}")
 
-    def steps(self) -> tuple[Step, ...]:
+    @property
+    def uses_areas_only(self) -> bool:
+        return self.overlap not in ("diou", "ciou")
+
+    def class_steps(self) -> tuple[Step, ...]:
         overlap = OVERLAPS.index(self.overlap)
-        return (Step(Method.HARD, (self.iou_threshold, 1.0), overlap, self.across_classes),)
+        return (Step(Method.HARD, (self.iou_threshold, 1.0), overlap),)
 
 
 def nms(
@@ -46,6 +52,8 @@ def nms(
     top_k: int | None = None,
     max_output: int | None = None,
     across_classes: bool = False,
+    class_groups: ClassGroupsLike = None,
+    geometry: Geometry = "upright",
 ) -> Array:
     """Hard non-maximum suppression.
 
@@ -60,7 +68,12 @@ def nms(
         score_threshold: Only boxes with a score *above* this take part.
         top_k: Only this many of the best boxes take part.
         max_output: At most this many are returned.
-        across_classes: Let boxes of different classes suppress each other too.
+        across_classes: Let boxes of different classes suppress each other too
+            (class-agnostic NMS).
+        class_groups: Lists of class ids that suppress each other, such as ``[[2, 5, 7]]`` for
+            car, bus and truck. Other classes suppress only their own.
+        geometry: ``"rotated"`` takes ``(N, 5)`` boxes as ``cx, cy, w, h, angle``, in radians from
+            +x towards +y. ``"mask"`` takes masks in their place, as ``mask_nms`` does.
 
     Returns:
         The int64 rows of the kept boxes, best first; a tensor on their device if they are one.
@@ -73,9 +86,8 @@ def nms(
         from boxsieve.suppress.compiled import traced_nms
 
         options = overlap, across_classes, score_threshold, top_k, max_output
-        return traced_nms(boxes, scores, labels, iou_threshold, *options)
-    plan = plan_for(
-        HardNMS, score_threshold, top_k, max_output, across_classes, iou_threshold, overlap
+        return traced_nms(boxes, scores, labels, iou_threshold, *options, class_groups, geometry)
+    plan = plan_for(HardNMS, geometry, score_threshold, top_k, max_output, across_classes, class_groups, iou_threshold, overlap
     )
     return run(plan, INDICES, boxes, scores, labels)
 

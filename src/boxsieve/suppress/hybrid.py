@@ -1,21 +1,15 @@
 """DIoU-NMS for the plain duplicates, then Soft-NMS for what is left."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from boxsieve.backends.native import run
-from boxsieve.backends.steps import (
-    SCORES,
-    Step,
-)
+from boxsieve.backends.steps import SCORES, Step
 from boxsieve.boxes.arrays import Array
 from boxsieve.suppress import common
 from boxsieve.suppress.diou import DiouNMS
+from boxsieve.boxes.columns import Geometry
 from boxsieve.suppress.plans import plan_for
-from boxsieve.suppress.settings import (
-    PerClassLike,
-    number,
-)
+from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, number
 from boxsieve.suppress.soft import SoftNMS
 from boxsieve.suppress.stage import PerClassValue, Suppression
 
@@ -24,7 +18,9 @@ from boxsieve.suppress.stage import PerClassValue, Suppression
 class HybridNMS(Suppression):
     """DIoU-NMS at a loose threshold, then Gaussian Soft-NMS."""
 
-    name: ClassVar[str] = "hybrid"
+    name = "hybrid"
+    title = "Hybrid NMS"
+    summary = "drops near duplicates, then lowers the scores of other overlaps."
 
     diou_threshold: PerClassValue = number(
         0.7, "A box goes if its DIoU with a kept one is above this.", (-1, 1), (0.4, 0.95)
@@ -32,12 +28,9 @@ class HybridNMS(Suppression):
     sigma: PerClassValue = common.sigma(0.8)
     score_threshold: PerClassValue = common.decayed_score_threshold()
 
-    def steps(self) -> tuple[Step, ...]:
-        across = self.across_classes
-        soft = SoftNMS(
-            sigma=self.sigma, score_threshold=self.score_threshold, across_classes=across
-        )
-        return DiouNMS(self.diou_threshold, across_classes=across).steps() + soft.steps()
+    def class_steps(self) -> tuple[Step, ...]:
+        soft = SoftNMS(sigma=self.sigma, score_threshold=self.score_threshold)
+        return DiouNMS(self.diou_threshold).steps() + soft.steps()
 
 
 def hybrid_nms(
@@ -51,6 +44,8 @@ def hybrid_nms(
     top_k: int | None = None,
     max_output: int | None = None,
     across_classes: bool = False,
+    class_groups: ClassGroupsLike = None,
+    geometry: Geometry = "upright",
 ) -> tuple[Array, Array]:
     """``diou_nms``, then Gaussian ``soft_nms`` on its survivors; the result is ``soft_nms``'s.
 
@@ -61,7 +56,6 @@ def hybrid_nms(
         ([0, 2], [0.9, 0.585])
     """
     floor = common.score_floor(score_threshold)
-    plan = plan_for(
-        HybridNMS, None, top_k, max_output, across_classes, diou_threshold, sigma, floor
+    plan = plan_for(HybridNMS, geometry, None, top_k, max_output, across_classes, class_groups, diou_threshold, sigma, floor
     )
     return run(plan, SCORES, boxes, scores, labels)

@@ -1,23 +1,14 @@
 """Matrix NMS: decay all scores at once, sparing what a duplicate would decay."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from boxsieve.backends.native import run
-from boxsieve.backends.steps import (
-    DECAYS,
-    NOT_NEGATIVE,
-    SCORES,
-    Method,
-    Step,
-)
+from boxsieve.backends.steps import DECAYS, NOT_NEGATIVE, SCORES, Method, Step
 from boxsieve.boxes.arrays import Array
 from boxsieve.suppress import common
+from boxsieve.boxes.columns import Geometry
 from boxsieve.suppress.plans import plan_for
-from boxsieve.suppress.settings import (
-    PerClassLike,
-    checked_choice,
-)
+from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, checked_choice
 from boxsieve.suppress.stage import PerClassValue, Suppression
 
 
@@ -25,17 +16,27 @@ from boxsieve.suppress.stage import PerClassValue, Suppression
 class MatrixNMS(Suppression):
     """Decay each score by its worst overlap with a better box that is itself no duplicate."""
 
-    name: ClassVar[str] = "matrix"
+    name = "matrix"
+    title = "Matrix NMS"
+    summary = "lowers the scores of boxes that overlap a better one."
 
     decay: str = common.decay()
     sigma: PerClassValue = common.sigma(0.5)
     score_threshold: PerClassValue = common.decayed_score_threshold()
 
-    def steps(self) -> tuple[Step, ...]:
+    @property
+    def idle_settings(self) -> tuple[str, ...]:
+        return ("sigma",) if self.decay == "linear" else ()
+
+    @property
+    def uses_areas_only(self) -> bool:
+        return True
+
+    def class_steps(self) -> tuple[Step, ...]:
         settings = self.sigma, self.score_threshold
         decay = DECAYS.index(self.decay)
         return (
-            Step(Method.MATRIX, settings, decay, self.across_classes, score_range=NOT_NEGATIVE),
+            Step(Method.MATRIX, settings, decay, score_range=NOT_NEGATIVE),
         )
 
 
@@ -50,6 +51,8 @@ def matrix_nms(
     top_k: int | None = None,
     max_output: int | None = None,
     across_classes: bool = False,
+    class_groups: ClassGroupsLike = None,
+    geometry: Geometry = "upright",
 ) -> tuple[Array, Array]:
     """Matrix NMS (Wang et al. 2020) in linear memory. Arguments and result are ``soft_nms``'s.
 
@@ -63,5 +66,5 @@ def matrix_nms(
         ([0, 1], [0.9, 0.4])
     """
     method, floor = checked_choice(method, DECAYS, "method"), common.score_floor(score_threshold)
-    plan = plan_for(MatrixNMS, None, top_k, max_output, across_classes, method, sigma, floor)
+    plan = plan_for(MatrixNMS, geometry, None, top_k, max_output, across_classes, class_groups, method, sigma, floor)
     return run(plan, SCORES, boxes, scores, labels)

@@ -1,85 +1,102 @@
 """From stages, or from a function's arguments, to the plan that a backend runs."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from boxsieve.backends.steps import Plan
+from boxsieve.boxes.columns import GEOMETRIES
 from boxsieve.suppress.rowwise import ScoreFilter, TopK
-from boxsieve.suppress.settings import checked_count, settings_of
+from boxsieve.suppress.settings import checked_choice, checked_count, settings_of
 from boxsieve.suppress.stage import Stage
 
-_MOST_CACHED = 512
-_IMMUTABLE = (type, type(None), int, float, str)
-_cache: dict[tuple[Any, ...], Plan] = {}
+_SCALARS = (type, type(None), int, float, str, np.generic)
 
 
-def plan_of(stages: Iterable[Stage]) -> Plan:
-    """The steps of these stages, each marked with its stage's position."""
-    return Plan(
-        step._replace(stage=position)
-        for position, stage in enumerate(stages)
-        for step in stage.steps()
-    )
+class _Snapshot(NamedTuple):
+    """The present content of a list or a dict, with the types, as True equals 1."""
+
+    keys: tuple[Any, ...] | None
+    values: tuple[Any, ...]
+    types: tuple[type, ...]
 
 
 def plan_for(*arguments: Any) -> Plan:
     """The plan of one function call; checking its settings anew would cost more than the work.
 
     Args:
-        arguments: The stage's type, ``score_threshold``, ``top_k``, ``max_output``,
-            ``across_classes``, then the stage's own settings in their order.
+        arguments: The stage's type, ``geometry``, ``score_threshold``, ``top_k``, ``max_output``,
+            ``across_classes``, ``class_groups``, then the stage's own settings in their order.
     """
     try:
-        return _cache[arguments]
-    except (KeyError, TypeError):
+        return _cached_plan(*arguments)
+    except TypeError:
         pass
-    key = tuple(map(_frozen, arguments))
-    with suppress(KeyError, TypeError):
-        return _cache[key]
-    plan = _build(*arguments)
-    if _is_immutable(key):
-        if len(_cache) >= _MOST_CACHED:
-            _cache.clear()
-        _cache[key] = plan
-    return plan
+    with suppress(TypeError):
+        return _cached_plan(*map(_frozen, arguments))
+    return _new_plan(*arguments)
 
 
-def _build(
+def check_geometry(stage: Stage, geometry: str) -> None:
+    if geometry not in stage.geometries:
+        raise ValueError(
+            f'{stage} can\'t take the geometry "{geometry}", only {" or ".join(stage.geometries)}'
+        )
+
+
+@lru_cache(maxsize=512, typed=True)
+def _cached_plan(*arguments: Any) -> Plan:
+    return _new_plan(*map(_thawed, arguments))
+
+
+def _new_plan(
     stage_type: Any,
+    geometry: str,
     score_threshold: Any,
     top_k: int | None,
     max_output: int | None,
     across_classes: bool,
+    class_groups: Any,
     *settings: Any,
 ) -> Plan:
+    geometry = checked_choice(geometry, GEOMETRIES, "geometry")
     before: list[Stage] = []
     if score_threshold is not None:
         named = replace(settings_of(ScoreFilter)[0], name="score_threshold")
         before.append(ScoreFilter(named.checked(score_threshold)))
     if top_k is not None:
         before.append(TopK(checked_count(top_k, "top_k")))
-    stages = [*before, stage_type(*settings, across_classes=across_classes)]
-    steps = [step for stage in stages for step in stage.steps()]
+    method = stage_type(*settings, across_classes=across_classes, class_groups=class_groups)
+    check_geometry(method, geometry)
+    steps = [step for stage in (*before, method) for step in stage.steps()]
     if max_output is not None:
         most = checked_count(max_output, "max_output")
         steps[-1:] = [steps[-1]._replace(limit=max(most, 1)), *TopK(most).steps()]
-    return Plan(steps)
+    return Plan(steps, geometry)
 
 
 def _frozen(value: Any) -> Any:
-    """The present content of a list, a dict or an array."""
-    if isinstance(value, _IMMUTABLE):
+    if isinstance(value, _SCALARS):
         return value
     if isinstance(value, dict):
-        return dict, tuple(value), tuple(value.values())
+        values = tuple(value.values())
+        return _Snapshot(tuple(value), values, tuple(map(type, (*value, *values))))
     if hasattr(value, "tolist"):
         value = value.tolist()
-    return tuple(value) if isinstance(value, list) else value
+    if not isinstance(value, list | tuple):
+        return value
+    values = tuple(value if not value or isinstance(value[0], _SCALARS) else map(_frozen, value))
+    return _Snapshot(None, values, tuple(map(type, values)))
 
 
-def _is_immutable(value: object) -> bool:
-    if isinstance(value, tuple):
-        return all(_is_immutable(each) for each in value)
-    return isinstance(value, _IMMUTABLE)
+def _thawed(value: Any) -> Any:
+    """A ``TypeError`` for anything that could change while it is a key, as a tensor can."""
+    if isinstance(value, _Snapshot):
+        values = [_thawed(each) for each in value.values]
+        return values if value.keys is None else dict(zip(value.keys, values, strict=True))
+    if not isinstance(value, _SCALARS):
+        raise TypeError
+    return value

@@ -1,11 +1,10 @@
 """Stages that look at each box alone."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from boxsieve.backends.steps import Method, Step
 from boxsieve.suppress.settings import number, setting
-from boxsieve.suppress.stage import PerClassValue, Stage
+from boxsieve.suppress.stage import BOXES_ONLY, PerClassValue, Stage
 
 _SHIFTS, _SCALES = (-10.0, 10.0), (0.01, 100.0)
 
@@ -14,9 +13,15 @@ _SHIFTS, _SCALES = (-10.0, 10.0), (0.01, 100.0)
 class ScoreFilter(Stage):
     """Keep the boxes whose score is above a threshold."""
 
-    name: ClassVar[str] = "score_filter"
+    name = "score_filter"
+    title = "Score filter"
+    summary = "drops low scores."
 
     threshold: PerClassValue = number(0.05, "A box stays if its score is above this.")
+
+    @property
+    def uses_areas_only(self) -> bool:
+        return True
 
     def steps(self) -> tuple[Step, ...]:
         return (Step(Method.SCORE_FILTER, (self.threshold,)),)
@@ -26,9 +31,15 @@ class ScoreFilter(Stage):
 class TopK(Stage):
     """Keep a picture's best boxes, of all classes together."""
 
-    name: ClassVar[str] = "top_k"
+    name = "top_k"
+    title = "Top-k"
+    summary = "keeps only the best scores."
 
     count: int = setting(300, "How many boxes stay in each picture.", kind="integer")
+
+    @property
+    def uses_areas_only(self) -> bool:
+        return True
 
     def steps(self) -> tuple[Step, ...]:
         return (Step(Method.TOP_K, limit=self.count),)
@@ -38,12 +49,18 @@ class TopK(Stage):
 class Calibrate(Stage):
     """Undo a detector's systematic error: move each box's centre, and scale it about that."""
 
-    name: ClassVar[str] = "calibrate"
+    name = "calibrate"
+    title = "Calibration"
+    summary = "undoes the detector’s steady shift and scale."
 
     shift_x: PerClassValue = number(0.0, "Move right by this share of the width.", _SHIFTS)
     shift_y: PerClassValue = number(0.0, "Move down by this share of the height.", _SHIFTS)
     scale_x: PerClassValue = number(1.0, "Multiply the width by this.", _SCALES)
     scale_y: PerClassValue = number(1.0, "Multiply the height by this.", _SCALES)
+
+    @property
+    def geometries(self) -> tuple[str, ...]:
+        return BOXES_ONLY
 
     def steps(self) -> tuple[Step, ...]:
         return (Step(Method.CALIBRATE, (self.shift_x, self.shift_y, self.scale_x, self.scale_y)),)

@@ -3,18 +3,35 @@
 import math
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
+from itertools import pairwise
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
-from boxsieve.backends.steps import PerClass
+from boxsieve.backends.steps import ClassGroups, PerClass
 
 # As a caller may give it: also a list with class 0 first.
 PerClassLike = float | Sequence[float] | Mapping[Any, float]
+ClassGroupsLike = Sequence[Collection[int]] | None
 
 _CLASS_ID = re.compile(r"-?[0-9]{1,19}")
+
+
+class FrozenDict(dict[Any, Any]):
+    """A setting's table. It can't change, so a stage can be the key of a cache."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (dict(self),)
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("a stage's settings can't be changed; make a new stage")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
 
 
 @dataclass(frozen=True)
@@ -25,17 +42,20 @@ class Setting:
         kind: A ``"model"`` holds fitted numbers, which its stage checks by itself.
         limits: The lowest and the highest value that a number may have.
         search: The range that is worth searching, on a logarithmic scale if ``log``.
+        since: The version of recipe files that brought it. At its default, a setting that is
+            newer than version 1 is left out of them.
     """
 
     default: Any
     help: str
-    kind: Literal["number", "integer", "flag", "choice", "numbers", "model"] = "number"
+    kind: Literal["number", "integer", "flag", "choice", "numbers", "groups", "model"] = "number"
     per_class: bool = False
     choices: tuple[str, ...] = ()
     limits: tuple[float, float] = (-math.inf, math.inf)
     search: tuple[float, float] | None = None
     log: bool = False
     name: str = ""
+    since: int = 1
 
     def checked(self, value: Any) -> Any:
         """The value in its plain form, or a ``ValueError`` that names the setting."""
@@ -51,6 +71,8 @@ class Setting:
             return checked_choice(value, self.choices, self.name)
         if self.kind == "integer":
             return checked_count(value, self.name)
+        if self.kind == "groups":
+            return _class_groups(value, self.name)
         if self.kind == "numbers":
             if not isinstance(value, list | tuple):
                 raise ValueError(f"{self.name} must be a list of numbers, not {value!r}")
@@ -80,7 +102,7 @@ class Setting:
             table[label] = self._number(value, f"{self.name} of class {label}")
         if not table:
             raise ValueError(f"{self.name} is empty; give one number, or one for each class")
-        return table["default"] if list(table) == ["default"] else table
+        return table["default"] if list(table) == ["default"] else FrozenDict(table)
 
 
 def setting(default: Any, help: str, **details: Any) -> Any:
@@ -120,6 +142,56 @@ def class_key(key: Any, name: str) -> int | str:
     if key == "default":
         return "default"
     raise ValueError(f'{name} has the key {key!r}; its keys are class ids and "default"')
+
+
+def class_ids(given: Any, name: str) -> tuple[int, ...]:
+    """Ascending, and each once."""
+    labels = given.tolist() if hasattr(given, "tolist") else given
+    if not isinstance(labels, list | tuple | set | frozenset | range) or not all(
+        isinstance(each, Integral) and not isinstance(each, bool) and abs(int(each)) < 2**63
+        for each in labels
+    ):
+        raise ValueError(f"{name} must be a list of class ids, not {given!r}")
+    return tuple(sorted({int(each) for each in labels}))
+
+
+def _class_groups(given: Any, name: str) -> ClassGroups:
+    if not isinstance(given, list | tuple | None):
+        raise ValueError(f"{name} must be lists of class ids, as in [[2, 5, 7]], not {given!r}")
+    groups = [class_ids(group, f"each of {name}, as in [[2, 5, 7]],") for group in given or ()]
+    for earlier, later in pairwise(sorted(label for group in groups for label in group)):
+        if earlier == later:
+            raise ValueError(f"{name} has class {later} in two groups; join them")
+    return tuple(sorted(group for group in groups if len(group) > 1))
+
+
+def renumbered_ids(labels: Collection[int], old_of_new: Mapping[int, int]) -> list[int]:
+    return [new for new, old in old_of_new.items() if old in labels]
+
+
+def renumbered_table(table: Any, old_of_new: Mapping[int, int], name: str) -> Any:
+    """A setting for other class ids. Classes that aren't listed get the default."""
+    if not isinstance(table, Mapping):
+        return table
+    moved: dict[Any, Any] = {new: table[old] for new, old in old_of_new.items() if old in table}
+    if "default" in table:
+        moved["default"] = table["default"]
+    if not moved:
+        raise ValueError(f'{name} lists none of these classes, and has no "default"')
+    return moved
+
+
+def check_keys(entry: Mapping[str, Any], known: Collection[str]) -> None:
+    for key in entry:
+        if key not in known:
+            raise ValueError(f"unknown key {key!r}{suggestion(str(key), known)}")
+
+
+def suggestion(given: str, known: Collection[str]) -> str:
+    from difflib import get_close_matches
+
+    close = get_close_matches(given[:100].lower(), known, n=1)
+    return f"; did you mean {close[0]!r}?" if close else f"; the choices are {', '.join(known)}"
 
 
 def checked_choice(value: Any, choices: Sequence[str], name: str) -> str:

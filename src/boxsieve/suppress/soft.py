@@ -1,24 +1,14 @@
 """Soft-NMS: lower the scores of overlapping boxes instead of dropping them."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from boxsieve.backends.native import run
-from boxsieve.backends.steps import (
-    DECAYS,
-    NOT_NEGATIVE,
-    SCORES,
-    Method,
-    Step,
-)
+from boxsieve.backends.steps import DECAYS, NOT_NEGATIVE, SCORES, Method, Step
 from boxsieve.boxes.arrays import Array
 from boxsieve.suppress import common
+from boxsieve.boxes.columns import Geometry
 from boxsieve.suppress.plans import plan_for
-from boxsieve.suppress.settings import (
-    PerClassLike,
-    checked_choice,
-    number,
-)
+from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, checked_choice, number
 from boxsieve.suppress.stage import PerClassValue, Suppression
 
 
@@ -26,7 +16,9 @@ from boxsieve.suppress.stage import PerClassValue, Suppression
 class SoftNMS(Suppression):
     """Take the best current score, decay the boxes that overlap it, repeat."""
 
-    name: ClassVar[str] = "soft"
+    name = "soft"
+    title = "Soft-NMS"
+    summary = "lowers the scores of boxes that overlap a better one."
 
     decay: str = common.decay()
     sigma: PerClassValue = common.sigma(0.5)
@@ -35,10 +27,18 @@ class SoftNMS(Suppression):
     )
     score_threshold: PerClassValue = common.decayed_score_threshold()
 
-    def steps(self) -> tuple[Step, ...]:
+    @property
+    def idle_settings(self) -> tuple[str, ...]:
+        return ("iou_threshold",) if self.decay == "gaussian" else ("sigma",)
+
+    @property
+    def uses_areas_only(self) -> bool:
+        return True
+
+    def class_steps(self) -> tuple[Step, ...]:
         settings = self.sigma, self.iou_threshold, self.score_threshold
         decay = DECAYS.index(self.decay)
-        return (Step(Method.SOFT, settings, decay, self.across_classes, score_range=NOT_NEGATIVE),)
+        return (Step(Method.SOFT, settings, decay, score_range=NOT_NEGATIVE),)
 
 
 def soft_nms(
@@ -53,6 +53,8 @@ def soft_nms(
     top_k: int | None = None,
     max_output: int | None = None,
     across_classes: bool = False,
+    class_groups: ClassGroupsLike = None,
+    geometry: Geometry = "upright",
 ) -> tuple[Array, Array]:
     """Soft-NMS (Bodla et al. 2017). Arguments not listed here are those of ``nms``.
 
@@ -74,7 +76,6 @@ def soft_nms(
     if method not in DECAYS:
         method = checked_choice(method, DECAYS, "method")
     floor = common.score_floor(score_threshold)
-    plan = plan_for(
-        SoftNMS, None, top_k, max_output, across_classes, method, sigma, iou_threshold, floor
+    plan = plan_for(SoftNMS, geometry, None, top_k, max_output, across_classes, class_groups, method, sigma, iou_threshold, floor
     )
     return run(plan, SCORES, boxes, scores, labels)

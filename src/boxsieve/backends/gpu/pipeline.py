@@ -21,6 +21,7 @@ from boxsieve.backends.steps import (
     SCORES,
     Method,
     Plan,
+    Scope,
     Step,
 )
 
@@ -86,7 +87,11 @@ def launch(kernel: Any, programs: int, warps: int, *arguments: Any) -> None:
 
 def _takes(plan: Plan, boxes: Tensor) -> bool:
     on_nvidia = boxes.is_cuda and torch.version.hip is None
-    return (on_nvidia or _INTERPRETED) and all(step.method in METHODS for step in plan.steps)
+    has_kernels = plan.geometry == "upright" and all(
+        step.method in METHODS and step.scope == Scope.ALL and not step.class_groups
+        for step in plan.steps
+    )
+    return (on_nvidia or _INTERPRETED) and has_kernels
 
 
 def _current(device: torch.device) -> Any:

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
-from boxsieve.backends.steps import Method, Plan, Step, class_table
+from boxsieve.backends.steps import Method, Plan, Scope, Step, class_table
 from boxsieve.boxes.checks import CERTAIN
 from boxsieve.errors import InputError
 from boxsieve.export.steps import ellipse, fitted, hard, matrix, merge, rowwise, soft
 from boxsieve.export.steps.scene import Scene, place_among
+from boxsieve.export.tensor import Tensor
 from boxsieve.recipe import Recipe
 
 _LARGEST_COORDINATE = 1e18
 
-_BUILDERS: dict[Method, Callable[[Scene, Step], Scene]] = {
+_BUILDERS: dict[int, Callable[[Scene, Step], Scene]] = {
     Method.SCORE_FILTER: rowwise.score_filter,
     Method.TOP_K: rowwise.top_k,
     Method.CALIBRATE: rowwise.calibrate,
@@ -39,7 +41,7 @@ def check_exportable(recipe: Recipe) -> None:
             reason = "it has no ONNX form"
         else:
             continue
-        name = recipe.stages[step.stage].name
+        name = (recipe.stages + recipe.baseline)[step.stage].name
         raise InputError(f"stage {step.stage + 1} of the recipe, {name}, can't export: {reason}")
 
 
@@ -48,11 +50,31 @@ def run_recipe(recipe: Recipe, candidates: Scene, *, probabilities: bool = False
     scene = _guarded(candidates, recipe.plan, probabilities)
     scene = replace(scene, candidates=scene)
     steps = recipe.plan.steps
-    for position, step in enumerate(steps):
-        if step.method == Method.SOFT:
-            step = _stopping_early(step, steps[position + 1 :])
-        scene = _BUILDERS[step.method](scene, step)
+    for is_scoped, run in groupby(steps, lambda step: step.scope != Scope.ALL):
+        if not is_scoped:
+            scene = _run_steps(scene, list(run), steps)
+            continue
+        scoped, listed = list(run), _is_listed(scene, recipe.plan.classes)
+        ours, others = (
+            _run_steps(scene.take(rows.nonzero()), [s for s in scoped if s.scope == scope], steps)
+            for scope, rows in ((Scope.LISTED, listed), (Scope.OTHERS, ~listed))
+        )
+        scene = ours.joined(others)
     return scene.best_first()
+
+
+def _run_steps(scene: Scene, steps: Sequence[Step], all_steps: Sequence[Step]) -> Scene:
+    for step in steps:
+        if step.method == Method.SOFT:
+            after = next(place for place, each in enumerate(all_steps) if each is step) + 1
+            later = [each for each in all_steps[after:] if each.scope in (Scope.ALL, step.scope)]
+            step = _stopping_early(step, later)
+        scene = _BUILDERS[step.method](scene, step)
+    return scene
+
+
+def _is_listed(scene: Scene, classes: Sequence[int]) -> Tensor:
+    return place_among(scene.labels, classes) < len(classes)
 
 
 def _stopping_early(step: Step, later: Sequence[Step]) -> Step:
@@ -81,8 +103,11 @@ def _guarded(scene: Scene, plan: Plan, probabilities: bool) -> Scene:
     scores = graph.checked(
         scores, sound, f"a score is not a finite number from {least:g} to {most:.3g}"
     )
-    tables = (class_table(each) for step in plan.steps for each in step.settings)
-    for listed in sorted({tuple(labels) for default, labels, _ in tables if np.isnan(default)}):
-        sound = place_among(scene.labels, listed) < len(listed)
+    tables = ((step.scope, class_table(each)) for step in plan.steps for each in step.settings)
+    for scope, listed in sorted({(scope, tuple(t[1])) for scope, t in tables if np.isnan(t[0])}):
+        sound = _is_listed(scene, listed)
+        if scope != Scope.ALL:
+            tuned = _is_listed(scene, plan.classes)
+            sound |= ~tuned if scope == Scope.LISTED else tuned
         scores = graph.checked(scores, sound, "a label has no setting in the recipe")
     return replace(scene, scores=scores)

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from boxsieve.backends.steps import PerClass, Step, class_table
+from boxsieve.backends.steps import PerClass, Step, class_table, group_table
 from boxsieve.export.graph import Graph
-from boxsieve.export.tensor import Tensor, where
+from boxsieve.export.tensor import Tensor, concat, where
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Scene:
     Attributes:
         rows: Where each was among the candidates. They ascend, unless the scene is ``ranked``.
         image: ``(H, W, 3)``, if a step looks at it.
+        image_size: float64 height and width of the picture, if they are known.
         one_class: All labels are known to be the same, which spares comparing them.
         candidates: The scene before any step.
     """
@@ -31,6 +32,7 @@ class Scene:
     one_class: bool = False
     ranked: bool = False
     candidates: "Scene | None" = None
+    image_size: Tensor | None = None
 
     @property
     def graph(self) -> Graph:
@@ -44,6 +46,12 @@ class Scene:
             labels=self.labels[positions],
             rows=self.rows[positions],
         )
+
+    def joined(self, other: Self) -> Self:
+        """The boxes of both, by row."""
+        columns = ("boxes", "scores", "labels", "rows")
+        both: Any = {name: concat([getattr(self, name), getattr(other, name)]) for name in columns}
+        return replace(self, **both, ranked=True).by_row()
 
     def above(self, threshold: PerClass) -> Self:
         return self.take((self.scores > self.setting(threshold)).nonzero())
@@ -61,8 +69,14 @@ class Scene:
         return replace(self, scores=scores).by_row()
 
     def classes(self, step: Step) -> Tensor | None:
-        """The labels, or None where the step lets all boxes act on each other."""
-        return None if step.across_classes or self.one_class else self.labels
+        """The class or group of each box, or None where the step lets all boxes act on each other."""
+        if step.across_classes or self.one_class:
+            return None
+        if not step.class_groups:
+            return self.labels
+        grouped, leaders = group_table(step.class_groups)
+        place = place_among(self.labels, grouped)
+        return where(place < len(grouped), self.labels.like([*leaders, 0])[place], self.labels)
 
     def setting(
         self, setting: PerClass, convert: Callable[[Any], Any] = lambda values: values

@@ -1,0 +1,51 @@
+"""From a recipe's stages, and the baseline for its other classes, to one plan."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from boxsieve.backends.steps import Plan, Scope, Step
+from boxsieve.suppress.plans import check_geometry
+from boxsieve.suppress.stage import Stage
+
+
+def plan_of(
+    stages: Sequence[Stage],
+    baseline: Sequence[Stage],
+    classes: tuple[int, ...] | None,
+    geometry: str,
+    labelled: bool,
+) -> Plan:
+    """Each step is marked with its stage's position in the stages and then the baseline.
+
+    Stages that both lists begin or end with run once, on all boxes, so that a top-k there counts
+    every class. Boxes without labels all take the stages.
+    """
+    for stage in (*stages, *baseline):
+        check_geometry(stage, geometry)
+    if classes is None or not labelled:
+        one_class = classes is not None and len(classes) == 1
+        if classes and one_class:
+            stages = [stage.renumbered({0: classes[0]}) for stage in stages]
+        return Plan(_steps(stages, 0, Scope.ALL), geometry, as_class_0=one_class)
+    first = _shared(stages, baseline)
+    last = _shared(stages[first:][::-1], baseline[first:][::-1])
+    end = len(stages) - last
+    steps = [
+        *_steps(stages[:first], 0, Scope.ALL),
+        *_steps(stages[first:end], first, Scope.LISTED),
+        *_steps(baseline[first : len(baseline) - last], len(stages) + first, Scope.OTHERS),
+        *_steps(stages[end:], end, Scope.ALL),
+    ]
+    return Plan(steps, geometry, classes)
+
+
+def _steps(stages: Sequence[Stage], start: int, scope: int) -> list[Step]:
+    return [
+        step._replace(stage=position, scope=scope)
+        for position, stage in enumerate(stages, start)
+        for step in stage.steps()
+    ]
+
+
+def _shared(ours: Sequence[Stage], theirs: Sequence[Stage]) -> int:
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(ours, theirs, strict=False))))
