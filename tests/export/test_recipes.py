@@ -45,6 +45,7 @@ RECIPES = {
     "giou": [bs.HardNMS(by_class(-0.3, 0, 0.5), "giou")],
     "ciou": [bs.HardNMS(0.41, "ciou")],
     "ios": [bs.HardNMS(0.5, "ios", across_classes=True)],
+    "groups": [bs.HardNMS(class_groups=[[1, 2**40]]), bs.SoftNMS(class_groups=[[-3, 1]])],
     "diou": [bs.DiouNMS()],
     "diou beta": [bs.DiouNMS(0.41, by_class(0.6, 1, 1.5))],
     "soft": [bs.SoftNMS()],
@@ -97,6 +98,14 @@ def test_same_detections_as_the_core(name):
         for shape in scenes.SHAPES:
             given = scenes.make(shape, count, classes=(1, 3, 6)[seed % 3], ties=seed % 2, seed=seed)
             assert_same(run(exported(name), *given, image), recipe(*given, image))
+
+
+@pytest.mark.parametrize("classes", [[], [1], [1, 2**40]])
+def test_other_classes_get_the_baseline(classes):
+    stages = [bs.SoftNMS(sigma={1: 0.2, 2**40: 0.4}), bs.ScoreFilter(0.1)]
+    recipe = bs.Recipe(stages, classes=classes).between([bs.TopK(250)], [bs.TopK(40)])
+    given = scenes.make(count=300, classes=6, ties=True)
+    assert_same(run(runner(recipe_model(recipe)), *given), recipe(*given))
 
 
 @pytest.mark.parametrize("name", ["diou", "soft by class", "ellipse box"])

@@ -21,12 +21,17 @@ TUNED = Recipe(
 METHODS = [stage for stage in STAGES.values() if stage.is_method]
 
 
+def scene(**options):
+    boxes, scores, labels = scenes.make(classes=3, **options)
+    return boxes, scores, np.unique(labels, return_inverse=True)[1]
+
+
 def columns(found):
     return found.boxes, found.scores, found.indices
 
 
 def test_other_classes_get_the_baseline():
-    boxes, scores, labels = scenes.make(ties=True)
+    boxes, scores, labels = scene(ties=True)
     found = TUNED(boxes, scores, labels)
     for part, stages in ((labels == 1, TUNED.stages), (labels != 1, TUNED.baseline)):
         alone = Recipe(stages)(boxes[part], scores[part], labels[part])
@@ -37,7 +42,7 @@ def test_other_classes_get_the_baseline():
 
 
 def test_stages_at_the_ends_count_all_classes():
-    boxes, scores, labels = scenes.make()
+    boxes, scores, labels = scene()
     best = np.sort(np.argsort(-scores, kind="stable")[:50])
     found = TUNED.between([TopK(50)], [TopK(7)])(boxes, scores, labels)
     expected = TUNED(boxes[best], scores[best], labels[best])[:7]
@@ -46,14 +51,14 @@ def test_stages_at_the_ends_count_all_classes():
 
 @pytest.mark.parametrize("cut", [False, True])
 def test_one_class_applies_in_full_without_labels(cut):
-    boxes, scores, _ = scenes.make()
+    boxes, scores, _ = scene()
     expected = TUNED(boxes, scores, np.ones(len(scores), int), cut=cut)
     np.testing.assert_equal(columns(TUNED(boxes, scores, cut=cut)), columns(expected))
     np.testing.assert_equal(columns(TUNED.batch([boxes], [scores], cut=cut)[0]), columns(expected))
 
 
 def test_cut_keeps_what_is_above_the_thresholds():
-    boxes, scores, labels = scenes.make()
+    boxes, scores, labels = scene()
     whole = TUNED(boxes, scores, labels)
     expected = whole[whole.scores > np.where(whole.labels == 1, 0.6, 0.25)]
     assert 0 < len(expected) < len(whole)
@@ -79,7 +84,7 @@ def test_version_2_is_saved_whole_and_renumbered_whole(tmp_path):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_group_acts_as_one_class(method):
-    boxes, scores, labels = scenes.make(ties=True)
+    boxes, scores, labels = scene(ties=True)
     found = Recipe([method(class_groups=[[2, 0]])])(boxes, scores, labels)
     expected = Recipe([method()])(boxes, scores, np.where(labels == 2, 0, labels))
     np.testing.assert_equal(columns(found), columns(expected))

@@ -17,6 +17,7 @@ from boxsieve.boxes.checks import (
     height_and_width,
     id_column,
     image_array,
+    tile_rows,
 )
 
 
@@ -31,6 +32,7 @@ class Inputs(NamedTuple):
     models: Array = None
     image_size: Any = None
     shapes: Any = None
+    tiles: Array = None
 
 
 def converted(given: Inputs) -> Inputs:
@@ -47,6 +49,7 @@ def converted(given: Inputs) -> Inputs:
         None if given.angles is None else angle_column(given.angles, count),
         None if given.models is None else id_column(given.models, count, "models"),
         None if given.image_size is None else height_and_width(given.image_size),
+        tiles=None if given.tiles is None else plain(tile_rows(given.tiles, count), dtype),
     )
 
 
@@ -54,6 +57,8 @@ def diagnosed(plan: Plan, inputs: Inputs) -> Inputs:
     """Raise the error behind a refusal, or return inputs that only needed a wider type."""
     boxes = checked_boxes(inputs.boxes)
     check_scores(inputs.scores, plan.lowest_score, plan.highest_score)
+    if inputs.tiles is not None:
+        inputs = inputs._replace(tiles=checked_boxes(inputs.tiles, "tiles").astype(boxes.dtype))
     if len(boxes):
         check_classes(plan, inputs.labels)
     return inputs._replace(boxes=boxes, scores=inputs.scores.astype(boxes.dtype))
@@ -80,7 +85,7 @@ def check_classes(plan: Plan, labels: Array) -> None:
                 )
 
 
-def check_needs(plan: Plan, image: Any, angles: Array, models: Array) -> None:
+def check_needs(plan: Plan, image: Any, angles: Array, models: Array, tiles: Array = None) -> None:
     """Refuse to run without an input that would change the result."""
     if plan.needs_image and image is None and angles is None:
         raise ValueError(
@@ -89,3 +94,8 @@ def check_needs(plan: Plan, image: Any, angles: Array, models: Array) -> None:
         )
     if plan.needs_models and models is None:
         raise ValueError("fusion has weights for several models, and got the boxes of one")
+    if plan.needs_tiles and tiles is None:
+        raise ValueError(
+            "stitching needs the tile that each box came from: pass tiles=, or in a COCO file give "
+            'each box a "tile": [x1, y1, x2, y2]'
+        )

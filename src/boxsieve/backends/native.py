@@ -18,9 +18,9 @@ def run(plan: Plan, want: int, *fields: Any) -> Any:
     """Run one picture, given as the fields of ``Inputs``. ``want`` is a constant of ``steps``."""
     # The core doesn't check the values of a picture or of angles.
     as_given = len(fields) < 4 or (fields[3] is None and fields[4] is None)
-    if plan.needs_image or plan.needs_models:
+    if plan.has_needs:
         given = Inputs(*fields)
-        check_needs(plan, given.image, given.angles, given.models)
+        check_needs(plan, given.image, given.angles, given.models, given.tiles)
     if as_given and (result := _run(plan.program, want, fields)) is not None:
         return result
     if (result := offer_one(plan, want, fields)) is not None:
@@ -46,8 +46,7 @@ def run_many(
 ) -> list[Any]:
     """Run many pictures over threads."""
     threads = thread_count(threads)
-    has_needs = plan.needs_image or plan.needs_models
-    if not has_needs and all(each.image is None and each.angles is None for each in pictures):
+    if not plan.has_needs and all(each.image is None and each.angles is None for each in pictures):
         results = _core.run_many(plan.program, want, tuple(pictures), threads)
         if isinstance(results, list):
             return results
@@ -55,7 +54,7 @@ def run_many(
     def prepare(position: int, diagnose: bool) -> Inputs:
         try:
             inputs = converted(pictures[position])
-            check_needs(plan, inputs.image, inputs.angles, inputs.models)
+            check_needs(plan, inputs.image, inputs.angles, inputs.models, inputs.tiles)
             return diagnosed(plan, inputs) if diagnose else inputs
         except ValueError as error:
             name = position if names is None else names[position]
@@ -68,4 +67,6 @@ def run_many(
             break
     else:
         raise RuntimeError(_UNEXPLAINED)
-    return [to_device(r, device_of(given.boxes)) for r, given in zip(results, pictures, strict=True)]
+    return [
+        to_device(r, device_of(given.boxes)) for r, given in zip(results, pictures, strict=True)
+    ]

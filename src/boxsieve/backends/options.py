@@ -1,6 +1,7 @@
 """Settings of the whole process. None of them changes a result."""
 
 import os
+from importlib import import_module
 from importlib.util import find_spec
 from numbers import Integral
 
@@ -76,6 +77,12 @@ def set_gpu_backend(name: str) -> None:
             'the GPU backend "triton" needs torch and Triton, which comes with the CUDA builds '
             "of torch for Linux"
         )
+    if name == "triton":
+        installed = import_module("triton").__version__
+        if tuple(map(int, installed.split(".")[:2])) < (3, 6):
+            raise ImportError(
+                f'the GPU backend "triton" needs Triton 3.6 or newer, not {installed}'
+            )
     _gpu_backend = name
 
 

@@ -12,8 +12,12 @@ NO_LIMIT = 2**32 - 1
 OVERLAPS, DECAYS, DIRECTIONS = _core.OVERLAPS, _core.DECAYS, _core.DIRECTIONS
 ESTIMATORS = ("tensor", "gradient")  # the directions that come from the picture
 
-Method: Any = IntEnum("Method", [name.upper() for name in _core.METHODS], start=0)  # type: ignore[misc]
-Scope: Any = IntEnum("Scope", [name.upper() for name in _core.SCOPES], start=0)  # type: ignore[misc]
+
+def _numbered(title: str, names: tuple[str, ...]) -> Any:
+    return IntEnum(title, [name.upper() for name in names], start=0, module=__name__)
+
+
+Method, Scope = _numbered("Method", _core.METHODS), _numbered("Scope", _core.SCOPES)
 
 
 class ClusterForm(IntFlag):
@@ -37,6 +41,7 @@ class Step(NamedTuple):
         limit: Top-k's count. A greedy method may stop a class after this many boxes.
         score_range: The input scores that the step can work with.
         needs_image: It can't run without a picture or angles.
+        needs_tiles: It can't run without each box's tile.
         uses_size: It reads the picture's size if it gets one.
         stage: The position of the stage that it belongs to.
         scope: The boxes that it sees: all, those of the plan's ``classes``, or the others.
@@ -50,6 +55,7 @@ class Step(NamedTuple):
     numbers: tuple[float, ...] = ()
     score_range: tuple[float, float] = (-math.inf, math.inf)
     needs_image: bool = False
+    needs_tiles: bool = False
     uses_size: bool = False
     stage: int = 0
     scope: int = Scope.ALL
@@ -85,6 +91,8 @@ class Plan:
         self.needs_models = any(
             step.method == Method.FUSE and len(step.numbers) > 1 for step in self.steps
         )
+        self.needs_tiles = any(step.needs_tiles for step in self.steps)
+        self.has_needs = self.needs_image or self.needs_models or self.needs_tiles
         self.needs_labels = not as_class_0 and any(
             step.scope != Scope.ALL or any(class_table(each)[1] for each in step.settings)
             for step in self.steps

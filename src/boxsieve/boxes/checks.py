@@ -28,6 +28,14 @@ def box_rows(boxes: Array, name: str = "boxes") -> NDArray[Any]:
     return array
 
 
+def tile_rows(tiles: Array, count: int) -> NDArray[Any]:
+    """The corners of each box's tile."""
+    array = box_rows(tiles, "tiles")
+    if len(array) != count:
+        raise ValueError(f"tiles must have shape ({count}, 4), one for each box, not {array.shape}")
+    return array
+
+
 def column(values: Array, count: int, name: str) -> NDArray[Any]:
     """One number for each of ``count`` boxes."""
     array = to_numpy(values, name)

@@ -20,7 +20,8 @@ class Picture:
     """What is known of one picture. ``id`` is kept as the file spelled it.
 
     ``alias`` is a second name, tried when the first finds nothing: a label file is named after
-    its picture, and also holds the picture's name, and either can be out of date.
+    its picture, and also holds the picture's name, and either can be out of date. ``bits`` is
+    the depth at which a 16-bit file is read, which is one for a whole set.
     """
 
     id: int | str
@@ -29,6 +30,7 @@ class Picture:
     height: int | None = None
     path: Path | None = None
     alias: str | None = None
+    bits: int | None = None
 
     def __str__(self) -> str:
         return self.name or str(self.id)

@@ -11,7 +11,6 @@ from boxsieve.boxes.sets import Picture, ScoredBoxes
 from boxsieve.cli.progress import track
 from boxsieve.formats.table import write_table
 from boxsieve.recipe import FATES, Recipe
-from boxsieve.recipe.sets import inputs_of
 
 
 def write_explanation(
@@ -27,13 +26,7 @@ def write_explanation(
     overlap, scores, boxes = np.zeros(size), np.zeros(size), np.zeros((size, 4))
     for position in track(np.flatnonzero(np.diff(candidates.offsets)).tolist(), "Explaining"):
         rows = candidates.rows(position)
-        given = inputs_of(candidates, position, load_image, None, models)
-        found = recipe.explain(
-            *given[:4],
-            image_size=given.image_size,
-            geometry=candidates.geometry,
-            models=given.models,
-        )
+        found = recipe.explain_picture(candidates, position, load_image=load_image, models=models)
         fate[rows], stage[rows], by[rows] = found.fate, found.stage, found.by
         overlap[rows], scores[rows], boxes[rows] = found.overlap, found.scores, found.boxes
     titles = [f"{number} {each.name}" for number, each in enumerate(recipe.stages, 1)]

@@ -23,7 +23,7 @@ from boxsieve.recipe import file
 from boxsieve.recipe.batches import pictures_of, results_on
 from boxsieve.recipe.explanation import Explanation, explanation_of
 from boxsieve.recipe.planning import plan_of
-from boxsieve.recipe.sets import LoadImage, run_on_set
+from boxsieve.recipe.sets import LoadImage, inputs_of, run_on_set
 from boxsieve.recipe.stages import PRESETS
 from boxsieve.suppress.fuse import FuseBoxes
 from boxsieve.suppress.hard import HardNMS
@@ -144,7 +144,9 @@ class Recipe:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other values for some of the arguments of ``Recipe``."""
-        parts = self._parts() | ({"baseline": None} if self.classes is None else {})
+        parts = self._parts()
+        if self.classes is None:
+            del parts["baseline"]
         return type(self)(**parts | changes)
 
     def between(self, before: Iterable[Stage] = (), after: Iterable[Stage] = ()) -> Self:
@@ -154,8 +156,10 @@ class Recipe:
             stages=before + self.stages + after, baseline=before + self.baseline + after
         )
 
-    def cut(self) -> Self:
-        """The recipe that ends in its score thresholds, if it has any."""
+    def cut(self, thresholds: PerClassLike | None = None) -> Self:
+        """The recipe that ends in these score thresholds, or else in its own if it has any."""
+        if thresholds is not None:
+            return self.replace(thresholds=thresholds).cut()
         if self.thresholds is None:
             return self
         last = (ScoreFilter(self.thresholds),)
@@ -198,6 +202,7 @@ class Recipe:
         image: Any = None,
         *,
         image_size: Any = None,
+        tiles: Array = None,
         cut: bool = False,
         geometry: Geometry | None = None,
         angles: Array = None,
@@ -207,14 +212,28 @@ class Recipe:
 
         Args:
             image_size: The picture's ``(height, width)``, which a tuned recipe may put to use.
+            tiles: For stitching, the ``x1, y1, x2, y2`` of the tile that each box came from.
             cut: Return only the boxes above the recipe's thresholds, not the whole ranking.
             models: For fusion, the position of the model that each box came from.
         """
         if models is not None:
             self._check_models(models)
         plan = self._plan(geometry, labels is not None, cut)
-        found = run(plan, DETECTIONS, boxes, scores, labels, image, angles, models, image_size)
-        return Detections(*found)
+        return Detections(
+            *run(
+                plan,
+                DETECTIONS,
+                boxes,
+                scores,
+                labels,
+                image,
+                angles,
+                models,
+                image_size,
+                None,
+                tiles,
+            )
+        )
 
     def explain(
         self,
@@ -224,15 +243,31 @@ class Recipe:
         image: Any = None,
         *,
         image_size: Any = None,
+        tiles: Array = None,
         geometry: Geometry | None = None,
         angles: Array = None,
         models: Array = None,
     ) -> Explanation:
         """Run one picture, and say what became of every candidate."""
         plan = self._plan(geometry, labels is not None)
-        given = Inputs(boxes, scores, labels, image, angles, models, image_size)
+        given = Inputs(boxes, scores, labels, image, angles, models, image_size, tiles=tiles)
+        return self._explained(plan, given)
+
+    def explain_picture(
+        self,
+        candidates: ScoredBoxes,
+        position: int,
+        *,
+        load_image: LoadImage = None,
+        models: Array = None,
+    ) -> Explanation:
+        """``explain`` for one picture of a set, as ``apply`` runs it."""
+        plan, load = self._plan(candidates.geometry, True), load_image if self.uses_image else None
+        return self._explained(plan, inputs_of(plan, candidates, position, load, None, models))
+
+    def _explained(self, plan: Plan, given: Inputs) -> Explanation:
         inputs = converted(given)
-        self._check_models(models)
+        self._check_models(given.models)
         names = tuple(stage.name for stage in self.stages + self.baseline)
         return explanation_of(run(plan, EXPLANATION, *inputs), inputs.scores, inputs.labels, names)
 
@@ -245,6 +280,7 @@ class Recipe:
         *,
         counts: Array = None,
         image_sizes: Any = None,
+        tiles: Any = None,
         cut: bool = False,
         geometry: Geometry | None = None,
         angles: Any = None,
@@ -265,7 +301,7 @@ class Recipe:
             found := offer_batch(plan, boxes, scores, labels, images, angles, counts)
         ):
             return [Detections(*result) for result in found]
-        given = Inputs(boxes, scores, labels, images, angles, models, image_sizes)
+        given = Inputs(boxes, scores, labels, images, angles, models, image_sizes, tiles=tiles)
         pictures = pictures_of(given, counts)
         for position, picture in enumerate(pictures if models is not None else ()):
             self._check_models(picture.models, f"picture {position}: ")

@@ -19,12 +19,18 @@ LoadImage = Callable[[Picture], Any] | None
 
 
 def inputs_of(
-    candidates: ScoredBoxes, position: int, load_image: LoadImage, angles: Array, models: Array
+    plan: Plan,
+    candidates: ScoredBoxes,
+    position: int,
+    load_image: LoadImage,
+    angles: Array,
+    models: Array,
 ) -> Inputs:
     """One picture of a set. ``angles`` and ``models`` have an entry for each row of the set."""
     rows, picture = candidates.rows(position), candidates.pictures[position]
     has_boxes = rows.stop > rows.start
     has_size = picture.height and picture.width and not candidates.relative
+    tiles = candidates.columns.get("tile") if plan.needs_tiles else None
     return Inputs(
         candidates.boxes[rows],
         candidates.scores[rows],
@@ -33,6 +39,7 @@ def inputs_of(
         angles[rows] if angles is not None else 0.0 if load_image and not has_boxes else None,
         None if models is None else models[rows],
         (picture.height, picture.width) if has_size else None,
+        tiles=None if tiles is None else tiles[rows],
     )
 
 
@@ -51,7 +58,9 @@ def run_on_set(
     for first in range(0, len(candidates.pictures), at_once):
         part = candidates.pictures[first : first + at_once]
         positions = range(first, first + len(part))
-        pictures = [inputs_of(candidates, each, load_image, angles, models) for each in positions]
+        pictures = [
+            inputs_of(plan, candidates, each, load_image, angles, models) for each in positions
+        ]
         found += run_many(plan, DETECTIONS, pictures, threads, [p.name or p.id for p in part])
         if advance:
             advance(len(part))

@@ -8,11 +8,18 @@ from boxsieve.backends.native import run
 from boxsieve.backends.steps import DIRECTIONS, ESTIMATORS, INDICES, NOT_NEGATIVE, Method, Step
 from boxsieve.boxes.arrays import Array, device_of, plain, to_device, working_type
 from boxsieve.boxes.checks import box_rows, checked_boxes, image_array
+from boxsieve.boxes.columns import Geometry
 from boxsieve.suppress import common
 from boxsieve.suppress.hard import HardNMS
-from boxsieve.boxes.columns import Geometry
 from boxsieve.suppress.plans import plan_for
-from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, checked_choice, number, setting, values_of
+from boxsieve.suppress.settings import (
+    ClassGroupsLike,
+    PerClassLike,
+    checked_choice,
+    number,
+    setting,
+    values_of,
+)
 from boxsieve.suppress.stage import PerClassValue, Suppression
 
 _AXIS_LIMITS = (0.0, 1e6)
@@ -115,7 +122,16 @@ def anisotropic_nms(
         [0, 2]
     """
     settings = iou_threshold, along, across, max_score_ratio, direction
-    plan = plan_for(AnisotropicNMS, geometry, score_threshold, top_k, max_output, across_classes, class_groups, *settings)
+    plan = plan_for(
+        AnisotropicNMS,
+        geometry,
+        score_threshold,
+        top_k,
+        max_output,
+        across_classes,
+        class_groups,
+        *settings,
+    )
     return run(plan, INDICES, boxes, scores, labels, image, angles)
 
 

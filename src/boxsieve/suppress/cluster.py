@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from boxsieve.backends.native import run
 from boxsieve.backends.steps import DETECTIONS, NOT_NEGATIVE, ClusterForm, Method, Step
 from boxsieve.boxes.arrays import Array
+from boxsieve.boxes.columns import Geometry
 from boxsieve.boxes.detections import Detections
 from boxsieve.suppress import common
 from boxsieve.suppress.hard import HardNMS
-from boxsieve.boxes.columns import Geometry
 from boxsieve.suppress.plans import plan_for
 from boxsieve.suppress.rowwise import ScoreFilter
 from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, number, setting
@@ -69,9 +69,7 @@ class ClusterNMS(Suppression):
             | self.weighted * ClusterForm.WEIGHTED
         )
         settings = self.iou_threshold, self.sigma, common.score_floor(floor)
-        return (
-            Step(Method.CLUSTER, settings, form, score_range=NOT_NEGATIVE),
-        )
+        return (Step(Method.CLUSTER, settings, form, score_range=NOT_NEGATIVE),)
 
 
 def cluster_nms(
@@ -109,5 +107,7 @@ def cluster_nms(
         ([0, 1], [0.9, 0.132])
     """
     settings = iou_threshold, score_penalty, distance, weighted, sigma, score_threshold
-    plan = plan_for(ClusterNMS, geometry, None, top_k, max_output, across_classes, class_groups, *settings)
+    plan = plan_for(
+        ClusterNMS, geometry, None, top_k, max_output, across_classes, class_groups, *settings
+    )
     return Detections(*run(plan, DETECTIONS, boxes, scores, labels))

@@ -59,5 +59,15 @@ def diou_nms(
         >>> diou_nms(boxes, [0.9, 0.8], 0.5).tolist()
         [0, 1]
     """
-    plan = plan_for(DiouNMS, geometry, score_threshold, top_k, max_output, across_classes, class_groups, threshold, beta)
+    plan = plan_for(
+        DiouNMS,
+        geometry,
+        score_threshold,
+        top_k,
+        max_output,
+        across_classes,
+        class_groups,
+        threshold,
+        beta,
+    )
     return run(plan, INDICES, boxes, scores, labels)

@@ -11,8 +11,8 @@ from boxsieve.backends.native import run
 from boxsieve.backends.steps import DETECTIONS, Method, Step
 from boxsieve.boxes.arrays import Array, device_of, to_device
 from boxsieve.boxes.checks import CERTAIN, check_scores, checked_boxes
-from boxsieve.boxes.detections import Detections
 from boxsieve.boxes.columns import Geometry
+from boxsieve.boxes.detections import Detections
 from boxsieve.suppress.plans import plan_for
 from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, number, setting
 from boxsieve.suppress.stage import BOXES_ONLY, PerClassValue, Suppression
@@ -93,7 +93,16 @@ def fuse_boxes(
         if given is not None and len(given) != count:
             raise ValueError(f"{name} has {len(given)} entries for {count} models")
     shares = (1.0,) * count if weights is None else weights
-    plan = plan_for(FuseBoxes, geometry, score_threshold, top_k, max_output, across_classes, class_groups, iou_threshold, shares
+    plan = plan_for(
+        FuseBoxes,
+        geometry,
+        score_threshold,
+        top_k,
+        max_output,
+        across_classes,
+        class_groups,
+        iou_threshold,
+        shares,
     )
     parts = list(zip(boxes, scores, [None] * count if labels is None else labels, strict=True))
     try:

@@ -87,7 +87,16 @@ def nms(
 
         options = overlap, across_classes, score_threshold, top_k, max_output
         return traced_nms(boxes, scores, labels, iou_threshold, *options, class_groups, geometry)
-    plan = plan_for(HardNMS, geometry, score_threshold, top_k, max_output, across_classes, class_groups, iou_threshold, overlap
+    plan = plan_for(
+        HardNMS,
+        geometry,
+        score_threshold,
+        top_k,
+        max_output,
+        across_classes,
+        class_groups,
+        iou_threshold,
+        overlap,
     )
     return run(plan, INDICES, boxes, scores, labels)
 

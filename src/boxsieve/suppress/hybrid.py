@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from boxsieve.backends.native import run
 from boxsieve.backends.steps import SCORES, Step
 from boxsieve.boxes.arrays import Array
+from boxsieve.boxes.columns import Geometry
 from boxsieve.suppress import common
 from boxsieve.suppress.diou import DiouNMS
-from boxsieve.boxes.columns import Geometry
 from boxsieve.suppress.plans import plan_for
 from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, number
 from boxsieve.suppress.soft import SoftNMS
@@ -56,6 +56,16 @@ def hybrid_nms(
         ([0, 2], [0.9, 0.585])
     """
     floor = common.score_floor(score_threshold)
-    plan = plan_for(HybridNMS, geometry, None, top_k, max_output, across_classes, class_groups, diou_threshold, sigma, floor
+    plan = plan_for(
+        HybridNMS,
+        geometry,
+        None,
+        top_k,
+        max_output,
+        across_classes,
+        class_groups,
+        diou_threshold,
+        sigma,
+        floor,
     )
     return run(plan, SCORES, boxes, scores, labels)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from boxsieve.backends.native import run
 from boxsieve.backends.steps import DECAYS, NOT_NEGATIVE, SCORES, Method, Step
 from boxsieve.boxes.arrays import Array
-from boxsieve.suppress import common
 from boxsieve.boxes.columns import Geometry
+from boxsieve.suppress import common
 from boxsieve.suppress.plans import plan_for
 from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, checked_choice
 from boxsieve.suppress.stage import PerClassValue, Suppression
@@ -35,9 +35,7 @@ class MatrixNMS(Suppression):
     def class_steps(self) -> tuple[Step, ...]:
         settings = self.sigma, self.score_threshold
         decay = DECAYS.index(self.decay)
-        return (
-            Step(Method.MATRIX, settings, decay, score_range=NOT_NEGATIVE),
-        )
+        return (Step(Method.MATRIX, settings, decay, score_range=NOT_NEGATIVE),)
 
 
 def matrix_nms(
@@ -66,5 +64,16 @@ def matrix_nms(
         ([0, 1], [0.9, 0.4])
     """
     method, floor = checked_choice(method, DECAYS, "method"), common.score_floor(score_threshold)
-    plan = plan_for(MatrixNMS, geometry, None, top_k, max_output, across_classes, class_groups, method, sigma, floor)
+    plan = plan_for(
+        MatrixNMS,
+        geometry,
+        None,
+        top_k,
+        max_output,
+        across_classes,
+        class_groups,
+        method,
+        sigma,
+        floor,
+    )
     return run(plan, SCORES, boxes, scores, labels)

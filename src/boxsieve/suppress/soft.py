@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from boxsieve.backends.native import run
 from boxsieve.backends.steps import DECAYS, NOT_NEGATIVE, SCORES, Method, Step
 from boxsieve.boxes.arrays import Array
-from boxsieve.suppress import common
 from boxsieve.boxes.columns import Geometry
+from boxsieve.suppress import common
 from boxsieve.suppress.plans import plan_for
 from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, checked_choice, number
 from boxsieve.suppress.stage import PerClassValue, Suppression
@@ -76,6 +76,17 @@ def soft_nms(
     if method not in DECAYS:
         method = checked_choice(method, DECAYS, "method")
     floor = common.score_floor(score_threshold)
-    plan = plan_for(SoftNMS, geometry, None, top_k, max_output, across_classes, class_groups, method, sigma, iou_threshold, floor
+    plan = plan_for(
+        SoftNMS,
+        geometry,
+        None,
+        top_k,
+        max_output,
+        across_classes,
+        class_groups,
+        method,
+        sigma,
+        iou_threshold,
+        floor,
     )
     return run(plan, SCORES, boxes, scores, labels)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from boxsieve.backends.native import run
 from boxsieve.backends.steps import DETECTIONS, NOT_NEGATIVE, Method, Step
 from boxsieve.boxes.arrays import Array
+from boxsieve.boxes.columns import Geometry
 from boxsieve.boxes.detections import Detections
 from boxsieve.suppress import common
-from boxsieve.boxes.columns import Geometry
 from boxsieve.suppress.plans import plan_for
 from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike
 from boxsieve.suppress.stage import BOXES_ONLY, PerClassValue, Suppression
@@ -58,5 +58,14 @@ def weighted_nms(
         >>> weighted_nms([[0, 0, 10, 10], [0, 0, 10, 8]], [0.8, 0.25]).boxes.round(2).tolist()
         [[0.0, 0.0, 10.0, 9.6]]
     """
-    plan = plan_for(WeightedNMS, geometry, score_threshold, top_k, max_output, across_classes, class_groups, iou_threshold)
+    plan = plan_for(
+        WeightedNMS,
+        geometry,
+        score_threshold,
+        top_k,
+        max_output,
+        across_classes,
+        class_groups,
+        iou_threshold,
+    )
     return Detections(*run(plan, DETECTIONS, boxes, scores, labels))

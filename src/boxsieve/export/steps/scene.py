@@ -69,7 +69,7 @@ class Scene:
         return replace(self, scores=scores).by_row()
 
     def classes(self, step: Step) -> Tensor | None:
-        """The class or group of each box, or None where the step lets all boxes act on each other."""
+        """The class or group of each box, or None where all boxes act on each other."""
         if step.across_classes or self.one_class:
             return None
         if not step.class_groups:
