@@ -10,6 +10,7 @@ Format = Literal[TruthFormat, CandidatesFormat]
 OutputFormat = Literal["coco", "coco-results", "yolo", "csv", "npz"]
 BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 ScoreColumn = Literal["last", "second"]
+SizeMismatch = Literal["keep", "scale", "turn", "ignore"]
 UnmatchedPictures = Literal["count", "skip"]
 
 

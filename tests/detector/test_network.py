@@ -115,7 +115,7 @@ def test_other_files_are_refused(tmp_path):
     path = tmp_path / "model.safetensors"
     for metadata, cause in (
         (None, "not a model"),
-        ({"boxsieve.card": card(version=2).to_json()}, "newer boxsieve"),
+        ({"boxsieve.card": card(version=99).to_json()}, "newer boxsieve"),
         ({"boxsieve.card": card().to_json()}, "don't fit"),
         ({"boxsieve.card": card("hf-hub:someone/model").to_json()}, "unknown model"),
     ):

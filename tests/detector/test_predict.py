@@ -15,6 +15,7 @@ from boxsieve.detector.card import Card
 from boxsieve.detector.collect import with_classes_of
 from boxsieve.detector.model import Finder, load_model
 from boxsieve.detector.sizing import Sizing
+from boxsieve.detector.sources import Video
 from boxsieve.formats import read_truth
 from boxsieve.synth.cutouts import read_cutouts
 
@@ -121,3 +122,19 @@ def test_help_and_the_predict_loop_load_neither_torch_nor_opencv():
         "boxsieve.cli.predict, boxsieve.synth.checks; print({'torch', 'cv2'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_a_phones_rotated_video_is_read_upright(tmp_path):
+    path = tmp_path / "phone.mp4"
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 5, (64, 32))
+    writer.write(np.tile(np.uint8([255] * 16 + [0] * 48)[:, None], (32, 1, 3)))
+    writer.release()
+    plain, turned = (
+        np.array([a << 16, b << 16, 0, -b << 16, a << 16, 0, 0, 0, 1 << 30], ">i4").tobytes()
+        for a, b in ((1, 0), (0, 1))
+    )
+    before, _, after = path.read_bytes().rpartition(plain)  # the track's display matrix
+    path.write_bytes(before + turned + after)
+    ((_, pixels),) = Video(path.name, path).frames()
+    assert pixels.shape == (64, 32, 3)
+    assert pixels[:12].mean() > 200 > pixels[20:].max()

@@ -200,5 +200,5 @@ def test_ablate_scores_every_loss_and_seed_and_keeps_finished_runs(cli, scene, t
     assert "±" in result.out.split("above")[1]
     trials = json.loads((tmp_path / "ablation.json").read_text())["trials"]
     assert len({(trial["loss"], trial["seed"], trial["suppression"]) for trial in trials}) == 12
-    models = {(run / "model.safetensors").read_bytes() for run in tmp_path.glob("*-*")}
+    models = {(run / "model.safetensors").read_bytes() for run in tmp_path.glob("*-*/")}
     assert len(models) == 4

@@ -7,12 +7,13 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from boxsieve.cli.examples import (
+    Bits,
     Device,
     Flag,
     Output,
     SettingsOptions,
     VariationOptions,
-    checked,
+    checked_like,
     read_data,
     read_other_split,
 )
@@ -36,6 +37,7 @@ def run(
     backgrounds: Path | None = None,
     seeds: int = 3,
     losses: Losses = ("diou", "ciou", "ratio"),
+    bits: Bits = None,
     device: Device = "auto",
     workers: int | None = None,
     overwrite: Flag = False,
@@ -76,15 +78,19 @@ def run(
     from boxsieve.detector.model import load_model
     from boxsieve.detector.training.loop import Run
     from boxsieve.detector.training.plan import make_plan
-    from boxsieve.output import check_output, whole_file
+    from boxsieve.detector.training.state import STATE_FILE
+    from boxsieve.output import adopt, check_free, check_output, whole_file
 
     if seeds < 1 or not losses:
         raise InputError("give at least one seed and one loss")
     if settings.box_loss:
         raise InputError("name the losses to compare with --losses, not --box-loss")
     check_output(output / RESULT_FILE, [data, test])
-    examples = read_data(data, None, backgrounds, reading)
-    truth = checked(read_other_split(test, "test", examples.truth, reading))
+    if any(output.glob(f"*/{STATE_FILE}")):
+        adopt([output / RESULT_FILE])
+    check_free(output / RESULT_FILE)
+    examples = read_data(data, None, backgrounds, reading, bits)
+    truth = checked_like(read_other_split(test, "test", examples.truth, reading), examples.truth)
     trials = []
     for seed in range(settings.seed, settings.seed + seeds):
         for loss in dict.fromkeys(losses):

@@ -2,17 +2,18 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from boxsieve.choices import OutputFormat
 from boxsieve.cli.progress import progress
-from boxsieve.cli.reading import CandidatesReading, print_notes
-from boxsieve.cli.recipe_option import Count, load_recipe, recipe_file
+from boxsieve.cli.reading import CandidatesReading, ClassMapOption, PairClassesOption, print_notes
+from boxsieve.cli.recipe_option import Count, for_classes_of, load_recipe, recipe_file
 from boxsieve.cli.stage_options import MethodName, MethodOptions, given_options, method_stages
 from boxsieve.cli.tables import printable
 from boxsieve.errors import InputError
-from boxsieve.output import check_output
+from boxsieve.output import check_free, check_output
 from boxsieve.recipe import FuseBoxes, Recipe, Stage, TopK
 
 # Stretching a picture changes no ratio of areas, so these stages work on fractions of it too.
@@ -27,8 +28,10 @@ def run(
     top_k: Count = None,
     max_output: Count = None,
     explain: Path | None = None,
-    output_format: Literal["coco", "coco-results", "yolo", "csv", "npz"] | None = None,
+    output_format: OutputFormat | None = None,
     threads: Count = None,
+    class_map: ClassMapOption = (),
+    pair_classes: PairClassesOption = None,
     settings: MethodOptions = MethodOptions(),  # noqa: B008
     reading: CandidatesReading = CandidatesReading(),  # noqa: B008
 ) -> None:
@@ -50,11 +53,13 @@ def run(
     from boxsieve.formats.coco import read_index
     from boxsieve.formats.locate import in_pixels
     from boxsieve.formats.wording import count
-    from boxsieve.pictures import load_picture
+    from boxsieve.pictures import picture_loader
     from boxsieve.pictures.names import SUFFIXES
 
     if (method is None) == (recipe is None):
         raise InputError("give either --method NAME, such as --method hard, or --recipe FILE")
+    if recipe is None and (class_map or pair_classes):
+        raise InputError("--class-map and --pair-classes go with --recipe")
     given = given_options(settings, method)
     saved = None if recipe is None else load_recipe(recipe)
     inputs = [*candidates, *reading.inputs, recipe_file(recipe)]
@@ -68,12 +73,12 @@ def run(
     if saved is None:
         stages = method_stages(str(method), given, lambda w: find_class(found, w, "candidates"))
     else:
-        stages = list(saved.for_classes(found.class_names).stages)
+        stages = list(for_classes_of(found, saved, recipe, class_map, pair_classes).stages)
     stages = [_for_models(stage, len(candidates)) for stage in stages]
     chosen = Recipe([*_limit(top_k), *stages, *_limit(max_output)])
     if not all(map(_uses_areas_only, chosen.stages)):
         found = in_pixels(found)
-    load_image = load_picture if _reads_pictures(chosen, reading) else None
+    load_image = picture_loader(found.pictures) if _reads_pictures(chosen, reading) else None
 
     try:
         with progress("Suppressing", len(found.pictures)) as advance:
@@ -115,6 +120,7 @@ def _check_outputs(output: Path, format: str | None, explain: Path | None, input
             raise InputError(f"{explain}: the table of --explain must be a .csv file")
         if explain.resolve().is_relative_to(output.resolve()):
             raise InputError(f"{explain}: --explain needs a place apart from --output")
+        check_free(explain)
 
 
 def _limit(count: int | None) -> list[Stage]:

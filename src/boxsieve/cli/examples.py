@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from cyclopts import Group, Parameter
+from cyclopts import Group, Parameter, validators
 
 from boxsieve.cli.progress import progress
 from boxsieve.cli.reading import TruthReading, print_notes
@@ -19,6 +19,14 @@ if TYPE_CHECKING:
 Device = Literal["auto", "cpu", "cuda"]
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Flag = Annotated[bool, Parameter(negative=())]
+Bits = Annotated[
+    int | None,
+    Parameter(
+        help="How many bits of 16-bit pictures the camera fills, such as 12. By default, the "
+        "fewest that hold all the training pictures.",
+        validator=validators.Number(gte=1, lte=32),
+    ),
+]
 SettingsOptions = Annotated[Settings, Parameter(name="*", group=Group("Training", sort_key=10))]
 VariationOptions = Annotated[
     Variation, Parameter(name="*", group=Group("Varying the examples", sort_key=20), negative=())
@@ -50,18 +58,24 @@ def read_training_split(path: Path, reading: TruthReading) -> "Truth":
 
 
 def read_data(
-    path: Path, val: Path | None, backgrounds: Path | None, reading: TruthReading
+    path: Path,
+    val: Path | None,
+    backgrounds: Path | None,
+    reading: TruthReading,
+    bits: int | None = None,
 ) -> "Data":
     """Read and check everything that a training run will open."""
     import numpy as np
 
     from boxsieve.detector.training.plan import Data
+    from boxsieve.synth.checks import with_bits
     from boxsieve.synth.layout import read_record
     from boxsieve.synth.sources import list_backgrounds
 
     paths = list_backgrounds(backgrounds) if backgrounds else []
     truth = read_examples(path, reading, cutouts=backgrounds is not None)
     record = read_record(path if path.is_dir() else path.parent)
+    truth = with_bits(truth, bits or (record.bits if record else None), paths)
     data = Data(truth=truth, backgrounds=backgrounds, pasted_scale=record.scale if record else None)
     if val is None and (record or (_split(path, "val") and not backgrounds)):
         val = path if path.is_dir() or not record else path.parent
@@ -71,7 +85,7 @@ def read_data(
         if len(validation.pictures) > _MOST_TO_VALIDATE:
             positions = np.linspace(0, len(validation.pictures) - 1, _MOST_TO_VALIDATE).astype(int)
             validation = validation.select_pictures(positions)
-        validation = checked(validation)
+        validation = checked_like(validation, truth)
         data = replace(data, validation=validation, validation_is_real=is_real)
     elif not backgrounds and len(truth.pictures) >= _FEWEST_TO_HOLD_OUT:
         order = np.random.default_rng(0).permutation(len(truth.pictures))
@@ -107,6 +121,13 @@ def checked(truth: "Truth") -> "Truth":
 
     with progress("Checking pictures", len(truth.pictures)) as advance:
         return check_pictures(truth, advance)
+
+
+def checked_like(truth: "Truth", training: "Truth") -> "Truth":
+    """Pictures to score on, which are read at the depth of the training pictures."""
+    from boxsieve.synth.checks import with_bits
+
+    return with_bits(checked(truth), training.pictures[0].bits)
 
 
 def check_all(paths: list[Path], description: str) -> None:

@@ -45,6 +45,7 @@ def run(
     from boxsieve.evaluate.survey import survey
     from boxsieve.formats.detect import has_scores
     from boxsieve.formats.locate import with_nearby_files
+    from boxsieve.formats.sizes import with_true_sizes
     from boxsieve.output import check_output
     from boxsieve.pictures import save_picture
     from boxsieve.pictures.overview import overview
@@ -57,7 +58,8 @@ def run(
         boxes = reading.truth(path, allow_relative=True)
     else:
         boxes = reading.candidates(path, allow_relative=True)
-        boxes = boxes if reading.images else with_nearby_files(boxes)
+        if not reading.images:
+            boxes = with_true_sizes(with_nearby_files(boxes), reading.size_mismatch)
     if sheet:
         check_output(sheet, [path, *reading.inputs, *(picture.path for picture in boxes.pictures)])
         save_picture(sheet, overview(boxes))

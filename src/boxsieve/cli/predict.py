@@ -4,7 +4,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
 from boxsieve.cli.examples import Device, Flag, check_all
 from boxsieve.cli.progress import progress
@@ -32,6 +32,7 @@ def run(
     mirror: Flag = False,
     scale: float | None = None,
     size: int | None = None,
+    bits: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=32))] = None,
     device: Device = "auto",
     reading: TruthReading = TruthReading(),  # noqa: B008
 ) -> None:
@@ -60,15 +61,19 @@ def run(
         Resize pictures by this factor, where targets are not the size that the model learnt.
     size
         Or resize them to this long side.
+    bits
+        How many bits of 16-bit pictures the camera fills. By default as in training, or else the
+        fewest that hold all the pictures.
     device
         Where to run. auto takes a CUDA GPU if there is one.
     """
     from boxsieve.detector.model import Finder, Finds, load_model
     from boxsieve.detector.predict import predict
     from boxsieve.detector.sizing import Sizing
-    from boxsieve.detector.sources import Still, Video
+    from boxsieve.detector.sources import Still, Video, drawn_names
     from boxsieve.formats.write import output_format, write_boxes
-    from boxsieve.output import check_output, whole_folder
+    from boxsieve.output import check_free, check_output, whole_folder
+    from boxsieve.synth.checks import shared_bits
 
     if not sources or not (output or draw):
         raise InputError("give pictures or videos, and -o FILE for boxes or --draw DIR for copies")
@@ -85,29 +90,41 @@ def run(
     sizing = None if scale is None and size is None else Sizing(scale, size)
     stages, cut = (None, 0.0) if candidates else _choose_recipe(recipe)
     clips = _find_clips(sources, reading)
-    inputs = [model if model.is_file() else None, recipe, *sources, *reading.inputs]
+    inputs = [model if model.is_file() else None, recipe, *reading.inputs]
+    inputs += [source for source in sources if not source.is_dir()]
     if output:
         output_format(output)
-        check_output(output, inputs)
+        check_output(output, [*inputs, *(clip.path for clip in clips)])
+        check_free(output)
     if draw:
         check_output(draw, inputs)
         if any(clip.path.resolve().is_relative_to(draw.resolve()) for clip in clips):
             raise InputError(f"{draw}: the folder holds input pictures; draw into another")
+        check_free(draw, drawn_names(clips))
     finder: Finds
     if is_exported:
         finder, stages, cut = _open_exported(model, device)
     else:
         finder = Finder(load_model(model, device), sizing, mirror=mirror)
-    check_all([clip.path for clip in clips if isinstance(clip, Still)], "Checking pictures")
+    stills = [clip for clip in clips if isinstance(clip, Still)]
+    check_all([still.path for still in stills], "Checking pictures")
+    bits = bits or finder.card.bits or shared_bits([still.path for still in stills])
+    for still in stills:
+        still.bits = bits
 
-    with (
-        whole_folder(draw, inputs) if draw else nullcontext() as folder,
-        progress("Predicting", sum(clip.length for clip in clips)) as advance,
-    ):
-        cut = cut if min_score is None else min_score
-        result = predict(finder, clips, stages, min_score=cut, draw_into=folder, advance=advance)
-    if output:
-        write_boxes(output, result.boxes, inputs=inputs)
+    cut = cut if min_score is None else min_score
+    result = None
+    try:
+        with (
+            whole_folder(draw, inputs) if draw else nullcontext() as folder,
+            progress("Predicting", sum(clip.length for clip in clips)) as advance,
+        ):
+            result = predict(
+                finder, clips, stages, min_score=cut, draw_into=folder, advance=advance
+            )
+    finally:  # the boxes are kept even if the copies are refused
+        if output and result:
+            write_boxes(output, result.boxes, inputs=inputs)
     print_notes(
         f"{clip.path} ends after {clip.frames_read} of its {clip.length} frames; is it damaged?"
         for clip in clips

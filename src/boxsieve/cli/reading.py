@@ -12,6 +12,7 @@ from boxsieve.choices import (
     BoxFormat,
     CandidatesFormat,
     ScoreColumn,
+    SizeMismatch,
     TruthFormat,
     UnmatchedPictures,
 )
@@ -25,6 +26,23 @@ if TYPE_CHECKING:
 READING = Group("Reading files", sort_key=90)
 flattened = Parameter(name="*", group=READING, negative=())
 
+ClassMapOption = Annotated[
+    tuple[str, ...],
+    Parameter(
+        help="Pairs the detector's classes with those of the truth or the recipe, by id or name: "
+        "7=cat,8=dog.",
+        show_default=False,
+        negative=(),
+    ),
+]
+PairClassesOption = Annotated[
+    str | None,
+    Parameter(
+        help="What the detector's class id is in the truth or the recipe: name, id, order, sorted, "
+        "coco80 or coco91, with any offset, as in id-1."
+    ),
+]
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Reading:
@@ -34,6 +52,13 @@ class _Reading:
         Parameter(help="Names for class ids: a data.yaml, one name a line, or a COCO file."),
     ] = None
     encoding: Annotated[str, Parameter(help="Of text files, such as cp1252 or gbk.")] = "utf-8"
+    size_mismatch: Annotated[
+        SizeMismatch | None,
+        Parameter(
+            help="Where labels state another size than a picture has: keep the boxes, scale them, "
+            "turn them as its EXIF data says, or ignore the picture's file."
+        ),
+    ] = None
 
     @property
     def inputs(self) -> list[Path]:
@@ -68,6 +93,7 @@ class TruthReading(_Reading):
                 box_format=self.truth_box_format,
                 encoding=self.encoding,
                 allow_relative=allow_relative,
+                size_mismatch=self.size_mismatch,
             )
         print_notes(truth.notes)
         return truth
@@ -106,6 +132,7 @@ class CandidatesReading(_Reading):
                 score_column=self.score_column,
                 encoding=self.encoding,
                 allow_relative=allow_relative,
+                size_mismatch=self.size_mismatch,
             )
         print_notes(candidates.notes)
         return candidates
@@ -114,13 +141,15 @@ class CandidatesReading(_Reading):
 @flattened
 @dataclass(frozen=True, kw_only=True)
 class PairReading(TruthReading, CandidatesReading):
-    class_map: Annotated[
-        tuple[str, ...],
+    class_map: ClassMapOption = ()
+    pair_classes: PairClassesOption = None
+    pair_pictures: Annotated[
+        str | None,
         Parameter(
-            help="Pairs the detector's classes with the truth's, by id or name: 7=cat,8=dog.",
-            show_default=False,
+            help="What the detector's number of a picture is in the truth: name, id, number, order "
+            "or sorted, with any offset, as in id+1."
         ),
-    ] = ()
+    ] = None
     unmatched_pictures: Annotated[
         UnmatchedPictures | None,
         Parameter(help="For pictures that only one side has: count them as errors, or skip them."),

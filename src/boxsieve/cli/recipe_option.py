@@ -5,6 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from boxsieve.boxes.sets import BoxSet
+from boxsieve.cli.reading import assignments, print_notes
 from boxsieve.errors import InputError
 from boxsieve.recipe import PRESETS, Recipe
 
@@ -26,3 +28,28 @@ def load_recipe(name: str) -> Recipe:
     if path is None or not path.exists():
         raise InputError(f"{path}: no such recipe file; the presets are: {', '.join(PRESETS)}")
     return Recipe.load(path)
+
+
+def for_classes_of(
+    boxes: BoxSet,
+    recipe: Recipe,
+    name: str | None,
+    class_map: tuple[str, ...] = (),
+    pair_classes: str | None = None,
+) -> Recipe:
+    """The recipe under the class ids of a file or a model, paired as ``eval`` pairs them."""
+    from boxsieve.formats.classes import CLASS_KEYS
+    from boxsieve.formats.pairing import parse_pairing
+    from boxsieve.formats.recipe_classes import names_in_recipe
+
+    told: dict[int | str, int | str] = dict(assignments(class_map, "--class-map"))
+    pairing = parse_pairing(pair_classes, list(CLASS_KEYS), "--pair-classes")
+    if not recipe.listed_classes:  # no setting differs by class
+        return recipe.for_classes(boxes.class_names)
+    if not recipe.class_names:
+        if told or pairing:
+            raise InputError(f"{name}: the recipe has no class names to pair the classes with")
+        return recipe
+    names, notes = names_in_recipe(boxes, recipe.class_names, recipe_file(name), told, pairing)
+    print_notes(notes)
+    return recipe.for_classes(names)

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import Literal
 
-from boxsieve.cli.examples import Output, VariationOptions, check_all, read_examples
+from boxsieve.cli.examples import Bits, Output, VariationOptions, check_all, read_examples
 from boxsieve.cli.progress import progress
 from boxsieve.cli.reading import TruthReading
 from boxsieve.errors import InputError, require_extra
@@ -25,6 +25,7 @@ def run(
     scale: float | None = None,
     format: Literal["yolo", "coco"] = "yolo",
     seed: int = 0,
+    bits: Bits = None,
     shard: tuple[int, int] = (1, 1),
     workers: int | None = None,
     variation: VariationOptions = Variation(),  # noqa: B008
@@ -59,6 +60,7 @@ def run(
     """
     require_extra("train", "cv2", "cachetools")
     from boxsieve.output import check_output
+    from boxsieve.synth.checks import with_bits
     from boxsieve.synth.compose import Composer
     from boxsieve.synth.layout import Layout, Record
     from boxsieve.synth.sources import Backgrounds, Examples
@@ -79,7 +81,7 @@ def run(
         if output.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"{output}: the set would become part of {folder}; put it elsewhere")
     photographs = Backgrounds(backgrounds, size)
-    truth = read_examples(examples, reading, cutouts=True)
+    truth = with_bits(read_examples(examples, reading, cutouts=True), bits, photographs.paths)
     scale = scale or choose_scale(truth, size)
     composer = Composer(Examples(truth, scale), photographs, size, variation, seed)
     record = Record(format=format, count=count, size=size, scale=scale, choices=composer.describe())

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from boxsieve.cli.examples import (
+    Bits,
     Device,
     Flag,
     Output,
@@ -30,6 +31,7 @@ def run(
     backgrounds: Path | None = None,
     val: Path | None = None,
     validations: int = 10,
+    bits: Bits = None,
     device: Device = "auto",
     workers: int | None = None,
     overwrite: Flag = False,
@@ -68,7 +70,7 @@ def run(
 
     if validations < 1 or (workers or 0) < 0:
         raise InputError("--validations must be at least 1, and --workers 0 or more")
-    plan = make_plan(read_data(data, val, backgrounds, reading), settings, variation)
+    plan = make_plan(read_data(data, val, backgrounds, reading, bits), settings, variation)
     from boxsieve.detector.training.loop import Run  # torch takes seconds, so bad input goes first
 
     training = Run(plan, output, device=device, overwrite=overwrite)
@@ -117,6 +119,8 @@ def _introduce(training: "Run") -> None:
         f"{', pasted' if plan.data.backgrounds else ''}, resized {plan.card.sizing}, "
         f"in tiles of {tile} × {tile}"
     )
+    if plan.card.bits:
+        print(f"Depth       {plan.card.bits} bits; give --bits if the camera fills more")
     if validation is None:
         print("Validation  fresh tiles of the same pictures, which flatters; --val takes others")
     else:

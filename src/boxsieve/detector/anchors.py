@@ -52,7 +52,7 @@ def fit_anchors(sizes: Sizes, seed: int = 0) -> Sizes:
     """Nine widths and heights, by rising area, for ``(N, 2)`` widths and heights."""
     sizes = sizes[sizes.min(axis=1) > 0]
     if not len(sizes):
-        raise ValueError("fitting anchors needs at least one box with an area")
+        raise InputError("fitting anchors needs at least one box with an area")
     rng = np.random.default_rng(seed)
     if len(sizes) > _MAX_BOXES:
         sizes = rng.choice(sizes, _MAX_BOXES, replace=False)

@@ -1,13 +1,13 @@
 """Everything about a detector but its weights. Checkpoints and exported models carry it."""
 
-from typing import Self
+from typing import Annotated, Self
 
 import msgspec
 
 from boxsieve.detector.sizing import Sizing
 from boxsieve.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STRIDES = (8, 16, 32)
 ANCHORS_PER_CELL = 3
 ANCHOR_COUNT = len(STRIDES) * ANCHORS_PER_CELL
@@ -26,6 +26,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
         class_names: For each column of scores, its name.
         anchors: Nine widths and heights in the network's pixels, smallest first.
         sizing: How pictures are resized for the network.
+        bits: The depth at which it saw 16-bit pictures. None if it saw none, or in version 1.
     """
 
     version: int = FORMAT_VERSION
@@ -34,6 +35,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     class_names: tuple[str, ...]
     anchors: tuple[tuple[float, float], ...]
     sizing: Sizing
+    bits: Annotated[int, msgspec.Meta(ge=1, le=64)] | None = None
 
     def __post_init__(self) -> None:
         if len(self.anchors) != ANCHOR_COUNT:

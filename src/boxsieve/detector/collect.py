@@ -37,7 +37,7 @@ def with_classes_of(training: Truth, truth: Truth) -> Truth:
         source=training.source,
     )
     try:
-        return align_classes(learnt, truth, None, skip_unmatched=True)[1]
+        return align_classes(learnt, truth, {}, skip_unmatched=True)[1]
     except InputError:
         ours, theirs = (
             some([each.class_name(label) for label in used_labels(each)], 8)

@@ -23,11 +23,11 @@ class Sizing(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def __post_init__(self) -> None:
         if (self.scale is None) == (self.long_side is None):
-            raise ValueError("give either a scale or a size, not both")
+            raise InputError("give either a scale or a size, not both")
         if self.scale is not None and not 0 < self.scale <= 8:
-            raise ValueError(f"the scale must be above 0 and at most 8, not {self.scale}")
+            raise InputError(f"the scale must be above 0 and at most 8, not {self.scale}")
         if self.long_side is not None and not _MULTIPLE <= self.long_side <= 8192:
-            raise ValueError(f"the size must be from 32 to 8192 pixels, not {self.long_side}")
+            raise InputError(f"the size must be from 32 to 8192 pixels, not {self.long_side}")
 
     def factor(self, width: int, height: int) -> float:
         return self.long_side / max(width, height) if self.long_side else self.scale or 1.0

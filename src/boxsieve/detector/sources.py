@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -43,9 +43,11 @@ class Still:
     path: Path
     length: int = 1
     labelled: Picture | None = None
+    bits: int | None = None
 
     def frames(self) -> Iterator[tuple[str, Pixels]]:
-        yield self.name, load_picture(self.labelled or Picture(0, path=self.path))
+        picture = self.labelled or Picture(0, path=self.path)
+        yield self.name, load_picture(replace(picture, bits=self.bits))
 
     @contextmanager
     def copy_to(self, path: Path) -> Iterator[Save]:
@@ -97,6 +99,7 @@ class Video:
         import cv2
 
         capture = cv2.VideoCapture(str(self.path.resolve()), cv2.CAP_FFMPEG)
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # OpenCV 4.11 has it off
         try:
             yield cv2, capture
         finally:

@@ -1,17 +1,24 @@
 """Making candidates and truth meet, whatever their formats."""
 
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count as counter
 
 import numpy as np
 
 from boxsieve.boxes.sets import BoxSet, Picture, ScoredBoxes, Truth
+from boxsieve.choices import SizeMismatch, UnmatchedPictures, check_choice
 from boxsieve.errors import InputError
-from boxsieve.formats.classes import ClassMap, align_classes
-from boxsieve.formats.locate import BY_NUMBER, completed, has_size, in_pixels, moved_to, unsized
+from boxsieve.formats import classes
+from boxsieve.formats.classes import CLASS_KEYS, ClassMap, align_classes
+from boxsieve.formats.locate import BY_NUMBER, completed, in_pixels, moved_to, unsized
 from boxsieve.formats.matching import PictureMatch, match_pictures
-from boxsieve.formats.options import UnmatchedPictures, check_choice
-from boxsieve.formats.wording import count, quote, some
+from boxsieve.formats.pairing import Pairing, neighbouring_pairings, parse_pairing
+from boxsieve.formats.picture_numbers import PICTURE_KEYS, PictureNumbers
+from boxsieve.formats.rivals import rival_for_classes, rival_for_pictures
+from boxsieve.formats.sizes import with_sizes_of
+from boxsieve.formats.wording import count, some
 
 _CHOICE = (
     "--unmatched-pictures skip scores only the pictures that both have, "
@@ -27,12 +34,15 @@ def align(
     unmatched_pictures: UnmatchedPictures | None = None,
     skip_unmatched_classes: bool = False,
     allow_relative: bool = False,
+    pair_pictures: str | None = None,
+    pair_classes: str | None = None,
+    size_mismatch: SizeMismatch | None = None,
 ) -> tuple[ScoredBoxes, Truth]:
     """Give both sets the same pictures in the same order, and the same class ids.
 
     Pictures and classes meet by name, and by id where a side has no names. The pictures keep the
     truth's ids and the classes the candidates'. What doesn't meet is named, in an error or in the
-    candidates' ``notes``.
+    candidates' ``notes``. If the boxes plainly fit another pairing better, that is an error too.
 
     Args:
         candidates: Or detections.
@@ -43,20 +53,109 @@ def align(
         skip_unmatched_classes: Leave out candidates of classes that the truth lacks.
         allow_relative: If both sides are fractions of pictures of unknown size, leave them so.
             IoU, and so AP, is the same either way.
+        pair_pictures: What the detector's number of a picture is in the truth: ``"name"``,
+            ``"id"``, ``"number"``, ``"order"`` or ``"sorted"``, with any offset, as in ``"id+1"``.
+        pair_classes: Likewise for its class ids: ``"name"``, ``"id"``, ``"order"``, ``"sorted"``,
+            ``"coco80"`` or ``"coco91"``.
+        size_mismatch: Where the two sides state different sizes of a picture: ``"scale"`` the
+            candidates to the truth's. With any other value they stay as they are.
     """
     check_choice("unmatched_pictures", unmatched_pictures, UnmatchedPictures)
-    candidates, truth = _align_pictures(candidates, truth, unmatched_pictures)
+    check_choice("size_mismatch", size_mismatch, SizeMismatch)
+    of_pictures = parse_pairing(pair_pictures, list(PICTURE_KEYS), "--pair-pictures")
+    of_classes = parse_pairing(pair_classes, list(CLASS_KEYS), "--pair-classes")
+    match = _match(candidates, truth, of_pictures)
+    if of_pictures is None:
+        _refuse_rival_pictures(candidates, truth, match, unmatched_pictures)
+    elif of_pictures.key != "name" and candidates.source.format == "coco-results":
+        # Their names and sizes came from an index, by another pairing.
+        candidates = replace(candidates, pictures=[Picture(p.id) for p in candidates.pictures])
+    candidates = with_sizes_of(candidates, truth, match.positions, size_mismatch)
+    candidates, truth = _align_pictures(candidates, truth, match, unmatched_pictures)
     stay_relative = candidates.relative and truth.relative and allow_relative
     if not (stay_relative and (unsized(candidates) or unsized(truth))):
         candidates, truth = in_pixels(candidates), in_pixels(truth)
-    return align_classes(candidates, truth, class_map, skip_unmatched_classes)
+    told = classes.told_pairs(candidates, truth, class_map)
+    if of_classes is None:
+        _refuse_rival_classes(candidates, truth, told, skip_unmatched_classes)
+    return align_classes(candidates, truth, told, skip_unmatched_classes, of_classes)
+
+
+def _match(candidates: ScoredBoxes, truth: Truth, pairing: Pairing | None) -> PictureMatch:
+    share_ids = candidates.source.has_picture_ids and truth.source.has_picture_ids
+    if pairing is None or pairing == Pairing("name"):
+        share_ids = share_ids and pairing is None
+        return match_pictures(candidates.pictures, truth.pictures, share_ids=share_ids)
+    return PictureMatch(PictureNumbers(candidates, truth).positions(pairing).tolist())
+
+
+def _refuse_rival_pictures(
+    candidates: ScoredBoxes, truth: Truth, match: PictureMatch, policy: UnmatchedPictures | None
+) -> None:
+    present = np.array(match.positions, np.int64)
+    if not (rival := rival_for_pictures(candidates, truth, present)):
+        return
+    better = _match(candidates, truth, rival.pairing)
+    leaves_some = _error(_align_pictures, candidates, truth, better, policy)
+    advice = rival.advice(" --unmatched-pictures skip" if leaves_some else "")
+    if not match.found:
+        advice += ", or --index with the COCO file that the detector was run on"
+    same = (
+        f"--pair-pictures {key}"
+        for key in PICTURE_KEYS
+        if _match(candidates, truth, Pairing(key)).positions == match.positions
+    )
+    error = _error(_align_pictures, candidates, truth, match, policy)
+    raise _refusal(candidates, "pictures", error, advice, same)
+
+
+def _refuse_rival_classes(
+    candidates: ScoredBoxes, truth: Truth, told: dict[int, int], skip: bool
+) -> None:
+    present: dict[int, int] = {}
+    with suppress(InputError):  # it is raised again, unless the boxes have better advice
+        present = classes.pair_classes(candidates, truth, told)
+    if not (rival := rival_for_classes(candidates, truth, present, told)):
+        return
+    mapped = {**told, **rival.class_map}
+    leaves_some = _error(align_classes, candidates, truth, mapped, skip, rival.pairing)
+    advice = rival.advice(" --skip-unmatched-classes" if leaves_some else "")
+    if rival.pairing:
+        advice += ", or pair them one by one with --class-map"
+    same = (
+        f"--pair-classes {pairing}"
+        for pairing in neighbouring_pairings(list(CLASS_KEYS))
+        if classes.pair_classes(candidates, truth, told, pairing) == present
+    )
+    error = _error(align_classes, candidates, truth, told, skip)
+    raise _refusal(candidates, "classes", error, advice, same)
+
+
+def _refusal(
+    candidates: ScoredBoxes, what: str, error: str | None, advice: str, same: Iterator[str]
+) -> InputError:
+    """``error`` is what the present pairing would end in anyway, and ``same`` spells it out."""
+    if error:
+        return InputError(f"{error.partition('; ')[0]}. The boxes {advice}")
+    if option := next(same, None):
+        advice += f". If they are paired right, give {option}"
+    return InputError(
+        f"{candidates.source.path or 'candidates'}: its {what} seem wrongly paired with the "
+        f"truth's. The boxes {advice}"
+    )
+
+
+def _error(function: Callable[..., object], *arguments: object) -> str | None:
+    try:
+        function(*arguments)
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def _align_pictures(
-    candidates: ScoredBoxes, truth: Truth, policy: UnmatchedPictures | None
+    candidates: ScoredBoxes, truth: Truth, match: PictureMatch, policy: UnmatchedPictures | None
 ) -> tuple[ScoredBoxes, Truth]:
-    share_ids = candidates.source.has_picture_ids and truth.source.has_picture_ids
-    match = match_pictures(candidates.pictures, truth.pictures, share_ids=share_ids)
     positions = list(match.positions)
     counts = np.diff(candidates.offsets)
     strays = [i for i, at in enumerate(positions) if at < 0 and counts[i]]
@@ -65,17 +164,9 @@ def _align_pictures(
 
     notes = [f"{candidates.source.path}: {BY_NUMBER}"] if match.by_number and match.found else []
     pictures = list(truth.pictures)
-    resized = []
     for picture, at in zip(candidates.pictures, positions, strict=True):
         if at >= 0:
             pictures[at] = completed(pictures[at], picture)
-            if has_size(picture) and _size(picture) != _size(pictures[at]):
-                resized.append(f"{quote(picture)} is {_size(picture)} and {_size(pictures[at])}")
-    if resized:
-        notes.append(
-            f"candidates and truth disagree on the size of {count(len(resized), 'picture')}: "
-            f"{resized[0]}"
-        )
     if strays:
         fate = "left out" if policy == "skip" else "backgrounds, so their boxes count as false"
         notes.append(f"{_listed(candidates, strays)} without truth: {fate}")
@@ -135,7 +226,3 @@ def _check(
 def _listed(boxes: BoxSet, positions: list[int]) -> str:
     pictures = [boxes.pictures[position] for position in positions]
     return f"{count(len(pictures), 'picture')} ({some([p.name or p.id for p in pictures])})"
-
-
-def _size(picture: Picture) -> str:
-    return f"{picture.width} × {picture.height}"

@@ -9,23 +9,24 @@ from boxsieve.boxes.sets import BoxSet, ScoredBoxes, Truth
 from boxsieve.choices import BoxFormat
 from boxsieve.errors import InputError
 from boxsieve.formats import locate
-from boxsieve.formats.classes import used_labels
+from boxsieve.formats.classes import used_labels, with_names
 from boxsieve.formats.coco import check_not_corners, read_index
 from boxsieve.formats.matching import match_pictures
 from boxsieve.formats.options import Request
+from boxsieve.formats.sizes import with_true_sizes
 from boxsieve.formats.wording import count, some
 from boxsieve.output import PathLike
 
 
 def complete_truth(truth: Truth, request: Request, allow_relative: bool) -> Truth:
     check_form(truth, request.box_format)
-    truth = _with_names(truth, request)
+    truth = with_names(truth, request.class_names)
     truth = (
         locate.with_files(truth, request.images)
         if request.images
         else locate.with_nearby_files(truth)
     )
-    return _scaled(truth, allow_relative)
+    return _sized(truth, request, allow_relative)
 
 
 def complete_candidates(
@@ -34,28 +35,17 @@ def complete_candidates(
     if index is not None:
         candidates = _with_index(candidates, read_index(Path(index), request.encoding))
     check_form(candidates, request.box_format)
-    candidates = _with_names(candidates, request)
+    candidates = with_names(candidates, request.class_names)
     if request.images is not None:
-        candidates = locate.with_sizes(locate.with_files(candidates, request.images))
+        candidates = locate.with_files(candidates, request.images)
     elif candidates.relative and locate.unsized(candidates):
         candidates = locate.with_nearby_files(candidates)
-    return _scaled(candidates, allow_relative)
+    return _sized(candidates, request, allow_relative)
 
 
 def check_form(boxes: BoxSet, box_format: BoxFormat | None) -> None:
     if box_format is None and boxes.source.format in ("coco", "coco-results"):
         check_not_corners(boxes)
-
-
-def _with_names(boxes: locate.Boxes, request: Request) -> locate.Boxes:
-    if not request.class_names or boxes.class_names not in ({}, request.class_names):
-        return boxes
-    if unnamed := [label for label in used_labels(boxes) if label not in request.class_names]:
-        raise InputError(
-            f"{boxes.source.path}: the names, which go from {min(request.class_names)} to "
-            f"{max(request.class_names)}, lack {count(len(unnamed), 'class')} ({some(unnamed)})"
-        )
-    return replace(boxes, class_names=request.class_names)
 
 
 def _with_index(candidates: ScoredBoxes, index: BoxSet) -> ScoredBoxes:
@@ -86,8 +76,8 @@ def _with_index(candidates: ScoredBoxes, index: BoxSet) -> ScoredBoxes:
     return replace(candidates, source=source)
 
 
-def _scaled(boxes: locate.Boxes, allow_relative: bool) -> locate.Boxes:
+def _sized(boxes: locate.Boxes, request: Request, allow_relative: bool) -> locate.Boxes:
+    boxes = with_true_sizes(boxes, request.size_mismatch)
     if not boxes.relative:
         return boxes
-    boxes = locate.with_sizes(boxes)
     return boxes if allow_relative and locate.unsized(boxes) else locate.in_pixels(boxes)

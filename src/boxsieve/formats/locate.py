@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from boxsieve.boxes.affine import mapped
 from boxsieve.boxes.sets import BoxSet, Picture
 from boxsieve.errors import InputError
 from boxsieve.formats.matching import match_pictures
@@ -68,18 +69,6 @@ def _nearby_folders(labels: Path) -> Iterator[tuple[Path, bool]]:
         yield home.parent, False
 
 
-def with_sizes(boxes: Boxes) -> Boxes:
-    """Read the sizes that are unknown from the headers of the pictures' files."""
-
-    def sized(picture: Picture) -> Picture:
-        if picture.path is None or has_size(picture):
-            return picture
-        width, height = picture_size(picture.path)
-        return replace(picture, width=width, height=height)
-
-    return replace(boxes, pictures=[sized(picture) for picture in boxes.pictures])
-
-
 def has_size(picture: Picture) -> bool:
     return bool(picture.width and picture.height)
 
@@ -92,22 +81,40 @@ def unsized(boxes: BoxSet) -> list[Picture]:
 
 def picture_scales(boxes: BoxSet) -> NDArray[np.float64]:
     """For each row, its picture's width, height, width and height."""
+    return np.repeat(np.tile(_sizes(boxes), 2), np.diff(boxes.offsets), axis=0)
+
+
+def _sizes(boxes: BoxSet) -> NDArray[np.float64]:
     if missing := unsized(boxes):
+        if missing[0].path:
+            picture_size(missing[0].path)  # says why it can't be read
         change = "fractions into pixels" if boxes.relative else "pixels into YOLO's fractions"
         raise InputError(
             f"{boxes.source.path or 'boxes'}: turning {change} needs each picture's size, which "
             f"is unknown for {count(len(missing), 'picture')} ({some(missing, 3)}); give the "
             "pictures' folder with --images, or a COCO file that lists them with --index"
         )
-    sizes = np.array([(p.width or 1, p.height or 1) * 2 for p in boxes.pictures], np.float64)
-    return np.repeat(sizes.reshape(-1, 4), np.diff(boxes.offsets), axis=0)
+    sizes = [(picture.width or 1, picture.height or 1) for picture in boxes.pictures]
+    return np.array(sizes, np.float64).reshape(-1, 2)
 
 
 def in_pixels(boxes: Boxes) -> Boxes:
     """The same boxes in pixels. It is an error if a picture's size is unknown."""
     if not boxes.relative:
         return boxes
-    return replace(boxes, boxes=boxes.boxes * picture_scales(boxes), relative=False)
+    return replace(stretched(boxes, _sizes(boxes)), relative=False)
+
+
+def stretched(boxes: Boxes, factors: NDArray[np.float64]) -> Boxes:
+    """The boxes after each picture is resized by its factors of x and y."""
+    return moved(boxes, factors[:, :, None] * np.eye(2, 3))
+
+
+def moved(boxes: Boxes, matrices: NDArray[np.float64]) -> Boxes:
+    """The boxes under a ``(2, 3)`` affine map for each picture, which keeps them upright."""
+    if boxes.geometry == "mask":
+        raise InputError(f"{boxes.source.path}: masks can't be moved to pictures of another size")
+    return replace(boxes, **mapped(boxes, np.repeat(matrices, np.diff(boxes.offsets), axis=0)))
 
 
 def moved_to(boxes: Boxes, pictures: Sequence[Picture], positions: Sequence[int]) -> Boxes:

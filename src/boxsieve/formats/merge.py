@@ -7,9 +7,10 @@ from itertools import count as counter
 import numpy as np
 from numpy.typing import NDArray
 
-from boxsieve.boxes.sets import Picture, ScoredBoxes, offsets_of
+from boxsieve.boxes.class_names import pair_by_name
+from boxsieve.boxes.sets import Picture, ScoredBoxes
 from boxsieve.errors import InputError
-from boxsieve.formats.classes import pair_by_name, relabelled, used_labels
+from boxsieve.formats.classes import relabelled, used_labels
 from boxsieve.formats.locate import completed, in_pixels
 from boxsieve.formats.matching import match_pictures
 from boxsieve.formats.wording import some
@@ -31,14 +32,12 @@ def merge(sets: Sequence[ScoredBoxes]) -> tuple[ScoredBoxes, NDArray[np.int64]]:
         parts.append(each if each is first else _add_classes(each, first, names))
     owner = np.concatenate(owners)
     order = np.argsort(owner, kind="stable")
+    counts = np.bincount(owner, minlength=len(pictures))
     merged = replace(
-        first,
-        pictures=pictures,
-        offsets=offsets_of(np.bincount(owner, minlength=len(pictures))),
-        boxes=np.concatenate([part.boxes for part in parts])[order],
-        scores=np.concatenate([part.scores for part in parts])[order],
-        labels=np.concatenate([part.labels for part in parts])[order],
+        ScoredBoxes.concat(parts).take(order, counts, pictures),
         class_names=names,
+        relative=first.relative,
+        source=first.source,
     )
     return merged, np.repeat(np.arange(len(sets)), [len(each.scores) for each in sets])[order]
 

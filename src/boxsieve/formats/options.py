@@ -4,7 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from boxsieve.choices import BoxFormat, Format, ScoreColumn, UnmatchedPictures, check_choice
+from boxsieve.choices import (
+    BoxFormat,
+    Format,
+    ScoreColumn,
+    SizeMismatch,
+    UnmatchedPictures,
+    check_choice,
+)
 
 __all__ = ["BOX_FORMAT_ADVICE", "Format", "Request", "UnmatchedPictures", "check_choice"]
 
@@ -25,7 +32,9 @@ class Request:
     box_format: BoxFormat | None = None
     score_column: ScoreColumn | None = None
     split: str | None = None
+    size_mismatch: SizeMismatch | None = None
 
     def __post_init__(self) -> None:
         check_choice("box_format", self.box_format, BoxFormat)
         check_choice("score_column", self.score_column, ScoreColumn)
+        check_choice("size_mismatch", self.size_mismatch, SizeMismatch)

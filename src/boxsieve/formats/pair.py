@@ -1,7 +1,7 @@
 """Reading candidates and their truth together."""
 
 from boxsieve.boxes.sets import ScoredBoxes, Truth
-from boxsieve.choices import BoxFormat, Format, ScoreColumn, UnmatchedPictures
+from boxsieve.choices import BoxFormat, Format, ScoreColumn, SizeMismatch, UnmatchedPictures
 from boxsieve.formats.align import align
 from boxsieve.formats.classes import ClassMap
 from boxsieve.formats.complete import check_form
@@ -28,6 +28,9 @@ def read_pair(
     unmatched_pictures: UnmatchedPictures | None = None,
     skip_unmatched_classes: bool = False,
     allow_relative: bool = False,
+    pair_pictures: str | None = None,
+    pair_classes: str | None = None,
+    size_mismatch: SizeMismatch | None = None,
 ) -> tuple[ScoredBoxes, Truth]:
     """:func:`read_candidates`, :func:`read_truth` and :func:`align` in one call."""
     known = read_truth(
@@ -39,6 +42,7 @@ def read_pair(
         box_format=truth_box_format,
         encoding=encoding,
         allow_relative=True,
+        size_mismatch=size_mismatch,
     )
     found = read_candidates(
         candidates,
@@ -50,6 +54,7 @@ def read_pair(
         score_column=score_column,
         encoding=encoding,
         allow_relative=True,
+        size_mismatch=size_mismatch,
     )
     found, known = align(
         found,
@@ -58,6 +63,9 @@ def read_pair(
         unmatched_pictures=unmatched_pictures,
         skip_unmatched_classes=skip_unmatched_classes,
         allow_relative=allow_relative,
+        pair_pictures=pair_pictures,
+        pair_classes=pair_classes,
+        size_mismatch=size_mismatch,
     )
     check_form(found, box_format)  # only now are the pictures' sizes known
     return found, known

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from boxsieve.boxes.sets import ScoredBoxes, Truth
-from boxsieve.choices import BoxFormat, Format, ScoreColumn, check_choice
+from boxsieve.choices import BoxFormat, Format, ScoreColumn, SizeMismatch, check_choice
 from boxsieve.errors import InputError
 from boxsieve.formats.coco import read_coco
 from boxsieve.formats.complete import complete_candidates, complete_truth
@@ -38,6 +38,7 @@ def read_truth(
     box_format: BoxFormat | None = None,
     encoding: str = "utf-8",
     allow_relative: bool = False,
+    size_mismatch: SizeMismatch | None = None,
 ) -> Truth:
     """Read labelled boxes: COCO, YOLO, Pascal VOC, LabelMe or CSV.
 
@@ -53,8 +54,19 @@ def read_truth(
         encoding: Of text files without a byte order mark.
         allow_relative: Where boxes are fractions of pictures of unknown size, return them so,
             with ``relative`` set, instead of raising an error.
+        size_mismatch: Where the labels state another size than a picture's file has: ``"keep"``
+            the boxes, ``"scale"`` them, ``"turn"`` them as its EXIF data says, or ``"ignore"``
+            the file. By default that is an error.
     """
-    request = _request(False, images, names, encoding, box_format=box_format, split=split)
+    request = _request(
+        False,
+        images,
+        names,
+        encoding,
+        box_format=box_format,
+        split=split,
+        size_mismatch=size_mismatch,
+    )
     truth = _read_rows(Path(path), format, request).to_truth()
     return complete_truth(truth, request, allow_relative)
 
@@ -70,6 +82,7 @@ def read_candidates(
     score_column: ScoreColumn | None = None,
     encoding: str = "utf-8",
     allow_relative: bool = False,
+    size_mismatch: SizeMismatch | None = None,
 ) -> ScoredBoxes:
     """Read a detector's boxes: COCO results, COCO with scores, YOLO text, CSV or ``.npz``.
 
@@ -83,9 +96,16 @@ def read_candidates(
         score_column: In YOLO text, whether the score is ``"last"`` or ``"second"``.
         encoding: Of text files without a byte order mark.
         allow_relative: As in :func:`read_truth`.
+        size_mismatch: Likewise.
     """
     request = _request(
-        True, images, names, encoding, box_format=box_format, score_column=score_column
+        True,
+        images,
+        names,
+        encoding,
+        box_format=box_format,
+        score_column=score_column,
+        size_mismatch=size_mismatch,
     )
     candidates = _read_rows(Path(path), format, request).to_candidates()
     return complete_candidates(candidates, request, index, allow_relative)

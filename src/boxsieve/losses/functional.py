@@ -11,6 +11,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from boxsieve.errors import InputError
 from boxsieve.losses.pairs import Pairs, diagonal_angle, divide, sides
 
 Reduction = Literal["none", "mean", "sum"]
@@ -91,17 +92,17 @@ def fit_ratio(boxes: Any) -> tuple[float, float]:
     """
     corners = torch.asarray(boxes, dtype=torch.float64, copy=True, requires_grad=False)
     if corners.ndim != 2 or corners.shape[1] != 4:
-        raise ValueError(f"boxes must have shape (N, 4), not {tuple(corners.shape)}")
+        raise InputError(f"boxes must have shape (N, 4), not {tuple(corners.shape)}")
     is_bad = ~corners.isfinite().all(1) | (corners[:, 2:] < corners[:, :2]).any(1)
     if is_bad.any():
         row = int(is_bad.nonzero()[0])
-        raise ValueError(
+        raise InputError(
             f"row {row} of boxes is not finite, or ends before it starts (xywh passed as xyxy?)"
         )
     size = sides(corners)
     size = size[size.amin(1) > 0]
     if not len(size):
-        raise ValueError("fitting the side ratio needs at least one box with an area")
+        raise InputError("fitting the side ratio needs at least one box with an area")
     ratios = size.amax(1) / size.amin(1)
     mean = float(ratios.mean())
     return mean, max(float(ratios.std(correction=0)), _MIN_STD_OVER_MEAN * mean)
@@ -109,11 +110,11 @@ def fit_ratio(boxes: Any) -> tuple[float, float]:
 
 def check_ratio_settings(mean: float, std: float, weight: float) -> None:
     if not 1 <= mean < math.inf:
-        raise ValueError(f"mean is a long side over a short side, so at least 1, not {mean}")
+        raise InputError(f"mean is a long side over a short side, so at least 1, not {mean}")
     if not 0 < std < math.inf:
-        raise ValueError(f"std must be positive, not {std}")
+        raise InputError(f"std must be positive, not {std}")
     if not 0 <= weight < math.inf:
-        raise ValueError(f"weight must be 0 or more, not {weight}")
+        raise InputError(f"weight must be 0 or more, not {weight}")
 
 
 def _reduce(losses: Tensor, reduction: Reduction) -> Tensor:

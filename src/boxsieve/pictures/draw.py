@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
+from boxsieve.errors import InputError
+
 Colour = str | tuple[int, int, int]
 
 _PALETTE = (
@@ -77,7 +79,7 @@ def contact_sheet(
 ) -> NDArray[np.uint8]:
     """Lay pictures out in a grid, each shrunk to at most ``cell`` pixels a side under its title."""
     if not images:
-        raise ValueError("a contact sheet needs at least one picture")
+        raise InputError("a contact sheet needs at least one picture")
     tiles = [Image.fromarray(image).convert("RGB") for image in images]
     for tile in tiles:
         tile.thumbnail((cell, cell), Image.Resampling.LANCZOS)

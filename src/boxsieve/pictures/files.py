@@ -2,10 +2,12 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +16,15 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from boxsieve.boxes.sets import Picture
 from boxsieve.errors import InputError
 from boxsieve.output import PathLike, whole_file
+from boxsieve.pictures.names import READ_SUFFIXES, SUFFIXES
 
 MAX_PIXELS = 160_000_000
-FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
+WRITTEN_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
+FORMATS = (*WRITTEN_FORMATS, "AVIF", "JPEG2000", "GIF", "DIB")
 SENSOR_BITS = (8, 10, 12, 14, 16)
+
+_HOT_PIXELS = 1e-5
+_DEPTH_SAMPLE = 64
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -28,8 +35,20 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_SIDEWAYS = (5, 6, 7, 8)
+SIDEWAYS = (5, 6, 7, 8)
 _OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+
+
+class Header(NamedTuple):
+    """A picture's size once it is upright, and the EXIF orientation that makes it so."""
+
+    width: int
+    height: int
+    orientation: int
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
 
 
 def read_picture(
@@ -38,20 +57,19 @@ def read_picture(
     """Read a picture as ``(H, W, 3)`` RGB, turned upright as its EXIF data says.
 
     Args:
-        path: A JPEG, PNG, BMP, TIFF, WebP or PNM file: grey, palette or colour, 8 or 16 bits.
+        path: A JPEG, PNG, BMP, TIFF, WebP, AVIF, JPEG 2000, GIF or PNM file, of 8 or 16 bits.
         alpha: Give ``(H, W, 4)``, opaque where the file has no alpha channel.
         bits: How many bits of a 16-bit file the sensor fills. By default, the fewest of 8, 10,
-            12, 14 and 16 that hold the picture's brightest value.
+            12, 14 and 16 that hold this picture, hot pixels aside. For pictures that belong
+            together, give all of them their :func:`sensor_bits`.
     """
     with _open(path) as image:
         turn = _UPRIGHT.get(_orientation(image))
         upright: Image.Image = image
-        if image.mode == "F" or image.mode.startswith("I"):
-            upright = Image.fromarray(_to_8_bits(np.asarray(image), bits))
-        elif _is_deep_colour(image):
-            pixels = np.array(image)
-            deep = pixels[..., :3].astype(np.uint16) << 8 | _low_bytes(path)[..., :3]
-            pixels[..., :3] = _to_8_bits(deep, bits)
+        if (deep := _deep_values(image, path)) is not None:
+            pixels = _to_8_bits(deep, bits or _bits_for(deep))
+            if image.mode == "RGBA":
+                pixels = np.dstack([pixels, image.getchannel("A")])
             upright = Image.fromarray(pixels)
         if turn is not None:
             upright = upright.transpose(turn)
@@ -62,9 +80,46 @@ def read_picture(
 
 def picture_size(path: PathLike) -> tuple[int, int]:
     """The width and height that :func:`read_picture` would give, from the file's header alone."""
+    return read_header(path).size
+
+
+def read_header(path: PathLike) -> Header:
     with _open(path) as image:
-        width, height = image.size
-        return (height, width) if _orientation(image) in _SIDEWAYS else (width, height)
+        orientation = _orientation(image)
+        width, height = image.size[::-1] if orientation in SIDEWAYS else image.size
+        return Header(width, height, orientation)
+
+
+def sensor_bits(paths: Sequence[PathLike], *, sample: bool = False) -> int | None:
+    """The one ``bits`` for :func:`read_picture` that holds all these pictures.
+
+    It is None if all have 8 bits, and 1 for floats that go up to 1.
+
+    Args:
+        sample: Look at no more than 64 of them, evenly spread.
+    """
+    depths = []
+    for path in paths[:: len(paths) // _DEPTH_SAMPLE + 1] if sample else paths:
+        with _open(path) as image:
+            if (deep := _deep_values(image, path)) is not None:
+                depths.append(_bits_for(deep))
+    return max(depths, default=None)
+
+
+def picture_loader(pictures: Sequence[Picture]) -> Callable[[Picture], NDArray[np.uint8]]:
+    """:func:`load_picture` for one set, whose 16-bit files get one depth, found from a sample."""
+
+    @cache
+    def bits() -> int | None:
+        return sensor_bits([picture.path for picture in pictures if picture.path], sample=True)
+
+    def load(picture: Picture) -> NDArray[np.uint8]:
+        if picture.path:
+            with _open(picture.path) as image:
+                picture = replace(picture, bits=bits()) if _is_deep(image) else picture
+        return load_picture(picture)
+
+    return load
 
 
 def load_picture(picture: Picture, *, alpha: bool = False) -> NDArray[np.uint8]:
@@ -76,7 +131,7 @@ def load_picture(picture: Picture, *, alpha: bool = False) -> NDArray[np.uint8]:
         )
     if picture.path is None:
         raise InputError(f"{picture.name}: picture not found; give its folder with --images")
-    pixels = read_picture(picture.path, alpha=alpha)
+    pixels = read_picture(picture.path, alpha=alpha, bits=picture.bits)
     height, width = pixels.shape[:2]
     if picture.width and picture.height and (picture.width, picture.height) != (width, height):
         raise InputError(
@@ -88,7 +143,7 @@ def load_picture(picture: Picture, *, alpha: bool = False) -> NDArray[np.uint8]:
 
 def save_picture(path: PathLike, image: NDArray[np.uint8]) -> None:
     """Write a picture in the format that the suffix names."""
-    if Image.registered_extensions().get(Path(path).suffix.lower()) not in FORMATS:
+    if Image.registered_extensions().get(Path(path).suffix.lower()) not in WRITTEN_FORMATS:
         raise InputError(f"{path}: a picture's name must end in .png, .jpg, .bmp, .tif or .webp")
     quality = {"quality": 92} if Path(path).suffix.lower() in (".jpg", ".jpeg", ".webp") else {}
     with whole_file(path) as temporary:
@@ -98,6 +153,9 @@ def save_picture(path: PathLike, image: NDArray[np.uint8]) -> None:
 @contextmanager
 def _open(path: PathLike) -> Iterator[Any]:
     too_large = f"{path}: the picture is over the limit of {MAX_PIXELS:,} pixels"
+    suffix = Path(path).suffix[1:].lower()
+    if suffix in SUFFIXES and suffix not in READ_SUFFIXES:
+        raise InputError(f"{path}: {suffix.upper()} pictures can't be read; convert them to PNG")
     with Path(path).open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")  # its own pixel limit, and odd metadata
         try:
@@ -110,7 +168,7 @@ def _open(path: PathLike) -> Iterator[Any]:
         except Image.DecompressionBombError:
             raise InputError(too_large) from None
         except UnidentifiedImageError:
-            raise InputError(f"{path}: not a JPEG, PNG, BMP, TIFF, WebP or PNM picture") from None
+            raise InputError(f"{path}: not a JPEG, PNG or other known picture") from None
         except (OSError, SyntaxError, ValueError) as error:
             raise InputError(f"{path}: the picture is damaged ({error})") from None
 
@@ -126,8 +184,17 @@ def _raw_mode(tile: Any) -> str:
     return tile.args if isinstance(tile.args, str) else tile.args[0]
 
 
-def _is_deep_colour(image: Any) -> bool:
-    return (
+def _deep_values(image: Any, path: PathLike) -> NDArray[Any] | None:
+    """The grey or RGB values of a picture that has more than 8 bits."""
+    if not _is_deep(image):
+        return None
+    if image.mode in ("RGB", "RGBA"):
+        return np.asarray(image)[..., :3].astype(np.uint16) << 8 | _low_bytes(path)[..., :3]
+    return np.nan_to_num(np.asarray(image), posinf=0, neginf=0)
+
+
+def _is_deep(image: Any) -> bool:
+    return image.mode.startswith(("F", "I")) or (
         image.format in ("PNG", "TIFF")
         and image.mode in ("RGB", "RGBA")
         and all(_raw_mode(tile)[:-1] in ("RGB;16", "RGBA;16", "RGBX;16") for tile in image.tile)
@@ -147,15 +214,16 @@ def _low_bytes(path: PathLike) -> NDArray[np.uint8]:
         return np.asarray(image)
 
 
-def _to_8_bits(values: NDArray[Any], bits: int | None) -> NDArray[np.uint8]:
-    is_float = values.dtype.kind == "f"
-    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0, copy=False)
-    brightest = float(values.max())
-    if bits is not None:
-        white = 2.0**bits - 1
-    elif is_float and brightest <= 1:
-        white = 1.0
-    else:
-        white = next((2.0**n - 1 for n in SENSOR_BITS if brightest < 2**n), brightest)
-    values *= 255 / white
+def _bits_for(values: NDArray[Any]) -> int:
+    """A few hot pixels, which every sensor has, would otherwise darken all the others."""
+    spared = int(np.ceil(_HOT_PIXELS * values.size)) * values[0, 0].size if values.size > 8 else 0
+    for bits in (1,) * (values.dtype.kind == "f") + SENSOR_BITS:
+        if np.count_nonzero(values > 2**bits - 1) <= spared:
+            return bits
+    return int(values.max()).bit_length()
+
+
+def _to_8_bits(values: NDArray[Any], bits: int) -> NDArray[np.uint8]:
+    values = values.astype(np.float32)
+    values *= 255 / (2.0**bits - 1)
     return np.rint(values, out=values).clip(0, 255, out=values).astype(np.uint8)

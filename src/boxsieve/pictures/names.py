@@ -4,9 +4,12 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
-SUFFIXES = frozenset(
-    {"jpg", "jpeg", "jpe", "jfif", "png", "bmp", "tif", "tiff", "webp", "pgm", "ppm", "pnm"}
+READ_SUFFIXES = frozenset(
+    {"jpg", "jpeg", "jpe", "jfif", "mpo", "png", "bmp", "dib", "tif", "tiff", "webp", "avif"}
+    | {"jp2", "j2k", "jpeg2000", "gif", "pgm", "ppm", "pnm", "pfm"}
 )
+# These are pictures of a data set too, though their pixels can't be read.
+SUFFIXES = READ_SUFFIXES | {"heic", "heif", "dng", "jxl", "exr", "dcm"}
 
 
 def without_suffix(name: str) -> str:

@@ -1,12 +1,14 @@
 """A contact sheet of a set of boxes."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
-from boxsieve.boxes.sets import ScoredBoxes, Truth
+from boxsieve.boxes.sets import Picture, ScoredBoxes, Truth
 from boxsieve.errors import InputError
 from boxsieve.pictures.draw import class_colour, contact_sheet, draw_boxes
-from boxsieve.pictures.files import load_picture
+from boxsieve.pictures.files import picture_loader
 
 MAX_BOXES_DRAWN = 30
 _CELL = 480
@@ -23,11 +25,14 @@ def overview(boxes: ScoredBoxes | Truth, pictures: int = 12) -> NDArray[np.uint8
     if not len(chosen):
         raise InputError(f"{boxes.source.path}: there are no boxes to draw")
     chosen = chosen[np.linspace(0, len(chosen) - 1, min(pictures, len(chosen))).astype(int)]
-    tiles, titles = zip(*(_tile(boxes.select_pictures([i])) for i in chosen), strict=True)
+    load = picture_loader(boxes.pictures)
+    tiles, titles = zip(*(_tile(boxes.select_pictures([i]), load) for i in chosen), strict=True)
     return contact_sheet(tiles, titles, cell=_CELL)
 
 
-def _tile(one: ScoredBoxes | Truth) -> tuple[NDArray[np.uint8], str]:
+def _tile(
+    one: ScoredBoxes | Truth, load: Callable[[Picture], NDArray[np.uint8]]
+) -> tuple[NDArray[np.uint8], str]:
     picture, total = one.pictures[0], len(one.labels)
     if isinstance(one, ScoredBoxes):
         one = one.select(np.argsort(-one.scores, kind="stable")[:MAX_BOXES_DRAWN])
@@ -37,7 +42,7 @@ def _tile(one: ScoredBoxes | Truth) -> tuple[NDArray[np.uint8], str]:
         endings = [" (ignored)" if flag else "" for flag in one.ignore]
         ignored = one.ignore
     if picture.path:
-        image = load_picture(picture)
+        image = load(picture)
         scale = np.tile(image.shape[1::-1], 2) if one.relative else 1
     else:
         extent = (1, 1) if one.relative else one.boxes[:, 2:].max(axis=0).clip(1e-9)

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from boxsieve.boxes.sets import Picture, Truth
 from boxsieve.errors import InputError
-from boxsieve.pictures import load_picture, read_picture
+from boxsieve.pictures import load_picture, read_picture, sensor_bits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -28,6 +28,20 @@ def check_pictures(truth: Truth, advance: Callable[[], None] = lambda: None) -> 
         return replace(picture, width=width, height=height)
 
     return replace(truth, pictures=list(_in_threads(measured, truth.pictures)))
+
+
+def shared_bits(paths: Sequence[Path]) -> int | None:
+    """:func:`sensor_bits` on all cores."""
+    depths = _in_threads(lambda path: sensor_bits([path]), paths)
+    return max(filter(None, depths), default=None)
+
+
+def with_bits(truth: Truth, bits: int | None = None, backgrounds: Sequence[Path] = ()) -> Truth:
+    """Give all pictures one depth: by default that which holds them and the backgrounds."""
+    if bits is None:
+        own = shared_bits([picture.path for picture in truth.pictures if picture.path])
+        bits = max(own or 0, sensor_bits(backgrounds, sample=True) or 0) or None
+    return replace(truth, pictures=[replace(picture, bits=bits) for picture in truth.pictures])
 
 
 def check_files(paths: Sequence[Path], advance: Callable[[], None] = lambda: None) -> None:

@@ -95,12 +95,16 @@ class Composer:
             "examples": digest_truth(self.examples.truth),
             "backgrounds": self.backgrounds and digest_files(self.backgrounds.paths),
         }
+        if self.examples.bits:
+            choices["bits"] = self.examples.bits
         return {name: str(value) for name, value in choices.items()}
 
     def _background(self, rng: Generator) -> NDArray[Any]:
         if self.backgrounds is None:
             return np.full((self.side, self.side, 3), GREY, np.uint8)
-        photograph = self.backgrounds.get(int(rng.integers(len(self.backgrounds))))
+        photograph = self.backgrounds.get(
+            int(rng.integers(len(self.backgrounds))), self.examples.bits
+        )
         top, left = rng.integers(len(photograph) - self.side + 1, size=2)
         part = photograph[top : top + self.side, left : left + self.side]
         return cv2.flip(part, 1) if rng.random() < 0.5 else part.copy()

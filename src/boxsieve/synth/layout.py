@@ -25,6 +25,12 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     scale: float
     choices: dict[str, str]
 
+    @property
+    def bits(self) -> int | None:
+        """The depth at which 16-bit examples were read, which a model must keep to."""
+        text = self.choices.get("bits", "")
+        return int(text) if text.isdecimal() else None
+
 
 @dataclass(frozen=True)
 class Layout:

@@ -64,6 +64,11 @@ class Examples:
     def __len__(self) -> int:
         return len(self.truth.pictures)
 
+    @property
+    def bits(self) -> int | None:
+        """The depth at which all 16-bit pictures are read."""
+        return self.truth.pictures[0].bits
+
     def get(self, position: int, largest_zoom: float) -> Example:
         return _remember(self._cache, position, lambda: self._load(position, largest_zoom))
 
@@ -101,10 +106,12 @@ class Backgrounds:
     def __len__(self) -> int:
         return len(self.paths)
 
-    def get(self, position: int) -> Pixels:
+    def get(self, position: int, bits: int | None = None) -> Pixels:
         path = self.paths[position]
         return _remember(
-            self._cache, position, lambda: mirror_to_square(read_picture(path), self.side)
+            self._cache,
+            position,
+            lambda: mirror_to_square(read_picture(path, bits=bits), self.side),
         )
 
 

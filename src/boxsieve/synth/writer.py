@@ -6,6 +6,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -15,7 +16,7 @@ import yaml
 
 from boxsieve.boxes.sets import Truth
 from boxsieve.errors import InputError
-from boxsieve.output import whole_file
+from boxsieve.output import adopt, blame, check_free, discard, whole_file
 from boxsieve.pictures import contact_sheet, draw_boxes, save_picture
 from boxsieve.synth.compose import Composer
 from boxsieve.synth.layout import (
@@ -73,9 +74,13 @@ class SetWriter:
     def begin(self) -> None:
         """Write the record and the contact sheet, which can be judged while the rest is made."""
         layout, earlier = self.layout, read_record(self.layout.folder)
+        indexes = {layout.index_file(split) for split in SPLITS}
+        own = [layout.folder / RECORD_FILE, layout.folder / SHEET_FILE, *indexes]
+        adopt(own)
+        check_free(layout.folder, [path.name for path in own])
         if earlier and earlier.count < self.record.count:
-            for split in SPLITS:
-                layout.index_file(split).unlink(missing_ok=True)
+            for path in indexes:
+                discard(path)
         with whole_file(layout.folder / RECORD_FILE) as temporary:
             temporary.write_bytes(msgspec.json.format(msgspec.json.encode(self.record)))
         for index in (0, 9):
@@ -118,14 +123,10 @@ class SetWriter:
                 f"{self._class_ids.index(label)} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n"
                 for label, (x, y, width, height) in zip(sample.labels, rows.tolist(), strict=True)
             )
-            path = self.layout.picture(index)
-            path.unlink(missing_ok=True)  # a picture vouches for its labels, so it comes last
-            self.layout.labels(index).write_text("".join(lines))
+            _write_if_absent(self.layout.labels(index), "".join(lines).encode())
             bgr = cv2.cvtColor(sample.pixels, cv2.COLOR_RGB2BGR)
             encoded = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
-            partial = path.with_name(f".{path.stem}.partial")
-            partial.write_bytes(encoded.data)
-            partial.replace(path)
+            _write_if_absent(self.layout.picture(index), encoded.tobytes())
         return len(missing)
 
     def _exists(self, index: int) -> bool:
@@ -178,6 +179,15 @@ class SetWriter:
                 "area": round(width * height, 2),
                 "iscrowd": 0,
             }
+
+
+def _write_if_absent(path: Path, content: bytes) -> None:
+    """A file that exists is whole, and the user may have corrected it."""
+    if not path.exists():
+        with blame(path):
+            partial = path.with_name(f".{path.stem}.partial")
+            partial.write_bytes(content)
+            partial.replace(path)
 
 
 _writer: SetWriter

@@ -21,6 +21,7 @@ from boxsieve.detector.training.plan import Plan
 from boxsieve.detector.training.state import STATE_FILE, Progress, Report
 from boxsieve.detector.training.validation import validate
 from boxsieve.errors import InputError
+from boxsieve.output import adopt, check_free, discard
 
 RUN_FILES = (MODEL_FILE, STATE_FILE, *CURVE_FILES)
 SAVE_EVERY_SECONDS = 60.0
@@ -54,10 +55,15 @@ class Run:
         if saved:
             state.restore(saved, self.learner.both, self.learner.optimizer)
         self.accelerator.wait_for_everyone()
-        if self.accelerator.is_main_process and not saved:
-            self._save()
-            for name in (MODEL_FILE, *CURVE_FILES):
+        if self.accelerator.is_main_process:
+            for name in RUN_FILES if overwrite else ():
                 (folder / name).unlink(missing_ok=True)
+            adopt(folder / name for name in RUN_FILES)
+            check_free(folder, RUN_FILES)
+            if not saved:
+                self._save()
+                for name in (MODEL_FILE, *CURVE_FILES):
+                    discard(folder / name)
 
     def train(self, validations: int = 10, workers: int | None = None) -> Iterator[Report | None]:
         """Take the remaining steps. After each, yield the validation if there was one."""

@@ -84,6 +84,7 @@ def make_plan(data: Data, settings: Settings, variation: Variation) -> Plan:
         class_names=tuple(map(truth.class_name, classes)),
         anchors=tuple(map(tuple, anchors.tolist())),
         sizing=real,
+        bits=composer.examples.bits,
     )
     return Plan(data, settings, card, validation_sizing, composer, drawn)
 

@@ -1,0 +1,68 @@
+"""Which class of a file or a model is which class of a recipe."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from boxsieve.boxes.sets import BoxSet, Source
+from boxsieve.errors import InputError
+from boxsieve.formats.classes import (
+    ClassMap,
+    order_notes,
+    pair_classes,
+    told_pairs,
+    used_labels,
+    ways_to_count,
+)
+from boxsieve.formats.pairing import Pairing
+from boxsieve.formats.wording import some
+
+
+def names_in_recipe(
+    boxes: BoxSet,
+    recipe_names: Mapping[int, str],
+    recipe_path: Path | None,
+    class_map: ClassMap | None = None,
+    pairing: Pairing | None = None,
+) -> tuple[dict[int, str], list[str]]:
+    """What a recipe calls each class of the boxes, for ``Recipe.for_classes``, and any notes."""
+    from_zero = 0 in recipe_names
+    source = Source(path=recipe_path, class_ids="positions" if from_zero else "given")
+    recipe = replace(no_boxes(recipe_names), source=source)
+    told, used = told_pairs(boxes, recipe, class_map), used_labels(boxes)
+    if boxes.class_names or told or pairing or not used:
+        pairs = pair_classes(boxes, recipe, told, pairing)
+        is_shifted = len(pairs) > 1 and all(theirs == ours + 1 for ours, theirs in pairs.items())
+        is_bare = boxes.source.format == "coco-results" and not (told or pairing)
+        if is_bare and is_shifted and 0 in pairs and used and 0 not in used:
+            raise InputError(
+                f"{boxes.source.path}: the class ids ({some(used, 8)}) could count from 0, as the "
+                "names do, or from 1, as the recipe does; give --pair-classes name or "
+                "--pair-classes id"
+            )
+        if not pairs and (told or pairing):
+            raise InputError(f"{recipe_path}: paired so, none of its classes is in the boxes")
+        own = {} if told or pairing else boxes.class_names
+        return {**own, **{ours: recipe_names[theirs] for ours, theirs in pairs.items()}}, []
+    if 0 in used:
+        boxes = replace(boxes, source=replace(boxes.source, class_ids="positions"))
+    fits = any(set(used) <= set(way) for way in ways_to_count(boxes, recipe))
+    if not fits and from_zero == (0 in used):  # the recipe has only some of the model's classes
+        return dict(recipe_names), []
+    pairs = pair_classes(boxes, recipe, {})
+    names = {ours: recipe_names[theirs] for ours, theirs in pairs.items()}
+    return names, order_notes(used, pairs, recipe)
+
+
+def no_boxes(names: Mapping[int, str]) -> BoxSet:
+    """A set that has only classes, such as a model's."""
+    nothing = np.zeros(0, np.int64)
+    return BoxSet(
+        pictures=[],
+        offsets=np.zeros(1, np.int64),
+        boxes=np.zeros((0, 4)),
+        labels=nothing,
+        class_names=names,
+    )
