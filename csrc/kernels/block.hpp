@@ -1,6 +1,10 @@
-// Sixteen boxes, held coordinate by coordinate.
+// The upright box, and sixteen of them held coordinate by coordinate.
+//
+// The methods are templates of a shape. A shape has the members of Box from Number to adjusted, and its
+// Packed form derives from Block, which then holds its upright bounds and its own area.
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -12,8 +16,47 @@ template <class T>
 constexpr T kInfinity = std::numeric_limits<T>::infinity();
 
 template <class T>
+struct Block;
+
+// A change of a box, in shares of its own width and height. It grows on both sides.
+template <class T>
+struct Adjustment {
+    T shift_x, shift_y, growth_x, growth_y, turn;
+};
+
+template <class T>
 struct Box {
     T x1, y1, x2, y2;
+
+    using Number = T;
+    using Packed = Block<T>;
+    using Offsets = std::array<double, 4>;
+    // A shape covered by more than t is cut into by min(t, this) of its bounds' width and height.
+    static constexpr T kDeepestInset = 1;
+    // What a margin that holds for upright boxes must be for this shape, as a share of the bounds.
+    static T growth_for(T growth) { return growth; }
+
+    Box bounds() const { return *this; }
+    T width() const { return x2 - x1; }
+    T height() const { return y2 - y1; }
+    T area() const { return width() * height(); }
+    T centre_x() const { return (x1 + x2) * T(0.5); }
+    T centre_y() const { return (y1 + y2) * T(0.5); }
+    T angle() const { return 0; }
+
+    // For means.
+    BOXSIEVE_INLINE Offsets offsets_from(Box first) const {
+        return {double(x1) - first.x1, double(y1) - first.y1, double(x2) - first.x2, double(y2) - first.y2};
+    }
+    BOXSIEVE_INLINE Box moved(Offsets by) const {
+        return ordered(T(x1 + by[0]), T(y1 + by[1]), T(x2 + by[2]), T(y2 + by[3]));
+    }
+    template <class U>
+    Box adjusted(Adjustment<U> by) const {
+        const U w = U(x2) - x1, h = U(y2) - y1;
+        return ordered(T(x1 + (by.shift_x - by.growth_x) * w), T(y1 + (by.shift_y - by.growth_y) * h),
+                       T(x2 + (by.shift_x + by.growth_x) * w), T(y2 + (by.shift_y + by.growth_y) * h));
+    }
 
     static BOXSIEVE_INLINE Box at(const T* boxes, std::size_t row) {
         const T* box = boxes + 4 * row;
@@ -22,46 +65,27 @@ struct Box {
     BOXSIEVE_INLINE void put(T* boxes, std::size_t row) const {
         std::memcpy(boxes + 4 * row, this, sizeof *this);
     }
-    T width() const { return x2 - x1; }
-    T height() const { return y2 - y1; }
-    T area() const { return width() * height(); }
-    T centre_x() const { return (x1 + x2) * T(0.5); }
-    T centre_y() const { return (y1 + y2) * T(0.5); }
+    static const Box* list(const T* boxes) { return reinterpret_cast<const Box*>(boxes); }
+    static Box ordered(T x1, T y1, T x2, T y2) { return {x1, y1, std::max(x1, x2), std::max(y1, y2)}; }
     Box grown(T x, T y) const { return {x1 - x, y1 - y, x2 + x, y2 + y}; }
 };
 
-template <class T>
-struct Block {
-    Pack<T> x1, y1, x2, y2, area;
+template <class Shape>
+using NumberOf = typename Shape::Number;
+template <class Shape>
+using BlockOf = typename Shape::Packed;
 
-    static BOXSIEVE_INLINE Block filled_with(Box<T> box) {
-        return {box.x1, box.y1, box.x2, box.y2, box.area()};
-    }
-    BOXSIEVE_INLINE Box<T> box(u32 lane) const { return {x1[lane], y1[lane], x2[lane], y2[lane]}; }
-    BOXSIEVE_INLINE void set_corners(u32 lane, Box<T> box) {
-        x1[lane] = box.x1, y1[lane] = box.y1, x2[lane] = box.x2, y2[lane] = box.y2;
-    }
-    BOXSIEVE_INLINE void find_areas() { area = (x2 - x1) * (y2 - y1); }
-    BOXSIEVE_INLINE Pack<T> centre_x() const { return (x1 + x2) * T(0.5); }
-    BOXSIEVE_INLINE Pack<T> centre_y() const { return (y1 + y2) * T(0.5); }
-};
-
-template <class Object>
-BOXSIEVE_INLINE void prefetch(const Object& object) {
-    for (std::size_t byte = 0; byte < sizeof object; byte += 64)
-        __builtin_prefetch(reinterpret_cast<const char*>(&object) + byte);
-}
-
-// Copies the boxes at row_of(0), ..., row_of(15).
-template <class T, class RowOf>
-BOXSIEVE_INLINE void fill_block(Block<T>& block, const T* boxes, RowOf row_of) {
+// Reads the four numbers at place_of(lane), for every lane.
+template <class T, class PlaceOf>
+BOXSIEVE_INLINE void load_columns(Pack<T>& first, Pack<T>& second, Pack<T>& third, Pack<T>& fourth,
+                                  PlaceOf place_of) {
 #ifdef __SSE2__
     if constexpr (kIsFloat<T>) {
         BOXSIEVE_EACH_PART(T) {
-            // Each quarter of four vectors holds four boxes, and is transposed in its place.
-            const auto every_fourth = [&](u32 first) __attribute__((always_inline)) {
+            // Each quarter of four vectors holds four rows, and is transposed in its place.
+            const auto every_fourth = [&](u32 start) __attribute__((always_inline)) {
                 const auto load = [&](u32 lane) {
-                    return _mm_loadu_ps(boxes + 4 * std::size_t{row_of(i * kWidth<T> + first + lane)});
+                    return _mm_loadu_ps(place_of(i * kWidth<T> + start + lane));
                 };
 #if defined(__AVX512F__)
                 return _mm512_insertf32x8(_mm512_castps256_ps512(_mm256_set_m128(load(4), load(0))),
@@ -77,36 +101,87 @@ BOXSIEVE_INLINE void fill_block(Block<T>& block, const T* boxes, RowOf row_of) {
                        low_bd = BOXSIEVE_X86_CALL(unpacklo_ps)(b, d);
             const auto high_ac = BOXSIEVE_X86_CALL(unpackhi_ps)(a, c),
                        high_bd = BOXSIEVE_X86_CALL(unpackhi_ps)(b, d);
-            block.x1.part[i] = BOXSIEVE_X86_CALL(unpacklo_ps)(low_ac, low_bd);
-            block.y1.part[i] = BOXSIEVE_X86_CALL(unpackhi_ps)(low_ac, low_bd);
-            block.x2.part[i] = BOXSIEVE_X86_CALL(unpacklo_ps)(high_ac, high_bd);
-            block.y2.part[i] = BOXSIEVE_X86_CALL(unpackhi_ps)(high_ac, high_bd);
+            first.part[i] = BOXSIEVE_X86_CALL(unpacklo_ps)(low_ac, low_bd);
+            second.part[i] = BOXSIEVE_X86_CALL(unpackhi_ps)(low_ac, low_bd);
+            third.part[i] = BOXSIEVE_X86_CALL(unpacklo_ps)(high_ac, high_bd);
+            fourth.part[i] = BOXSIEVE_X86_CALL(unpackhi_ps)(high_ac, high_bd);
         }
         return;
     }
 #endif
-    for (u32 lane = 0; lane < kLanes; ++lane) block.set_corners(lane, Box<T>::at(boxes, row_of(lane)));
+    for (u32 lane = 0; lane < kLanes; ++lane) {
+        const T* row = place_of(lane);
+        first[lane] = row[0], second[lane] = row[1], third[lane] = row[2], fourth[lane] = row[3];
+    }
 }
 
-// Copies the boxes at row_of(0), row_of(1), ... The last block's spare lanes repeat the last box.
-template <class T, class RowOf>
-BOXSIEVE_INLINE void fill_blocks(Block<T>* blocks, const T* boxes, u32 count, RowOf row_of) {
-    constexpr u32 kCachedRows = 1 << 14, kAhead = 4;
-    const u32 whole = count / kLanes;
-    for (u32 index = 0; index < whole; ++index) {
-        if (count > kCachedRows && index + kAhead < whole)
-            for (u32 lane = 0; lane < kLanes; ++lane)
-                __builtin_prefetch(boxes + 4 * std::size_t{row_of((index + kAhead) * kLanes + lane)});
-        fill_block(blocks[index], boxes, [&](u32 lane) { return row_of(index * kLanes + lane); });
-        if (index) blocks[index - 1].find_areas();  // a block later, when its corners have landed
+template <class T>
+struct Block {
+    Pack<T> x1, y1, x2, y2, area;
+
+    static BOXSIEVE_INLINE Block filled_with(Box<T> box) {
+        return {box.x1, box.y1, box.x2, box.y2, box.area()};
     }
-    if (count % kLanes) {
-        blocks[whole] = Block<T>::filled_with(Box<T>::at(boxes, row_of(count - 1)));
-        for (u32 lane = 0; lane + 1 < count % kLanes; ++lane)
-            blocks[whole].set_corners(lane, Box<T>::at(boxes, row_of(whole * kLanes + lane)));
-        blocks[whole].find_areas();
+    BOXSIEVE_INLINE Box<T> box(u32 lane) const { return {x1[lane], y1[lane], x2[lane], y2[lane]}; }
+    BOXSIEVE_INLINE void set(u32 lane, Box<T> box) {
+        x1[lane] = box.x1, y1[lane] = box.y1, x2[lane] = box.x2, y2[lane] = box.y2, area[lane] = box.area();
     }
-    if (whole) blocks[whole - 1].find_areas();
+    // Copies the shapes at place_of(0), ..., place_of(15). find_areas completes the block.
+    template <class PlaceOf>
+    BOXSIEVE_INLINE void load(PlaceOf place_of) {
+        load_columns(x1, y1, x2, y2, [&](u32 lane) { return reinterpret_cast<const T*>(place_of(lane)); });
+    }
+    BOXSIEVE_INLINE void find_areas() { area = width() * height(); }
+    BOXSIEVE_INLINE Pack<T> width() const { return x2 - x1; }
+    BOXSIEVE_INLINE Pack<T> height() const { return y2 - y1; }
+    BOXSIEVE_INLINE Pack<T> centre_x() const { return (x1 + x2) * T(0.5); }
+    BOXSIEVE_INLINE Pack<T> centre_y() const { return (y1 + y2) * T(0.5); }
+};
+
+// The shared areas. Other shapes may give 0 outside `lanes`, and where IoU can't be above `floor`.
+template <class T>
+BOXSIEVE_INLINE Pack<T> intersection(const Block<T>& a, const Block<T>& b, Lanes /*lanes*/ = kAllLanes,
+                                     T /*floor*/ = 0) {
+    return max(min(a.x2, b.x2) - max(a.x1, b.x1), T(0)) * max(min(a.y2, b.y2) - max(a.y1, b.y1), T(0));
+}
+
+// Of the box around two shapes.
+template <class T>
+struct Enclosure {
+    Pack<T> area, squared_diagonal;
+
+    BOXSIEVE_INLINE Enclosure(Pack<T> width, Pack<T> height)
+        : area(width * height), squared_diagonal(width * width + height * height) {}
+};
+
+template <class T>
+BOXSIEVE_INLINE Enclosure<T> enclosure(const Block<T>& a, const Block<T>& b) {
+    return {max(a.x2, b.x2) - min(a.x1, b.x1), max(a.y2, b.y2) - min(a.y1, b.y1)};
+}
+
+template <class Object>
+BOXSIEVE_INLINE void prefetch(const Object& object) {
+    for (std::size_t byte = 0; byte < sizeof object; byte += 64)
+        __builtin_prefetch(reinterpret_cast<const char*>(&object) + byte);
+}
+
+// Copies the shapes of these rows. The last block's spare lanes repeat the last one.
+template <class Packed, class Shape>
+void fill_blocks(Packed* blocks, const Shape* shapes, const u32* rows, u32 count) {
+    constexpr u32 kCachedRows = 1 << 14, kAhead = 4 * kLanes;
+    u32 last[kLanes];
+    for (u32 first = 0; first < count; first += kLanes, ++blocks) {
+        const u32* own = rows + first;
+        if (count - first < kLanes) {
+            for (u32 lane = 0; lane < kLanes; ++lane) last[lane] = rows[std::min(first + lane, count - 1)];
+            own = last;
+        } else if (count > kCachedRows && count - first >= kAhead + kLanes) {
+            for (u32 lane = 0; lane < kLanes; ++lane) __builtin_prefetch(shapes + own[kAhead + lane]);
+        }
+        blocks->load([&](u32 lane) { return shapes + own[lane]; });
+        if (first) blocks[-1].find_areas();  // a block later, when its corners have landed
+    }
+    if (count) blocks[-1].find_areas();
 }
 
 }  // namespace boxsieve::BOXSIEVE_ISA

@@ -8,19 +8,19 @@ namespace boxsieve::BOXSIEVE_ISA {
 
 // At the fixed point, the matrix has the rows of the boxes that hard NMS keeps, and zeros elsewhere.
 // One greedy pass meets those rows in turn.
-template <class T>
-void cluster_class(Scene<T>& scene, const Step& step, const u32* rows, u32 count, std::int64_t label,
-                   T* scores, T* means, std::uint8_t* kept) {
+template <class Shape, class T = NumberOf<Shape>>
+void cluster_class(Scene<Shape>& scene, const Step& step, const u32* rows, u32 count, std::int64_t label,
+                   T* scores, Shape* means, std::uint8_t* kept) {
     constexpr T kMergedAbove = T(0.8), kDistancePower = T(0.6);
     const bool penalty = step.option & kScorePenalty;
     const T threshold = T(step.settings[0].of(label)), rate = gaussian_rate<T>(step.settings[1].of(label));
-    const OverlapTest<T> test(Overlap::iou, penalty ? 0 : std::min(threshold, kMergedAbove));
-    Field<T> field(scene.arena, scene.boxes, rows, count, kDecayScanLimit);
+    const OverlapTest<Shape> test(Overlap::iou, penalty ? 0 : std::min(threshold, kMergedAbove));
+    Field<Shape> field(scene.arena, scene.boxes, rows, count, kDecayScanLimit);
     Pack<T>* current = field.gather(scene.arena, scores);
     auto* suppressed = scene.arena.template zeros<std::uint16_t>(field.block_count());
     Trace<T>* trace = scene.trace;
 
-    const auto decay = [&](const Block<T>& head, u32 keeper, u32 block, Lanes lanes, Pack<T> u) {
+    const auto decay = [&](const BlockOf<Shape>& head, u32 keeper, u32 block, Lanes lanes, Pack<T> u) {
         lanes &= (u > T(0)).lanes();
         Pack<T> factor = where(Mask<T>::of(lanes), exp_of_negative(u * u * rate), T(1));
         if (step.option & kDistance) {
@@ -39,13 +39,13 @@ void cluster_class(Scene<T>& scene, const Step& step, const u32* rows, u32 count
     };
 
     field.each_live([&](u32 slot) {
-        const Box<T> box = field.box(slot);
+        const Shape box = field.box(slot);
         if (suppressed[slot / kLanes] >> slot % kLanes & 1 || !test.can_pass(box)) return true;
         const u32 keeper = field.row(slot);
-        const Block<T> head = Block<T>::filled_with(box);
-        MeanBox<T> mean(box, scores[keeper]);
+        const auto head = BlockOf<Shape>::filled_with(box);
+        MeanBox<Shape> mean(box, scores[keeper]);
         field.visit(test.reach(box), [&](u32 block, Lanes lanes) {
-            const Pack<T> u = iou_with_solid(head, field.block(block));
+            const Pack<T> u = iou_with_solid(head, field.block(block), lanes, test.threshold());
             const Lanes losing = lanes & (u > threshold).lanes() & ~suppressed[block];
             suppressed[block] |= losing;
             if (penalty) decay(head, keeper, block, lanes, u);
@@ -58,7 +58,7 @@ void cluster_class(Scene<T>& scene, const Step& step, const u32* rows, u32 count
                 });
             return Lanes{0};
         });
-        if (means) mean.box().put(means, keeper);
+        if (means) means[keeper] = mean.box();
         return true;
     });
 
@@ -70,9 +70,10 @@ void cluster_class(Scene<T>& scene, const Step& step, const u32* rows, u32 count
     }
 }
 
-template <class T>
-void cluster_nms(Scene<T>& scene, const Step& step) {
-    T *scores = scene.edit_scores(), *means = step.option & kWeighted ? scene.edit_boxes() : nullptr;
+template <class Shape, class T = NumberOf<Shape>>
+void cluster_nms(Scene<Shape>& scene, const Step& step) {
+    T* scores = scene.edit_scores();
+    Shape* means = step.option & kWeighted ? scene.edit_boxes() : nullptr;
     Arena::Scope scope(scene.arena);
     std::uint8_t* kept = scene.no_rows();
     drop_low_scores(scene, step.settings[2]);

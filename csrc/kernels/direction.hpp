@@ -2,16 +2,15 @@
 #pragma once
 
 #include "../core.hpp"
+#include "../shapes/rectangle.hpp"
 #include "arena.hpp"
 #include "block.hpp"
 
 namespace boxsieve::BOXSIEVE_ISA {
 
-constexpr double kRightAngle = 1.57079632679489661923;
-
-template <class T>
-double long_side_angle(Box<T> box) {
-    return box.width() >= box.height() ? 0 : kRightAngle;
+template <class Shape>
+double long_side_angle(const Shape& box) {
+    return box.angle() + (box.width() >= box.height() ? 0 : kRightAngle);
 }
 
 // Both estimators read one table of running sums, so a box costs the same whatever its size.
@@ -35,9 +34,10 @@ public:
     }
 
     // A box off the picture, or on a flat part of it, gets the direction of its long side.
-    template <class T>
-    double angle(Box<T> box) const {
-        const Box<double> exact{box.x1, box.y1, box.x2, box.y2};
+    template <class Shape>
+    double angle(const Shape& box) const {
+        const auto bounds = box.bounds();
+        const Box<double> exact{bounds.x1, bounds.y1, bounds.x2, bounds.y2};
         const double found = by_tensor_ ? tensor_angle(exact) : mean_gradient_angle(exact);
         return std::isnan(found) ? long_side_angle(box) : found;
     }

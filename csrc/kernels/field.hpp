@@ -15,29 +15,31 @@ constexpr u32 kScanLimit = 640 / kParts<T>;
 
 enum class Order { followed, ignored };
 
-template <class T>
+template <class Shape, class T = NumberOf<Shape>>
 class Field {
 public:
+    using Packed = BlockOf<Shape>;
+
     // A slot is a lane of a block. `rows` come in the order that each_live will follow, if it is used.
-    Field(Arena& arena, const T* boxes, const u32* rows, u32 count, u32 scan_limit, T growth = 0,
+    Field(Arena& arena, const Shape* boxes, const u32* rows, u32 count, u32 scan_limit, T growth = 0,
           Order order = Order::followed)
         : scope_(arena),
           count_(count),
           block_count_(packs_for(count)),
           rows_(rows),
-          blocks_(arena.take<Block<T>>(block_count_)),
+          blocks_(arena.take<Packed>(block_count_)),
           live_(arena.take<std::uint16_t>(block_count_)) {
         for (u32 block = 0; block < block_count_; ++block) live_[block] = kAllLanes;
         live_[block_count_ - 1] = first_lanes(count - (block_count_ - 1) * kLanes);
         const bool indexed = count > scan_limit && growth < kInfinity<T>;
         if (indexed) place_spatially(arena, boxes, order);
-        fill_blocks(blocks_, boxes, count, [rows = rows_](u32 slot) { return rows[slot]; });
+        fill_blocks(blocks_, boxes, rows_, count);
         if (indexed) build_tree(arena, growth);
     }
 
     u32 block_count() const { return block_count_; }
-    const Block<T>& block(u32 index) const { return blocks_[index]; }
-    Box<T> box(u32 slot) const { return blocks_[slot / kLanes].box(slot % kLanes); }
+    const Packed& block(u32 index) const { return blocks_[index]; }
+    BOXSIEVE_INLINE Shape box(u32 slot) const { return blocks_[slot / kLanes].box(slot % kLanes); }
     u32 row(u32 slot) const { return rows_[slot]; }
     u32 row(u32 block, u32 lane) const { return rows_[block * kLanes + lane]; }
     u32 slot_of_rank(u32 rank) const { return slots_ ? slots_[rank] : rank; }
@@ -121,15 +123,16 @@ public:
     }
 
     // Whether random visits will miss the processor's nearer caches.
-    bool is_vast() const { return height_ > 1 && block_count_ * sizeof(Block<T>) > kNearCacheBytes; }
+    bool is_vast() const { return height_ > 1 && block_count_ * sizeof(Packed) > kNearCacheBytes; }
 
     // Fetches the blocks within reach, and their part of a column, all at once instead of one by one.
     void prefetch_within(Box<T> reach, const Pack<T>* column) {
-        visit(reach, [&](u32 block, Lanes) __attribute__((always_inline)) {
-            prefetch(blocks_[block]);
-            prefetch(column[block]);
-            return Lanes{0};
-        });
+        visit(
+            reach, [&](u32 block, Lanes) __attribute__((always_inline)) {
+                prefetch(blocks_[block]);
+                prefetch(column[block]);
+                return Lanes{0};
+            });
     }
 
     void prefetch_way_to(u32 slot) const {
@@ -142,13 +145,12 @@ public:
     void clear() { std::memset(live_, 0, block_count_ * sizeof *live_); }
 
     // Makes a slot live and gives it a new box.
-    void put(u32 slot, Box<T> box) {
+    void put(u32 slot, const Shape& box) {
         u32 index = slot / kLanes;
-        blocks_[index].set_corners(slot % kLanes, box);
-        blocks_[index].area[slot % kLanes] = box.area();
+        blocks_[index].set(slot % kLanes, box);
         live_[index] |= 1u << slot % kLanes;
         for (int level = 0; level < height_; ++level, index /= kFanOut)
-            tree_[level][index / kFanOut].cover(index % kFanOut, box);
+            tree_[level][index / kFanOut].cover(index % kFanOut, box.bounds());
     }
 
 private:
@@ -181,10 +183,10 @@ private:
         }
     };
 
-    void place_spatially(Arena& arena, const T* boxes, Order order) {
+    void place_spatially(Arena& arena, const Shape* boxes, Order order) {
         const u32 *ranked = rows_, count = count_;
         u32* placed = arena.take<u32>(count);
-        order_spatially(arena, boxes, ranked, count, placed, blocks_);
+        order_spatially(arena, boxes, ranked, count, placed, static_cast<Block<T>*>(blocks_));
         if (order == Order::followed) {
             u32* slots = slots_ = arena.take<u32>(count);
             for (u32 slot = 0; slot < count; ++slot) slots[placed[slot]] = slot;
@@ -207,8 +209,8 @@ private:
             children = nodes;
         }
         for (u32 block = 0; block < block_count_; ++block) {
-            const Block<T>& b = blocks_[block];
-            const Pack<T> margin = OverlapTest<T>::margin_of((b.x2 - b.x1) + (b.y2 - b.y1), growth);
+            const Packed& b = blocks_[block];
+            const Pack<T> margin = margin_of((b.x2 - b.x1) + (b.y2 - b.y1), growth);
             const Box<T> bounds{(b.x1 - margin).smallest(), (b.y1 - margin).smallest(),
                                 (b.x2 + margin).largest(), (b.y2 + margin).largest()};
             u32 index = block;
@@ -220,7 +222,7 @@ private:
     Arena::Scope scope_;
     u32 count_, block_count_, first_block_ = 0;
     const u32* rows_;
-    Block<T>* blocks_;
+    Packed* blocks_;
     std::uint16_t* live_;
     u32* slots_ = nullptr;  // by rank; absent without a tree, where slots are ranks
     Node* tree_[kTallestTree];

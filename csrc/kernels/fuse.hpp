@@ -7,29 +7,29 @@
 
 namespace boxsieve::BOXSIEVE_ISA {
 
-template <class T>
+template <class Shape>
 struct Fused {
-    MeanBox<T> mean;
+    MeanBox<Shape> mean;
     u32 members, rank;
 };
 
 // A fused box lives in the slot of the box that founded it. `rows` are by falling weighted score.
-template <class T, class Weigh>
-Fused<T>* fuse_class(Scene<T>& scene, Field<T>& field, const u32* rows, u32 count, double threshold,
-                     Weigh weigh) {
-    const OverlapTest<T> test(Overlap::iou, threshold);
-    Fused<T>* by_slot = scene.arena.template take<Fused<T>>(count);
+template <class Shape, class Weigh, class T = NumberOf<Shape>>
+Fused<Shape>* fuse_class(Scene<Shape>& scene, Field<Shape>& field, const u32* rows, u32 count,
+                         double threshold, Weigh weigh) {
+    const OverlapTest<Shape> test(Overlap::iou, threshold);
+    Fused<Shape>* by_slot = scene.arena.template take<Fused<Shape>>(count);
     field.clear();
     for (u32 rank = 0; rank < count; ++rank) {
         const u32 slot = field.slot_of_rank(rank);
-        const Box<T> box = field.box(slot);
+        const Shape box = field.box(slot);
         u32 target = slot;
         T most = test.threshold();
         if (test.can_pass(box)) {
-            const Block<T> joining = Block<T>::filled_with(box);
+            const auto joining = BlockOf<Shape>::filled_with(box);
             field.visit(test.reach(box), [&](u32 block, Lanes lanes) {
                 if (!lanes) return Lanes{0};
-                const Pack<T> u = iou_with_solid(joining, field.block(block));
+                const Pack<T> u = iou_with_solid(joining, field.block(block), lanes, test.threshold());
                 each_bit(lanes & (u > test.threshold()).lanes(), [&, u](u32 lane) {
                     const u32 other = block * kLanes + lane;
                     if (u[lane] > most || (u[lane] == most && by_slot[other].rank < by_slot[target].rank))
@@ -38,7 +38,7 @@ Fused<T>* fuse_class(Scene<T>& scene, Field<T>& field, const u32* rows, u32 coun
                 return Lanes{0};
             });
         }
-        by_slot[slot] = {MeanBox<T>(box, weigh(rows[rank])), 0, rank};
+        by_slot[slot] = {MeanBox<Shape>(box, weigh(rows[rank])), 0, rank};
         if (target != slot) {
             by_slot[target].mean.add(box, weigh(rows[rank]));
             if (scene.trace) scene.trace->dropped(rows[rank], field.row(target), most);
@@ -49,9 +49,10 @@ Fused<T>* fuse_class(Scene<T>& scene, Field<T>& field, const u32* rows, u32 coun
     return by_slot;
 }
 
-template <class T>
-void fuse_boxes(Scene<T>& scene, const Step& step) {
-    T *scores = scene.edit_scores(), *boxes = scene.edit_boxes();
+template <class Shape, class T = NumberOf<Shape>>
+void fuse_boxes(Scene<Shape>& scene, const Step& step) {
+    T* scores = scene.edit_scores();
+    Shape* boxes = scene.edit_boxes();
     Arena::Scope scope(scene.arena);
     double total_weight = 0, voters = 0;
     for (double weight : step.numbers) total_weight += weight, voters += weight > 0;
@@ -68,15 +69,16 @@ void fuse_boxes(Scene<T>& scene, const Step& step) {
 
     std::uint8_t* kept = scene.no_rows();
     scene.each_class(step, [&](const u32* rows, u32 count, std::int64_t label) {
-        Field<T> field(scene.arena, boxes, rows, count, kScanLimit<T> / 4);
-        const Fused<T>* by_slot = fuse_class(scene, field, rows, count, step.settings[0].of(label), weigh);
+        Field<Shape> field(scene.arena, boxes, rows, count, kScanLimit<T> / 4);
+        const Fused<Shape>* by_slot =
+            fuse_class(scene, field, rows, count, step.settings[0].of(label), weigh);
         for (u32 slot = 0; slot < count; ++slot) {
             const double members = by_slot[slot].members;
             if (!members) continue;
             const u32 row = field.row(slot);
             const double mean_score = by_slot[slot].mean.weight() / members;
             scores[row] = T(std::min(1.0, mean_score * std::min(members, voters) / total_weight));
-            field.box(slot).put(boxes, row);
+            boxes[row] = field.box(slot);
             kept[row] = 1;
         }
     });

@@ -10,61 +10,67 @@
 namespace boxsieve::BOXSIEVE_ISA {
 
 // The common case has a loop of its own, with nothing in it but the test.
-template <class T>
-void keep_by_iou(Field<T>& field, const OverlapTest<T> test, u32 limit, std::uint8_t* kept) {
-    const Block<T>* blocks = &field.block(0);
+template <class Shape, class T = NumberOf<Shape>>
+void keep_by_iou(Field<Shape>& field, const OverlapTest<Shape> test, u32 limit, std::uint8_t* kept) {
+    const BlockOf<Shape>* blocks = &field.block(0);
     const Pack<T> threshold = test.threshold();
     field.each_live([&](u32 slot) __attribute__((always_inline)) {
-        const Box<T> box = field.box(slot);
+        const Shape box = field.box(slot);
         kept[field.row(slot)] = 1;
         if (test.can_pass(box)) {
-            const Block<T> keeper = Block<T>::filled_with(box);
-            field.visit(test.reach(box), [&](u32 block, Lanes) __attribute__((always_inline)) {
-                return (iou_with_solid(keeper, blocks[block]) > threshold).lanes();
-            });
+            const auto keeper = BlockOf<Shape>::filled_with(box);
+            field.visit(
+                test.reach(box), [&](u32 block, Lanes lanes) __attribute__((always_inline)) {
+                    return (iou_with_solid(keeper, blocks[block], lanes, test.threshold()) > threshold)
+                        .lanes();
+                });
         }
         return --limit > 0;
     });
 }
 
 // Calls dropped(block, lanes, overlaps) for the live boxes that `box` overlaps too much.
-template <class T, class Dropped>
-BOXSIEVE_INLINE void suppress_around(Field<T>& field, const OverlapTest<T>& test, Box<T> box,
+template <class Shape, class Dropped, class T = NumberOf<Shape>>
+BOXSIEVE_INLINE void suppress_around(Field<Shape>& field, const OverlapTest<Shape>& test, const Shape& box,
                                      Dropped&& dropped) {
     if (!test.can_pass(box)) return;
-    const Block<T> keeper = Block<T>::filled_with(box);
-    field.visit(test.reach(box), [&](u32 block, Lanes lanes) __attribute__((always_inline)) {
-        const Pack<T> overlaps = test.overlaps(keeper, field.block(block), lanes);
-        lanes &= (overlaps > test.threshold()).lanes();
-        dropped(block, lanes, overlaps);
-        return lanes;
-    });
+    const auto keeper = BlockOf<Shape>::filled_with(box);
+    field.visit(
+        test.reach(box), [&](u32 block, Lanes lanes) __attribute__((always_inline)) {
+            const Pack<T> overlaps = test.overlaps(keeper, field.block(block), lanes);
+            lanes &= (overlaps > test.threshold()).lanes();
+            dropped(block, lanes, overlaps);
+            return lanes;
+        });
 }
 
-template <bool Weighted, class T>
-void hard_nms(Scene<T>& scene, const Step& step) {
-    T* means = Weighted ? scene.edit_boxes() : nullptr;
+template <bool Weighted, class Shape, class T = NumberOf<Shape>>
+void hard_nms(Scene<Shape>& scene, const Step& step) {
+    Shape* means = Weighted ? scene.edit_boxes() : nullptr;
     Arena::Scope scope(scene.arena);
     std::uint8_t* kept = scene.no_rows();
     Trace<T>* trace = scene.trace;
     // Peaks find the same boxes, but not in turn, and not which keeper reaches a box first.
-    const bool by_peaks = !Weighted && !trace && scene.count > kPeaksFrom && step.limit >= scene.count &&
+    constexpr bool kHasPeaks = !Weighted && std::is_same_v<Shape, Box<T>>;
+    const bool by_peaks = kHasPeaks && !trace && scene.count > kPeaksFrom && step.limit >= scene.count &&
                           !step.settings[0].has_negative();
     if (!by_peaks) scene.rank();
     scene.each_class(step, [&](const u32* rows, u32 count, std::int64_t label) {
-        const OverlapTest<T> test(Overlap(step.option), step.settings[0].of(label),
-                                  step.settings[1].of(label));
-        if (by_peaks && test.is_iou()) return PeakSearch<T, true>(scene, rows, count, test, kept).run();
-        if (by_peaks) return PeakSearch<T, false>(scene, rows, count, test, kept).run();
+        const OverlapTest<Shape> test(Overlap(step.option), step.settings[0].of(label),
+                                      step.settings[1].of(label));
+        if constexpr (kHasPeaks) {
+            if (by_peaks && test.is_iou()) return PeakSearch<T, true>(scene, rows, count, test, kept).run();
+            if (by_peaks) return PeakSearch<T, false>(scene, rows, count, test, kept).run();
+        }
         const bool plain = !Weighted && !trace && test.is_iou();
         // Sums follow the order of the blocks, which must not depend on the instruction set.
         const u32 scan_limit = Weighted ? 128 : kScanLimit<T> / (plain ? 1 : 4);
-        Field<T> field(scene.arena, scene.boxes, rows, count, scan_limit, test.growth());
+        Field<Shape> field(scene.arena, scene.boxes, rows, count, scan_limit, test.growth());
         if (plain) return keep_by_iou(field, test, step.limit, kept);
         u32 left = step.limit;
         field.each_live([&](u32 slot) {
             const u32 keeper = field.row(slot);
-            MeanBox<T> mean(field.box(slot), scene.scores[keeper]);
+            MeanBox<Shape> mean(field.box(slot), scene.scores[keeper]);
             suppress_around(field, test, field.box(slot),
                             [&](u32 block, Lanes lanes, const Pack<T>& overlaps) {
                                 if (!Weighted && !trace) return;
@@ -76,7 +82,7 @@ void hard_nms(Scene<T>& scene, const Step& step) {
                                     if (trace) trace->dropped(row, keeper, overlaps[lane]);
                                 });
                             });
-            if (Weighted) mean.box().put(means, keeper);
+            if (Weighted) means[keeper] = mean.box();
             kept[keeper] = 1;
             return --left > 0;
         });

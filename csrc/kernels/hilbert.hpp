@@ -51,13 +51,13 @@ void spatial_keys(const Block<T>* blocks, u32 count, u32* keys) {
 }
 
 // Writes the positions of `rows` in spatial order. `scratch` has room for all their blocks.
-template <class T>
-void order_spatially(Arena& arena, const T* boxes, const u32* rows, u32 count, u32* order, Block<T>* scratch,
-                     int depth = 0) {
+template <class Shape, class T>
+void order_spatially(Arena& arena, const Shape* boxes, const u32* rows, u32 count, u32* order,
+                     Block<T>* scratch, int depth = 0) {
     constexpr u32 kCrowded = 256;
     constexpr int kDeepest = 12;
     Arena::Scope scope(arena);
-    fill_blocks(scratch, boxes, count, [rows](u32 i) { return rows[i]; });
+    fill_blocks(scratch, boxes, rows, count);
     u32* keys = arena.take<u32>(packs_for(count) * kLanes);
     spatial_keys(scratch, count, keys);
     order_by(arena, keys, count, order);

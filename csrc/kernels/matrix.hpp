@@ -7,8 +7,8 @@ namespace boxsieve::BOXSIEVE_ISA {
 
 // When a box's turn comes, all better boxes have had theirs, so its own largest overlap is known.
 // Apart boxes give factors of 1 or more, and the best box gives at most 1, so they can be skipped.
-template <class T>
-void matrix_nms(Scene<T>& scene, const Step& step) {
+template <class Shape, class T = NumberOf<Shape>>
+void matrix_nms(Scene<Shape>& scene, const Step& step) {
     T* scores = scene.edit_scores();
     Arena::Scope scope(scene.arena);
     std::uint8_t* kept = scene.no_rows();
@@ -16,19 +16,19 @@ void matrix_nms(Scene<T>& scene, const Step& step) {
     drop_low_scores(scene, step.settings[1]);
     scene.rank();
     scene.each_class(step, [&](const u32* rows, u32 count, std::int64_t label) {
-        Field<T> field(scene.arena, scene.boxes, rows, count, kDecayScanLimit);
+        Field<Shape> field(scene.arena, scene.boxes, rows, count, kDecayScanLimit);
         Pack<T>* largest = scene.arena.template zeros<Pack<T>>(field.block_count());
         // The least factor; for a Gaussian, the least of c^2 - u^2.
         Pack<T>* least = scene.arena.template take<Pack<T>>(field.block_count());
         for (u32 block = 0; block < field.block_count(); ++block) least[block] = T(gaussian ? 0 : 1);
         field.each_live([&](u32 slot) {
-            const Box<T> box = field.box(slot);
+            const Shape box = field.box(slot);
             if (!(box.area() > 0)) return true;
             const T own = largest[slot / kLanes][slot % kLanes];
-            const Block<T> better = Block<T>::filled_with(box);
-            field.visit(box, [&](u32 block, Lanes lanes) {
+            const auto better = BlockOf<Shape>::filled_with(box);
+            field.visit(box.bounds(), [&](u32 block, Lanes lanes) {
                 const Mask<T> later = Mask<T>::of(lanes);
-                const Pack<T> u = iou_with_solid(better, field.block(block));
+                const Pack<T> u = iou_with_solid(better, field.block(block), lanes, T(0));
                 largest[block] = where(later, max(largest[block], u), largest[block]);
                 if (!gaussian && own >= 1) return Lanes{0};  // a copy of a better box, which speaks for it
                 const Pack<T> factor = gaussian ? own * own - u * u : (T(1) - u) / (1 - own);

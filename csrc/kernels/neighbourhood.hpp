@@ -25,7 +25,7 @@ public:
                 for (u32 i = 0; i < count; ++i) Votes(box_at(rows[i])).write(of(rows[i]));
                 return;
             }
-            Field<double> field(arena_, candidates.boxes, theirs + first, end - first, scan_limit(count));
+            Field<Box<double>> field(arena_, Box<double>::list(candidates.boxes), theirs + first, end - first, scan_limit(count));
             const Doubles* scores = field.gather(arena_, candidates.scores);
             for (u32 i = 0; i < count; ++i) {
                 Votes votes(box_at(rows[i]));
@@ -56,7 +56,7 @@ public:
             }
             ++classes;
         });
-        Field<double> field(arena_, current_.boxes, order, current_.count, scan_limit(current_.count));
+        Field<Box<double>> field(arena_, Box<double>::list(current_.boxes), order, current_.count, scan_limit(current_.count));
         const Doubles *scores = field.gather(arena_, current_.scores), *kinds = field.gather(arena_, class_of);
         for (u32 row = 0; row < current_.count; ++row) {
             const double own = std::max(current_.scores[row], 0.0);
@@ -172,7 +172,7 @@ private:
 
     // Calls see(block, IoU, intersection) for each block with a box that overlaps this one.
     template <class See>
-    BOXSIEVE_INLINE void touching(Field<double>& field, u32 row, See&& see) {
+    BOXSIEVE_INLINE void touching(Field<Box<double>>& field, u32 row, See&& see) {
         const Box<double> box = box_at(row);
         if (!(box.area() > 0)) return;
         const Block<double> own = Block<double>::filled_with(box);

@@ -1,7 +1,7 @@
 // The overlap of every box of one list with every box of another.
 #pragma once
 
-#include "arena.hpp"
+#include "classes.hpp"
 #include "overlap.hpp"
 
 namespace boxsieve::BOXSIEVE_ISA {
@@ -14,7 +14,7 @@ void pairwise_overlaps(const T* a, std::size_t rows, const T* b, std::size_t col
     Arena::Scope scope(arena);
     const u32 block_count = packs_for(u32(columns));
     Block<T>* blocks = arena.take<Block<T>>(block_count);
-    fill_blocks(blocks, b, u32(columns), [](u32 row) { return row; });
+    fill_blocks(blocks, Box<T>::list(b), first_rows(arena, u32(columns)), u32(columns));
     Pack<T>* aspects = arena.zeros<Pack<T>>(block_count);
     if (kind == Overlap::ciou)
         for (u32 row = 0; row < columns; ++row)

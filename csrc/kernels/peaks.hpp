@@ -14,7 +14,8 @@ constexpr u32 kPeaksFrom = 8192;
 template <class T, bool PlainIou>
 class PeakSearch {
 public:
-    PeakSearch(Scene<T>& scene, const u32* rows, u32 count, const OverlapTest<T>& test, std::uint8_t* kept)
+    PeakSearch(Scene<Box<T>>& scene, const u32* rows, u32 count, const OverlapTest<Box<T>>& test,
+               std::uint8_t* kept)
         : field_(scene.arena, scene.boxes, rows, count, 0, 0, Order::ignored),
           test_(test),
           kept_(kept),
@@ -57,11 +58,12 @@ private:
     }
 
     BOXSIEVE_INLINE Hit* find_blocks(Box<T> reach, Hit* end) {
-        field_.visit(reach, [&](u32 block, Lanes lanes) __attribute__((always_inline)) {
-            end->block = block;
-            end += lanes != 0;
-            return Lanes{0};
-        });
+        field_.visit(
+            reach, [&](u32 block, Lanes lanes) __attribute__((always_inline)) {
+                end->block = block;
+                end += lanes != 0;
+                return Lanes{0};
+            });
         return end;
     }
 
@@ -87,7 +89,7 @@ private:
             for (Hit* hit = hits; hit != end; ++hit) {
                 const u32 block = hit->block;
                 const Lanes live = field_.live(block);
-                const Pack<T> overlaps = PlainIou ? iou_with_solid(candidate, field_.block(block))
+                const Pack<T> overlaps = PlainIou ? iou_with_solid(candidate, field_.block(block), live, T(0))
                                                   : test_.overlaps(candidate, field_.block(block), live);
                 const Mask<T> near = Mask<T>::of(live) & (overlaps > threshold);
                 best = where(near, max(best, scores_[block]), best);
@@ -123,8 +125,8 @@ private:
         }
     }
 
-    Field<T> field_;
-    const OverlapTest<T> test_;
+    Field<Box<T>> field_;
+    const OverlapTest<Box<T>> test_;
     std::uint8_t* kept_;
     const Pack<T>* scores_;
     u32* waiting_;

@@ -14,8 +14,8 @@
 
 namespace boxsieve::BOXSIEVE_ISA {
 
-template <class T>
-void run_step(Scene<T>& scene, const Step& step) {
+template <class Shape>
+void run_step(Scene<Shape>& scene, const Step& step) {
     switch (step.method) {
         case Method::score_filter: return drop_low_scores(scene, step.settings[0]);
         case Method::top_k: return keep_best(scene, step.limit);
@@ -33,8 +33,8 @@ void run_step(Scene<T>& scene, const Step& step) {
 }
 
 // Whatever a step drops or rescores is put down to its stage, whether or not it names a box.
-template <class T>
-void run_traced_step(Scene<T>& scene, const Step& step) {
+template <class Shape, class T = NumberOf<Shape>>
+void run_traced_step(Scene<Shape>& scene, const Step& step) {
     Trace<T>& trace = *scene.trace;
     trace.current_stage = step.stage;
     const std::vector<u32> before(scene.rows, scene.rows + scene.count);
@@ -54,8 +54,8 @@ Column<Value> column(std::size_t count, ValueOf value_of) {
     return values;
 }
 
-template <class T>
-void collect(const Scene<T>& scene, Want want, Result<T>& result) {
+template <class Shape, class T>
+void collect(const Scene<Shape>& scene, Want want, Result<T>& result) {
     const u32 *rows = scene.rows, count = result.count = scene.count;
     result.indices = column<std::int64_t>(count, [=](std::size_t i) { return rows[i]; });
     if (want == Want::indices) return;
@@ -63,11 +63,11 @@ void collect(const Scene<T>& scene, Want want, Result<T>& result) {
     if (want == Want::scores) return;
     result.labels = column<std::int64_t>(count, [&](std::size_t i) { return scene.label(rows[i]); });
     result.boxes.reset(new T[4 * std::size_t{count}]);
-    for (u32 i = 0; i < count; ++i) Box<T>::at(scene.boxes, rows[i]).put(result.boxes.get(), i);
+    for (u32 i = 0; i < count; ++i) scene.boxes[rows[i]].put(result.boxes.get(), i);
     if (want == Want::detections) return;
     result.last_scores = column<T>(scene.input.count, [&](std::size_t i) { return scene.scores[i]; });
-    result.last_boxes =
-        column<T>(4 * std::size_t{scene.input.count}, [&](std::size_t i) { return scene.boxes[i]; });
+    result.last_boxes.reset(new T[4 * std::size_t{scene.input.count}]);
+    for (u32 row = 0; row < scene.input.count; ++row) scene.boxes[row].put(result.last_boxes.get(), row);
 }
 
 template <class T>
@@ -87,7 +87,7 @@ void run_program(const Program& program, const Picture<T>& picture, Want want, R
             column<T>(picture.count, [](std::size_t) { return std::numeric_limits<T>::quiet_NaN(); });
         trace = {result.stage.get(), result.by.get(), result.overlap.get(), 0};
     }
-    Scene<T> scene(arena, picture, traced ? &trace : nullptr);
+    Scene<Box<T>> scene(arena, picture, Box<T>::list(picture.boxes), traced ? &trace : nullptr);
     Scope shown = Scope::all;
     const auto show = [&](Scope wanted) {
         if (std::exchange(shown, wanted) != wanted)

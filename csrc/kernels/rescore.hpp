@@ -16,7 +16,7 @@ const double* as_doubles(Arena& arena, const T* values, std::size_t count) {
 
 // The features of scene.rows, in their order. They last as long as the caller's scope in the arena.
 template <class T>
-const double* describe_scene(Scene<T>& scene, bool with_competition) {
+const double* describe_scene(Scene<Box<T>>& scene, bool with_competition) {
     Arena& arena = scene.arena;
     double* features = arena.take<double>(std::size_t{scene.count} * kFeatures);
     Arena::Scope scope(arena);
@@ -24,7 +24,7 @@ const double* describe_scene(Scene<T>& scene, bool with_competition) {
     auto* labels = arena.take<std::int64_t>(scene.count);
     for (u32 i = 0; i < scene.count; ++i) {
         const u32 row = scene.rows[i];
-        std::copy_n(scene.boxes + 4 * std::size_t{row}, 4, boxes + 4 * std::size_t{i});
+        std::copy_n(&scene.boxes[row].x1, 4, boxes + 4 * std::size_t{i});
         scores[i] = scene.scores[row];
         labels[i] = scene.label(row);
     }
@@ -42,10 +42,10 @@ const double* describe_scene(Scene<T>& scene, bool with_competition) {
 // Settings: the four inputs' lowest values, their highest, then seven weights for each of the
 // shifts in x and y and the log scales of width and height.
 template <class T>
-void refine(Scene<T>& scene, const Step& step) {
+void refine(Scene<Box<T>>& scene, const Step& step) {
     constexpr Feature kInputs[] = {kPeak, kSupport, kAspect, kSize};
     if (!scene.count) return;
-    T* boxes = scene.edit_boxes();
+    Box<T>* boxes = scene.edit_boxes();
     Arena::Scope scope(scene.arena);
     const double* features = describe_scene(scene, false);
     // Every setting lists the same classes, so one search serves them all.
@@ -64,19 +64,15 @@ void refine(Scene<T>& scene, const Step& step) {
             for (int k = 0; k < 4; ++k) move += setting(weights + 3 + k) * inputs[k];
             moves[axis] = std::isnan(move) ? 0 : std::clamp(move, -1.0, 1.0);
         }
-        T* box = boxes + 4 * std::size_t{row};
-        for (int axis = 0; axis < 2; ++axis) {
-            const double side = double(box[axis + 2]) - box[axis], growth = (std::exp(moves[axis + 2]) - 1) / 2;
-            box[axis] = T(box[axis] + (moves[axis] - growth) * side);
-            box[axis + 2] = std::max(box[axis], T(box[axis + 2] + (moves[axis] + growth) * side));
-        }
+        const auto growth = [](double log_scale) { return (std::exp(log_scale) - 1) / 2; };
+        boxes[row] = boxes[row].adjusted(Adjustment<double>{moves[0], moves[1], growth(moves[2]), growth(moves[3]), 0});
     }
 }
 
 // Setting: the bias. Numbers: for each curve its feature and its count of points, then each point's
 // place, its height and the slope to the next.
 template <class T>
-void rescore(Scene<T>& scene, const Step& step) {
+void rescore(Scene<Box<T>>& scene, const Step& step) {
     if (!scene.count) return;
     T* scores = scene.edit_scores();
     Arena::Scope scope(scene.arena);

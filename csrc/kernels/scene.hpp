@@ -2,7 +2,8 @@
 #pragma once
 
 #include "../core.hpp"
-#include "sort.hpp"
+#include "block.hpp"
+#include "classes.hpp"
 
 namespace boxsieve::BOXSIEVE_ISA {
 
@@ -22,33 +23,33 @@ struct Trace {
     }
 };
 
-template <class T>
+template <class Shape, class T = NumberOf<Shape>>
 class Scene {
 public:
-    Scene(Arena& arena, const Picture<T>& input, Trace<T>* trace)
+    Scene(Arena& arena, const Picture<T>& input, const Shape* candidates, Trace<T>* trace)
         : arena(arena),
           input(input),
           trace(trace),
-          boxes(input.boxes),
+          candidates(candidates),
+          boxes(candidates),
           scores(input.scores),
-          rows(arena.take<u32>(input.count)),
-          count(input.count) {
-        u32* all = rows;
-        for (u32 row = 0, end = count; row < end; ++row) all[row] = row;
-    }
+          rows(first_rows(arena, input.count)),
+          count(input.count) {}
 
     Arena& arena;
     const Picture<T>& input;
     Trace<T>* trace;
-    const T *boxes, *scores;  // as they are now, by input row
-    u32* rows;                // those still there: ascending, or best first after rank()
+    const Shape* candidates;  // as they were given
+    const Shape* boxes;       // as they are now, by input row
+    const T* scores;
+    u32* rows;  // those still there: ascending, or best first after rank()
     u32 count;
 
     std::int64_t label(u32 row) const { return input.labels ? input.labels[row] : 0; }
 
     // Private copies, made on first use. Ask before opening a scope in the arena.
-    T* edit_boxes() {
-        if (!own_boxes_) boxes = own_boxes_ = arena.copy(boxes, 4 * std::size_t{input.count});
+    Shape* edit_boxes() {
+        if (!own_boxes_) boxes = own_boxes_ = arena.copy(boxes, input.count);
         return own_boxes_;
     }
     // A step that writes scores ends with keep_rescored.
@@ -112,67 +113,20 @@ public:
     template <class Work>
     void each_class(const Step& step, Work&& work) {
         if (!count) return;
-        const std::int64_t* labels = input.labels;
-        if (step.across_classes || !labels) return work(static_cast<const u32*>(rows), count, label(rows[0]));
         Arena::Scope scope(arena);
-        if (!step.class_groups.labels.empty()) {
+        const std::int64_t* labels = step.across_classes ? nullptr : input.labels;
+        if (labels && !step.class_groups.labels.empty()) {
             auto* groups = arena.take<std::int64_t>(input.count);
             for (u32 row = 0; row < input.count; ++row) groups[row] = step.class_groups.of(labels[row]);
             labels = groups;
         }
-        std::int64_t least = labels[0], most = least;
-        for (u32 row = 0, end = input.count; row < end; ++row)
-            least = std::min(least, labels[row]), most = std::max(most, labels[row]);
-        if (least == most) return work(static_cast<const u32*>(rows), count, least);
-
-        u32* grouped = arena.take<u32>(count);
-        const auto offset = [=](u32 row) { return u64(labels[row]) - u64(least); };
-        const u64 span = u64(most) - u64(least);
-        if (span < kCountedClasses) {
-            u32* ends = group_by_counting(grouped, u32(span) + 1, offset);
-            for (u32 index = 0, begin = 0; index <= span; begin = ends[index++])
-                if (ends[index] > begin)
-                    work(static_cast<const u32*>(grouped + begin), ends[index] - begin, least + index);
-            return;
-        }
-        std::memcpy(grouped, rows, count * sizeof(u32));
-        sort_ids(arena, grouped, count, offset);
-        for (u32 begin = 0, end = 0; begin < count; begin = end) {
-            while (end < count && labels[grouped[end]] == labels[grouped[begin]]) ++end;
-            work(static_cast<const u32*>(grouped + begin), end - begin, labels[grouped[begin]]);
-        }
+        for (const ClassRows& one : ByClass(arena, labels, input.count, rows, count))
+            work(one.rows, one.count, labels ? one.label : label(rows[0]));
     }
 
 private:
-    static constexpr u64 kCountedClasses = 2048;
-
-    // Returns where each class ends. The list is dealt with as four parts at once, each with its own
-    // counters, because with few classes every count would wait for the one before it.
-    template <class Offset>
-    u32* group_by_counting(u32* grouped, u32 classes, Offset offset) {
-        constexpr u32 kShares = 4;
-        u32* ends = arena.take<u32>(classes);
-        Arena::Scope scope(arena);
-        u32* counters = arena.zeros<u32>(classes * kShares);
-        auto* counter_of = arena.take<std::uint16_t>(count);
-        const u32 *list = rows, total = count, length = total / kShares;
-        const auto each_row = [=](auto&& visit) {
-            for (u32 i = 0; i < length; ++i)
-                for (u32 part = 0; part < kShares; ++part) visit(part * length + i, part);
-            for (u32 i = kShares * length; i < total; ++i) visit(i, kShares - 1);
-        };
-        each_row([=](u32 i, u32 part) {
-            ++counters[counter_of[i] = std::uint16_t(offset(list[i]) * kShares + part)];
-        });
-        for (u32 index = 0, sum = 0; index < classes * kShares; ++index) {
-            const u32 rows_here = std::exchange(counters[index], sum);
-            ends[index / kShares] = sum += rows_here;
-        }
-        each_row([=](u32 i, u32) { grouped[counters[counter_of[i]]++] = list[i]; });
-        return ends;
-    }
-
-    T *own_boxes_ = nullptr, *own_scores_ = nullptr;
+    Shape* own_boxes_ = nullptr;
+    T* own_scores_ = nullptr;
     std::uint8_t* hidden_ = nullptr;
     bool ranked_ = false;
 };

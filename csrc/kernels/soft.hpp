@@ -9,16 +9,16 @@ namespace boxsieve::BOXSIEVE_ISA {
 
 constexpr u32 kDecayScanLimit = 64;  // a decay costs enough that the tree pays early
 
-template <Decay Kind, class T>
-void soften_class(Scene<T>& scene, const Step& step, const u32* rows, u32 count, std::int64_t label,
+template <Decay Kind, class Shape, class T = NumberOf<Shape>>
+void soften_class(Scene<Shape>& scene, const Step& step, const u32* rows, u32 count, std::int64_t label,
                   T* final_scores, std::uint8_t* kept) {
     const T rate = gaussian_rate<T>(step.settings[0].of(label)), floor = T(step.settings[2].of(label));
-    const OverlapTest<T> test(Overlap::iou, Kind == Decay::linear ? step.settings[1].of(label) : 0);
-    Field<T> field(scene.arena, scene.boxes, rows, count, kDecayScanLimit, 0, Order::ignored);
+    const OverlapTest<Shape> test(Overlap::iou, Kind == Decay::linear ? step.settings[1].of(label) : 0);
+    Field<Shape> field(scene.arena, scene.boxes, rows, count, kDecayScanLimit, 0, Order::ignored);
     Pack<T>* scores = field.gather(scene.arena, scene.scores);
-    const Block<T>* blocks = &field.block(0);
+    const BlockOf<Shape>* blocks = &field.block(0);
     Trace<T>* trace = scene.trace;
-    Tournament<T> tournament(scene.arena, field);
+    Tournament<Shape> tournament(scene.arena, field);
     for (u32 block = 0; block < field.block_count(); ++block)
         tournament.update(block, scores[block], field.live(block));
 
@@ -40,23 +40,24 @@ void soften_class(Scene<T>& scene, const Step& step, const u32* rows, u32 count,
         taken[own] |= 1u << slot % kLanes;
         field.remove(slot);
         tournament.update(own, scores[own], field.live(own));
-        const Box<T> box = field.box(slot);
+        const Shape box = field.box(slot);
         if (!test.can_pass(box)) continue;
-        const Block<T> picked = Block<T>::filled_with(box);
-        field.visit(test.reach(box), [&](u32 block, Lanes lanes) __attribute__((always_inline)) {
-            const Pack<T> u = iou_with_solid(picked, blocks[block]);
-            const Pack<T> factor = Kind == Decay::gaussian ? exp_of_negative(u * u * rate)
-                                                           : where(u > test.threshold(), T(1) - u, T(1));
-            const Pack<T> decayed = scores[block] * where(Mask<T>::of(lanes), factor, T(1));
-            if (__builtin_expect(trace != nullptr, 0))
-                each_bit((scores[block] > decayed).lanes(), [&, u](u32 lane) {
-                    trace->decayed(field.row(block, lane), field.row(slot), u[lane]);
-                });
-            scores[block] = decayed;
-            const Lanes staying = lanes & (decayed > floor).lanes();
-            tournament.update(block, decayed, staying);
-            return ~staying;
-        });
+        const auto picked = BlockOf<Shape>::filled_with(box);
+        field.visit(
+            test.reach(box), [&](u32 block, Lanes lanes) __attribute__((always_inline)) {
+                const Pack<T> u = iou_with_solid(picked, blocks[block], lanes, test.threshold());
+                const Pack<T> factor = Kind == Decay::gaussian ? exp_of_negative(u * u * rate)
+                                                               : where(u > test.threshold(), T(1) - u, T(1));
+                const Pack<T> decayed = scores[block] * where(Mask<T>::of(lanes), factor, T(1));
+                if (__builtin_expect(trace != nullptr, 0))
+                    each_bit((scores[block] > decayed).lanes(), [&, u](u32 lane) {
+                        trace->decayed(field.row(block, lane), field.row(slot), u[lane]);
+                    });
+                scores[block] = decayed;
+                const Lanes staying = lanes & (decayed > floor).lanes();
+                tournament.update(block, decayed, staying);
+                return ~staying;
+            });
     }
     for (u32 block = 0; block < field.block_count(); ++block)
         each_bit(trace ? first_lanes(count - block * kLanes) : taken[block], [&](u32 lane) {
@@ -65,14 +66,14 @@ void soften_class(Scene<T>& scene, const Step& step, const u32* rows, u32 count,
         });
 }
 
-template <class T>
-void soft_nms(Scene<T>& scene, const Step& step) {
+template <class Shape, class T = NumberOf<Shape>>
+void soft_nms(Scene<Shape>& scene, const Step& step) {
     T* scores = scene.edit_scores();
     Arena::Scope scope(scene.arena);
     std::uint8_t* kept = scene.no_rows();
     drop_low_scores(scene, step.settings[2]);
-    const auto soften = Decay(step.option) == Decay::gaussian ? soften_class<Decay::gaussian, T>
-                                                              : soften_class<Decay::linear, T>;
+    const auto soften = Decay(step.option) == Decay::gaussian ? soften_class<Decay::gaussian, Shape>
+                                                              : soften_class<Decay::linear, Shape>;
     scene.each_class(step, [&](const u32* rows, u32 count, std::int64_t label) {
         soften(scene, step, rows, count, label, scores, kept);
     });

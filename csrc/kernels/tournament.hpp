@@ -5,7 +5,7 @@
 
 namespace boxsieve::BOXSIEVE_ISA {
 
-template <class T>
+template <class Shape, class T = NumberOf<Shape>>
 class Tournament {
 public:
     static constexpr T kNone = -1;  // below every score that can be decayed
@@ -15,7 +15,7 @@ public:
         u32 slot;
     };
 
-    Tournament(Arena& arena, const Field<T>& field) : field_(field) {
+    Tournament(Arena& arena, const Field<Shape>& field) : field_(field) {
         for (u32 entries = field.block_count();; entries = (entries + kFanOut - 1) / kFanOut) {
             const u32 packs = packs_for(entries);
             Round& round = rounds_[height_++];
@@ -100,7 +100,7 @@ private:
         return {best, slot};
     }
 
-    const Field<T>& field_;
+    const Field<Shape>& field_;
     Round rounds_[kTallestTree];
     int height_ = 0;
     u32 *stale_, stale_count_ = 0;  // groups of the first round whose winner may have changed
