@@ -8,6 +8,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "shapes/runs.hpp"
+
 namespace boxsieve {
 
 // An enum with the list of its names, which is where Python gets them from.
@@ -27,6 +29,9 @@ BOXSIEVE_ENUM(Scope, all, listed, others);
 
 // The forms of Cluster-NMS, as bits of a step's option.
 constexpr int kScorePenalty = 1, kDistance = 2, kWeighted = 4;
+
+// In a row of boxes: x1, y1, x2, y2, or if rotated cx, cy, w, h, angle.
+constexpr std::size_t numbers_in(Geometry geometry) { return geometry == Geometry::rotated ? 5 : 4; }
 
 constexpr std::size_t kMostBoxes = (std::size_t{1} << 31) - 64;
 
@@ -94,14 +99,16 @@ struct Image {
 
 template <class T>
 struct Picture {
-    const T* boxes = nullptr;  // x1, y1, x2, y2
+    const T* boxes = nullptr;  // see numbers_in; masks may come without
     const T* scores = nullptr;
     const std::int64_t* labels = nullptr;  // this and what follows may be absent
     const std::int64_t* models = nullptr;
     const double* angles = nullptr;
     Image image;
     std::uint32_t count = 0;
-    double height = 0, width = 0;  // of the picture, or 0 where unknown
+    double height = 0, width = 0;       // of the picture, or 0 where unknown
+    const MaskSource* masks = nullptr;  // for that geometry; runs must have passed check_runs
+    const T* tiles = nullptr;           // x1, y1, x2, y2 of the tile that each candidate was found in
 };
 
 // One picture's raw network output.
@@ -132,7 +139,8 @@ struct Result {
     bool refused = false;  // bad input; the Python side finds the row and words the error
     std::uint32_t count = 0;
     Column<std::int64_t> indices, labels;
-    Column<T> scores, boxes;
+    Column<T> scores, boxes;  // the boxes are upright: of other shapes, their bounds
+    Column<T> rotated;
     // For an explanation, one entry for each input row.
     Column<std::int64_t> stage, by;
     Column<T> overlap, last_scores, last_boxes;
@@ -162,8 +170,8 @@ template <class T>
 struct TypedKernels {
     void (*run)(const Program&, const Picture<T>&, Want, Result<T>&);
     void (*run_head)(const Program&, const Head<T>&, Result<T>&);
-    void (*overlaps)(const T* a, std::size_t rows, const T* b, std::size_t columns, Overlap, double beta,
-                     T* out);
+    // False for bad input.
+    bool (*overlaps)(Geometry, const Picture<T>& a, const Picture<T>& b, Overlap, double beta, T* out);
     void (*angles)(const Image&, const T* boxes, std::size_t count, Direction, double* out);
 };
 

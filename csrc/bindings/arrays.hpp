@@ -41,9 +41,12 @@ inline bool holds_doubles(nb::handle object) {
 }
 
 template <class T>
-bool read_boxes(nb::handle object, const T*& boxes, std::uint32_t& count) {
+bool read_boxes(nb::handle object, const T*& boxes, std::uint32_t& count,
+                Geometry geometry = Geometry::upright) {
     PyArrayObject* array = plain_array<T>(object, 2);
-    if (!array || PyArray_DIM(array, 1) != 4 || std::size_t(PyArray_DIM(array, 0)) > kMostBoxes) return false;
+    if (!array || std::size_t(PyArray_DIM(array, 1)) != numbers_in(geometry) ||
+        std::size_t(PyArray_DIM(array, 0)) > kMostBoxes)
+        return false;
     boxes = static_cast<const T*>(PyArray_DATA(array));
     count = std::uint32_t(PyArray_DIM(array, 0));
     return true;

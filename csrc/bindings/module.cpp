@@ -43,7 +43,7 @@ void make_program(Program* self, const std::vector<StepFields>& steps, double lo
 // One picture's inputs: a tuple in the order of backends/inputs.py. Fields left off its end are None.
 class Inputs {
 public:
-    enum Field { boxes, scores, labels, image, angles, models, image_size, shapes };
+    enum Field { boxes, scores, labels, image, angles, models, image_size, shapes, tiles };
 
     explicit Inputs(nb::handle record) : record_(record.ptr()), size_(PyTuple_Size(record_)) {
         if (size_ < 0) throw nb::python_error();
@@ -57,9 +57,27 @@ private:
     Py_ssize_t size_;
 };
 
+// Absent, or a box for each candidate.
 template <class T>
-bool read_picture(const Inputs& given, Picture<T>& picture) {
-    return read_boxes(given[Inputs::boxes], picture.boxes, picture.count) &&
+bool read_box_column(nb::handle object, std::uint32_t count, const T*& boxes) {
+    std::uint32_t rows = count;
+    return (object.is_none() || read_boxes(object, boxes, rows)) && rows == count;
+}
+
+// The picture points into `masks`.
+template <class T>
+bool read_shapes(Geometry geometry, nb::handle boxes, nb::handle shapes, Picture<T>& picture,
+                 MaskList& masks) {
+    if (geometry != Geometry::mask) return read_boxes(boxes, picture.boxes, picture.count, geometry);
+    if (!masks.read(shapes)) return false;
+    picture.masks = masks.data(), picture.count = std::uint32_t(masks.size());
+    return read_box_column(boxes, picture.count, picture.boxes);
+}
+
+template <class T>
+bool read_picture(Geometry geometry, const Inputs& given, Picture<T>& picture, MaskList& masks) {
+    return read_shapes(geometry, given[Inputs::boxes], given[Inputs::shapes], picture, masks) &&
+           read_box_column(given[Inputs::tiles], picture.count, picture.tiles) &&
            !given[Inputs::scores].is_none() &&
            read_column(given[Inputs::scores], picture.count, picture.scores) &&
            read_column(given[Inputs::labels], picture.count, picture.labels) &&
@@ -70,41 +88,47 @@ bool read_picture(const Inputs& given, Picture<T>& picture) {
 }
 
 template <class T>
-nb::object to_python(Result<T>& result, Want want, std::size_t candidates) {
+nb::object to_python(Result<T>& result, Want want, std::size_t candidates, Geometry geometry) {
     nb::object indices = to_array(result.indices, result.count);
     if (want == Want::indices) return indices;
     nb::object scores = to_array(result.scores, result.count);
     if (want == Want::scores) return nb::make_tuple(indices, scores);
     nb::object boxes = to_array(result.boxes, result.count, 4),
                labels = to_array(result.labels, result.count);
-    if (want == Want::detections) return nb::make_tuple(boxes, scores, labels, indices);
-    return nb::make_tuple(boxes, scores, labels, indices, to_array(result.stage, candidates),
-                          to_array(result.by, candidates), to_array(result.overlap, candidates),
-                          to_array(result.last_scores, candidates),
-                          to_array(result.last_boxes, candidates, 4));
+    const auto ending_in_shapes = [&](auto&&... columns) {
+        if (geometry == Geometry::upright) return nb::make_tuple(boxes, scores, labels, indices, columns...);
+        const nb::object shapes = result.rotated ? to_array(result.rotated, result.count, 5) : nb::none();
+        return nb::make_tuple(boxes, scores, labels, indices, columns..., shapes);
+    };
+    if (want == Want::detections) return ending_in_shapes();
+    return ending_in_shapes(to_array(result.stage, candidates), to_array(result.by, candidates),
+                            to_array(result.overlap, candidates), to_array(result.last_scores, candidates),
+                            to_array(result.last_boxes, candidates, numbers_in(geometry)));
 }
 
 template <class T>
 nb::object run_as(const Program& program, Want want, const Inputs& given) {
     Picture<T> picture;
-    if (!read_picture(given, picture)) return nb::none();
+    MaskList masks;
+    if (!read_picture(program.geometry, given, picture, masks)) return nb::none();
     Result<T> result;
     {
         nb::gil_scoped_release unlocked;
         active.load()->of<T>().run(program, picture, want, result);
     }
-    return result.refused ? nb::none() : to_python(result, want, picture.count);
+    return result.refused ? nb::none() : to_python(result, want, picture.count, program.geometry);
 }
 
 nb::object run(const Program& program, int want, nb::handle record) {
     const Inputs given(record);
-    return holds_doubles(given[Inputs::boxes]) ? run_as<double>(program, Want(want), given)
-                                               : run_as<float>(program, Want(want), given);
+    return holds_doubles(given[Inputs::scores]) ? run_as<double>(program, Want(want), given)
+                                                : run_as<float>(program, Want(want), given);
 }
 
-// A picture of a batch, in whichever type its boxes have.
+// A picture of a batch, in whichever type its scores have.
 struct Job {
     bool doubles;
+    MaskList masks;
     Picture<float> single;
     Picture<double> twice;
     Result<float> single_result;
@@ -118,10 +142,12 @@ nb::object run_many(const Program& program, int want, nb::tuple pictures, std::s
     for (std::size_t index = 0; index < jobs.size(); ++index) {
         const Inputs given(pictures[index]);
         Job& job = jobs[index];
-        job.doubles = holds_doubles(given[Inputs::boxes]);
-        if (!(job.doubles ? read_picture(given, job.twice) : read_picture(given, job.single)))
+        job.doubles = holds_doubles(given[Inputs::scores]);
+        if (!(job.doubles ? read_picture(program.geometry, given, job.twice, job.masks)
+                          : read_picture(program.geometry, given, job.single, job.masks)))
             return nb::int_(index);
-        work += job.single.count + job.twice.count + (given[Inputs::image].is_none() ? 0 : kBoxesPerThread);
+        const bool has_pixels = !given[Inputs::image].is_none() || job.masks.size();
+        work += job.single.count + job.twice.count + (has_pixels ? kBoxesPerThread : 0);
     }
     {
         nb::gil_scoped_release unlocked;
@@ -135,8 +161,9 @@ nb::object run_many(const Program& program, int want, nb::tuple pictures, std::s
     nb::list results;
     for (Job& job : jobs) {
         if (job.single_result.refused || job.twice_result.refused) return nb::int_(results.size());
-        results.append(job.doubles ? to_python(job.twice_result, Want(want), job.twice.count)
-                                   : to_python(job.single_result, Want(want), job.single.count));
+        results.append(job.doubles
+                           ? to_python(job.twice_result, Want(want), job.twice.count, program.geometry)
+                           : to_python(job.single_result, Want(want), job.single.count, program.geometry));
     }
     return results;
 }
@@ -194,7 +221,7 @@ nb::object run_heads_as(const Program& program, Layout layout, nb::handle output
     nb::list results;
     for (Result<T>& result : found) {
         if (result.refused) return nb::int_(results.size());
-        results.append(to_python(result, Want::detections, 0));
+        results.append(to_python(result, Want::detections, 0, program.geometry));
     }
     return results;
 }
@@ -208,18 +235,22 @@ nb::object run_heads(const Program& program, int layout, nb::handle output, nb::
 }
 
 template <class T>
-nb::object overlaps_as(nb::handle first, nb::handle second, Overlap kind, double beta) {
-    const T *a, *b;
-    std::uint32_t rows, columns;
-    if (!read_boxes(first, a, rows) || !read_boxes(second, b, columns))
-        throw nb::type_error("not plain boxes");
+nb::object overlaps_as(Geometry geometry, nb::handle first, nb::handle second, Overlap kind, double beta) {
+    Picture<T> a, b;
+    MaskList masks_of_a, masks_of_b;
+    const auto read = [geometry](nb::handle shapes, Picture<T>& picture, MaskList& masks) {
+        return read_shapes(geometry, geometry == Geometry::mask ? nb::handle(Py_None) : shapes, shapes,
+                           picture, masks);
+    };
+    if (!read(first, a, masks_of_a) || !read(second, b, masks_of_b)) return nb::none();
     T* out;
-    nb::object matrix = new_array(rows, columns, 2, out);
+    nb::object matrix = new_array(a.count, b.count, 2, out);
+    bool sound;
     {
         nb::gil_scoped_release unlocked;
-        active.load()->of<T>().overlaps(a, rows, b, columns, kind, beta, out);
+        sound = active.load()->of<T>().overlaps(geometry, a, b, kind, beta, out);
     }
-    return matrix;
+    return sound ? matrix : nb::none();
 }
 
 template <class T>
@@ -278,9 +309,14 @@ NB_MODULE(_core, module) {
     module.def("run_many", run_many);
     module.def("run_heads", run_heads, "program"_a, "layout"_a, "output"_a, "scores"_a.none(),
                "multi_label"_a, "score_threshold"_a, "frames"_a, "images"_a, "threads"_a);
-    module.def("overlaps", [](nb::handle a, nb::handle b, int kind, double beta) {
-        return (holds_doubles(a) ? overlaps_as<double> : overlaps_as<float>)(a, b, Overlap(kind), beta);
-    });
+    module.def(
+        "overlaps",
+        [](nb::handle a, nb::handle b, int kind, double beta, int geometry) {
+            const bool doubles = holds_doubles(a) || Geometry(geometry) == Geometry::mask;
+            return (doubles ? overlaps_as<double> : overlaps_as<float>)(Geometry(geometry), a, b,
+                                                                        Overlap(kind), beta);
+        },
+        "a"_a.none(), "b"_a.none(), "kind"_a, "beta"_a, "geometry"_a = 0);
     module.def("angles", [](nb::handle image, nb::handle boxes, int direction) {
         return (holds_doubles(boxes) ? angles_as<double> : angles_as<float>)(image, boxes,
                                                                              Direction(direction));

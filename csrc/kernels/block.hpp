@@ -8,6 +8,8 @@
 #include <cmath>
 #include <limits>
 
+#include "../core.hpp"
+#include "arena.hpp"
 #include "pack.hpp"
 
 namespace boxsieve::BOXSIEVE_ISA {
@@ -31,12 +33,21 @@ struct Box {
     using Number = T;
     using Packed = Block<T>;
     using Offsets = std::array<double, 4>;
+    using Wide = Box<double>;
+    static constexpr Geometry kGeometry = Geometry::upright;
     // A shape covered by more than t is cut into by min(t, this) of its bounds' width and height.
     static constexpr T kDeepestInset = 1;
     // What a margin that holds for upright boxes must be for this shape, as a share of the bounds.
     static T growth_for(T growth) { return growth; }
 
-    Box bounds() const { return *this; }
+    static const Box* read(Arena&, const Picture<T>& picture) { return list(picture.boxes); }
+    BOXSIEVE_INLINE void put(T* boxes, std::size_t row) const {
+        std::memcpy(boxes + 4 * row, this, sizeof *this);
+    }
+    Wide widened() const { return {x1, y1, x2, y2}; }
+
+    Box bounds() const { return *this; }  // may be a little too large
+    Box tight_bounds() const { return *this; }
     T width() const { return x2 - x1; }
     T height() const { return y2 - y1; }
     T area() const { return width() * height(); }
@@ -61,9 +72,6 @@ struct Box {
     static BOXSIEVE_INLINE Box at(const T* boxes, std::size_t row) {
         const T* box = boxes + 4 * row;
         return {box[0], box[1], box[2], box[3]};
-    }
-    BOXSIEVE_INLINE void put(T* boxes, std::size_t row) const {
-        std::memcpy(boxes + 4 * row, this, sizeof *this);
     }
     static const Box* list(const T* boxes) { return reinterpret_cast<const Box*>(boxes); }
     static Box ordered(T x1, T y1, T x2, T y2) { return {x1, y1, std::max(x1, x2), std::max(y1, y2)}; }
@@ -143,6 +151,17 @@ template <class T>
 BOXSIEVE_INLINE Pack<T> intersection(const Block<T>& a, const Block<T>& b, Lanes /*lanes*/ = kAllLanes,
                                      T /*floor*/ = 0) {
     return max(min(a.x2, b.x2) - max(a.x1, b.x1), T(0)) * max(min(a.y2, b.y2) - max(a.y1, b.y1), T(0));
+}
+
+// The lanes whose IoU could be above `floor` with this much shared, with a margin for rounding.
+template <class T>
+BOXSIEVE_INLINE Lanes may_pass(const Block<T>& a, const Block<T>& b, Pack<T> shared, T floor) {
+    return (shared > (a.area + b.area - shared) * (floor * T(0.999))).lanes();
+}
+
+template <class T>
+BOXSIEVE_INLINE Lanes may_pass_by_bounds(const Block<T>& a, const Block<T>& b, T floor) {
+    return may_pass(a, b, min(intersection(a, b), min(a.area, b.area)), floor);
 }
 
 // Of the box around two shapes.

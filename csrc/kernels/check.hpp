@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../core.hpp"
+#include "../shapes/rectangle.hpp"
 #include "block.hpp"
 
 namespace boxsieve::BOXSIEVE_ISA {
@@ -27,6 +28,30 @@ bool boxes_are_sound(const T* boxes, std::size_t count) {
             return false;
     }
     return sound == kCorners;
+}
+
+template <class T>
+bool rotated_boxes_are_sound(const T* numbers, std::size_t count) {
+    constexpr T kMost = kLargestCoordinate<T>, kAngle = kLargestAngle;
+    constexpr T kLow[] = {-kMost, -kMost, 0, 0, -kAngle}, kHigh[] = {kMost, kMost, kMost, kMost, kAngle};
+    T low[kLanes], high[kLanes];
+    for (u32 i = 0; i < kLanes; ++i) low[i] = kLow[i % 5], high[i] = kHigh[i % 5];
+    Lanes sound = kAllLanes;
+    std::size_t index = 0;
+    for (; index + kLanes <= 5 * count; index += 15) {  // three boxes at a time
+        const Pack<T> pack = Pack<T>::load(numbers + index);
+        sound &= ((pack >= Pack<T>::load(low)) & (pack <= Pack<T>::load(high))).lanes();
+    }
+    for (u32 i = 0; index + i < 5 * count; ++i)
+        if (!(numbers[index + i] >= low[i] && numbers[index + i] <= high[i])) return false;
+    return sound == kAllLanes;
+}
+
+// Masks may come without boxes.
+template <class T>
+bool shapes_are_sound(Geometry geometry, const Picture<T>& picture) {
+    if (geometry == Geometry::rotated) return rotated_boxes_are_sound(picture.boxes, picture.count);
+    return !picture.boxes || boxes_are_sound(picture.boxes, picture.count);
 }
 
 template <class T>
@@ -60,7 +85,7 @@ bool every_class_has_settings(const Program& program, const Picture<T>& picture)
 
 template <class T>
 bool is_sound(const Program& program, const Picture<T>& picture) {
-    return boxes_are_sound(picture.boxes, picture.count) &&
+    return shapes_are_sound(program.geometry, picture) &&
            all_within(picture.scores, picture.count, program.lowest_score, program.highest_score) &&
            every_class_has_settings(program, picture);
 }

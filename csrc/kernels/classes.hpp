@@ -6,7 +6,7 @@
 namespace boxsieve::BOXSIEVE_ISA {
 
 // 0, 1, 2, ...
-inline u32* first_rows(Arena& arena, u32 count) {
+__attribute__((noinline)) inline u32* first_rows(Arena& arena, u32 count) {
     u32* rows = arena.take<u32>(count);
     for (u32 row = 0; row < count; ++row) rows[row] = row;
     return rows;

@@ -13,6 +13,11 @@ constexpr int kTallestTree = 5;
 template <class T>
 constexpr u32 kScanLimit = 640 / kParts<T>;
 
+template <class Bounds, class T>
+BOXSIEVE_INLINE Lanes meets(const Bounds& b, Box<T> reach) {
+    return ((b.x1 <= reach.x2) & (b.x2 >= reach.x1) & (b.y1 <= reach.y2) & (b.y2 >= reach.y1)).lanes();
+}
+
 enum class Order { followed, ignored };
 
 template <class Shape, class T = NumberOf<Shape>>
@@ -21,15 +26,17 @@ public:
     using Packed = BlockOf<Shape>;
 
     // A slot is a lane of a block. `rows` come in the order that each_live will follow, if it is used.
-    Field(Arena& arena, const Shape* boxes, const u32* rows, u32 count, u32 scan_limit, T growth = 0,
-          Order order = Order::followed)
+    __attribute__((noinline)) Field(Arena& arena, const Shape* boxes, const u32* rows, u32 count,
+                                    u32 scan_limit, T growth = 0, Order order = Order::followed)
         : scope_(arena),
           count_(count),
           block_count_(packs_for(count)),
           rows_(rows),
           blocks_(arena.take<Packed>(block_count_)),
-          live_(arena.take<std::uint16_t>(block_count_)) {
-        for (u32 block = 0; block < block_count_; ++block) live_[block] = kAllLanes;
+          live_(arena.take<std::uint16_t>(block_count_)),
+          near_(kUpright ? nullptr : arena.take<u32>(block_count_)),
+          grown_(growth > 0) {
+        std::memset(live_, 0xff, block_count_ * sizeof *live_);
         live_[block_count_ - 1] = first_lanes(count - (block_count_ - 1) * kLanes);
         const bool indexed = count > scan_limit && growth < kInfinity<T>;
         if (indexed) place_spatially(arena, boxes, order);
@@ -50,7 +57,7 @@ public:
     void remove(u32 slot) { live_[slot / kLanes] &= ~(1u << slot % kLanes); }
 
     // A column of the input, laid out like the blocks.
-    Pack<T>* gather(Arena& arena, const T* column) const {
+    __attribute__((noinline)) Pack<T>* gather(Arena& arena, const T* column) const {
         Pack<T>* packs = arena.take<Pack<T>>(block_count_);
         packs[block_count_ - 1] = T(0);
         for (u32 slot = 0; slot < count_; ++slot) reinterpret_cast<T*>(packs)[slot] = column[rows_[slot]];
@@ -88,38 +95,11 @@ public:
     // Calls see(block, live lanes) for each block within reach, and removes the lanes it returns.
     template <class See>
     BOXSIEVE_INLINE void visit(Box<T> reach, See&& see) {
-        std::uint16_t* live = live_;
-        if (!height_) {
-            for (u32 block = first_block_, end = block_count_; block < end; ++block)
-                live[block] &= ~see(block, Lanes(live[block]));
-            return;
-        }
-        u64 pending[kTallestTree];
-        int level = height_ - 1;
-        u32 index = 0;
-        u64 children = tree_[level]->within(reach);
-        for (;;) {
-            if (level == 0) {
-                u64 emptied = 0;
-                for (; children; children &= children - 1) {
-                    const u32 child = lowest_bit(children), block = index * kFanOut + child;
-                    const Lanes lanes = live[block];
-                    live[block] = lanes & ~see(block, lanes);
-                    emptied |= u64(lanes == 0) << child;
-                }
-                tree_[0][index].live &= ~emptied;
-            }
-            while (!children) {
-                if (level == height_ - 1) return;
-                const bool empty = !tree_[level][index].live;
-                tree_[level + 1][index / kFanOut].live &= ~(u64(empty) << index % kFanOut);
-                index /= kFanOut;
-                children = pending[++level];
-            }
-            pending[level--] = children & (children - 1);
-            index = index * kFanOut + lowest_bit(children);
-            children = tree_[level][index].within(reach);
-        }
+        if constexpr (kUpright) return walk(reach, see);
+        // Beside an exact intersection a call costs little, and one search for all methods compiles faster.
+        else
+            for (const u32 *block = near_, *end = list_within(reach); block < end; ++block)
+                live_[*block] &= ~see(*block, Lanes(live_[*block]));
     }
 
     // Whether random visits will miss the processor's nearer caches.
@@ -154,6 +134,7 @@ public:
     }
 
 private:
+    static constexpr bool kUpright = Shape::kGeometry == Geometry::upright;
     static constexpr u32 kLookAhead = 32;
     static constexpr std::size_t kNearCacheBytes = 2 << 20;
 
@@ -166,12 +147,8 @@ private:
 
         BOXSIEVE_INLINE u64 within(Box<T> reach) const {
             u64 children = 0;
-            for (u32 pack = 0; pack < packs; ++pack) {
-                const auto& b = bounds[pack];
-                const Mask<T> near =
-                    (b.x1 <= reach.x2) & (b.x2 >= reach.x1) & (b.y1 <= reach.y2) & (b.y2 >= reach.y1);
-                children |= u64(near.lanes()) << (pack * kLanes);
-            }
+            for (u32 pack = 0; pack < packs; ++pack)
+                children |= u64(meets(bounds[pack], reach)) << (pack * kLanes);
             return children & live;
         }
         BOXSIEVE_INLINE void cover(u32 child, Box<T> box) {
@@ -183,7 +160,54 @@ private:
         }
     };
 
-    void place_spatially(Arena& arena, const Shape* boxes, Order order) {
+    template <class See>
+    BOXSIEVE_INLINE void walk(Box<T> reach, See&& see) {
+        std::uint16_t* live = live_;
+        if (!height_) {
+            for (u32 block = first_block_, end = block_count_; block < end; ++block)
+                live[block] &= ~see(block, Lanes(live[block]));
+            return;
+        }
+        u64 pending[kTallestTree];
+        int level = height_ - 1;
+        u32 index = 0;
+        u64 children = tree_[level]->within(reach);
+        for (;;) {
+            if (level == 0) {
+                u64 emptied = 0;
+                for (; children; children &= children - 1) {
+                    const u32 child = lowest_bit(children), block = index * kFanOut + child;
+                    const Lanes lanes = live[block];
+                    live[block] = lanes & ~see(block, lanes);
+                    emptied |= u64(lanes == 0) << child;
+                }
+                tree_[0][index].live &= ~emptied;
+            }
+            while (!children) {
+                if (level == height_ - 1) return;
+                const bool empty = !tree_[level][index].live;
+                tree_[level + 1][index / kFanOut].live &= ~(u64(empty) << index % kFanOut);
+                index /= kFanOut;
+                children = pending[++level];
+            }
+            pending[level--] = children & (children - 1);
+            index = index * kFanOut + lowest_bit(children);
+            children = tree_[level][index].within(reach);
+        }
+    }
+
+    __attribute__((noinline)) const u32* list_within(Box<T> reach) {
+        u32* end = near_;
+        walk(
+            reach, [&](u32 block, Lanes lanes) __attribute__((always_inline)) {
+                *end = block;
+                end += (lanes & (grown_ ? kAllLanes : meets(blocks_[block], reach))) != 0;
+                return Lanes{0};
+            });
+        return end;
+    }
+
+    __attribute__((noinline)) void place_spatially(Arena& arena, const Shape* boxes, Order order) {
         const u32 *ranked = rows_, count = count_;
         u32* placed = arena.take<u32>(count);
         order_spatially(arena, boxes, ranked, count, placed, static_cast<Block<T>*>(blocks_));
@@ -195,7 +219,7 @@ private:
         rows_ = placed;
     }
 
-    void build_tree(Arena& arena, T growth) {
+    __attribute__((noinline)) void build_tree(Arena& arena, T growth) {
         for (u32 children = block_count_; !height_ || children > 1; ++height_) {
             const u32 nodes = (children + kFanOut - 1) / kFanOut;
             tree_[height_] = arena.take<Node>(nodes);
@@ -224,6 +248,8 @@ private:
     const u32* rows_;
     Packed* blocks_;
     std::uint16_t* live_;
+    u32* near_;
+    bool grown_;
     u32* slots_ = nullptr;  // by rank; absent without a tree, where slots are ranks
     Node* tree_[kTallestTree];
     int height_ = 0;

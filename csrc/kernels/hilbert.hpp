@@ -52,8 +52,8 @@ void spatial_keys(const Block<T>* blocks, u32 count, u32* keys) {
 
 // Writes the positions of `rows` in spatial order. `scratch` has room for all their blocks.
 template <class Shape, class T>
-void order_spatially(Arena& arena, const Shape* boxes, const u32* rows, u32 count, u32* order,
-                     Block<T>* scratch, int depth = 0) {
+__attribute__((noinline)) void order_spatially(Arena& arena, const Shape* boxes, const u32* rows, u32 count,
+                                               u32* order, Block<T>* scratch, int depth = 0) {
     constexpr u32 kCrowded = 256;
     constexpr int kDeepest = 12;
     Arena::Scope scope(arena);

@@ -197,6 +197,11 @@ struct Pack {
     BOXSIEVE_LANEWISE(operator/, a.part[i] / b.part[i])
     BOXSIEVE_LANEWISE(min, vector_min<T>(a.part[i], b.part[i]))
     BOXSIEVE_LANEWISE(max, vector_max<T>(a.part[i], b.part[i]))
+    friend BOXSIEVE_INLINE Pack abs(Pack a) {
+        using Bits = Vector<SameSizeInt<T>>;
+        BOXSIEVE_EACH_PART(T) a.part[i] = (Vector<T>)((Bits)a.part[i] & ~(Bits)Shuffle<T>::splat(T(-0.0)));
+        return a;
+    }
 
 #ifdef __AVX512F__
 #define BOXSIEVE_COMPARISON(op, predicate)                                                       \

@@ -10,25 +10,42 @@
 #include "matrix.hpp"
 #include "rescore.hpp"
 #include "rowwise.hpp"
+#include "shapes.hpp"
 #include "soft.hpp"
 
 namespace boxsieve::BOXSIEVE_ISA {
+
+template <class Shape>
+void run_moving_step(Scene<Shape>& scene, const Step& step) {
+    if constexpr (Shape::kGeometry == Geometry::mask)
+        throw std::invalid_argument("masks can't go through a method that moves or averages boxes");
+    else if (step.method == Method::calibrate) calibrate(scene, step);
+    else if (step.method == Method::weighted) hard_nms<true>(scene, step);
+    else if (step.method == Method::cluster) cluster_nms(scene, step);
+    else if (step.method == Method::fuse) fuse_boxes(scene, step);
+    else if constexpr (Shape::kGeometry == Geometry::upright) refine(scene, step);
+    else throw std::invalid_argument("refine takes upright boxes");
+}
 
 template <class Shape>
 void run_step(Scene<Shape>& scene, const Step& step) {
     switch (step.method) {
         case Method::score_filter: return drop_low_scores(scene, step.settings[0]);
         case Method::top_k: return keep_best(scene, step.limit);
-        case Method::calibrate: return calibrate(scene, step);
         case Method::hard: return hard_nms<false>(scene, step);
-        case Method::weighted: return hard_nms<true>(scene, step);
         case Method::soft: return soft_nms(scene, step);
         case Method::ellipse: return ellipse_nms(scene, step);
-        case Method::cluster: return cluster_nms(scene, step);
         case Method::matrix: return matrix_nms(scene, step);
-        case Method::fuse: return fuse_boxes(scene, step);
-        case Method::refine: return refine(scene, step);
-        case Method::rescore: return rescore(scene, step);
+        case Method::rescore:
+            if constexpr (Shape::kGeometry == Geometry::upright) return rescore(scene, step);
+            else throw std::invalid_argument("rescore takes upright boxes");
+        case Method::cluster:
+            if (!(step.option & kWeighted)) return cluster_nms(scene, step);
+            [[fallthrough]];
+        case Method::calibrate:
+        case Method::weighted:
+        case Method::fuse:
+        case Method::refine: return run_moving_step(scene, step);
     }
 }
 
@@ -62,21 +79,31 @@ void collect(const Scene<Shape>& scene, Want want, Result<T>& result) {
     result.scores = column<T>(count, [&](std::size_t i) { return scene.scores[rows[i]]; });
     if (want == Want::scores) return;
     result.labels = column<std::int64_t>(count, [&](std::size_t i) { return scene.label(rows[i]); });
+    constexpr bool kRotated = Shape::kGeometry == Geometry::rotated;
+    // Masks carry the boxes that came with them.
+    const auto carries_box = [&](u32) { return Shape::kGeometry == Geometry::mask && scene.input.boxes; };
     result.boxes.reset(new T[4 * std::size_t{count}]);
-    for (u32 i = 0; i < count; ++i) scene.boxes[rows[i]].put(result.boxes.get(), i);
+    if (kRotated) result.rotated.reset(new T[5 * std::size_t{count}]);
+    for (u32 i = 0; i < count; ++i) {
+        const Shape& shape = scene.boxes[rows[i]];
+        (carries_box(rows[i]) ? Box<T>::at(scene.input.boxes, rows[i]) : shape.tight_bounds())
+            .put(result.boxes.get(), i);
+        if (kRotated) shape.put(result.rotated.get(), i);
+    }
     if (want == Want::detections) return;
     result.last_scores = column<T>(scene.input.count, [&](std::size_t i) { return scene.scores[i]; });
-    result.last_boxes.reset(new T[4 * std::size_t{scene.input.count}]);
-    for (u32 row = 0; row < scene.input.count; ++row) scene.boxes[row].put(result.last_boxes.get(), row);
+    T* last = new T[numbers_in(Shape::kGeometry) * scene.input.count];
+    result.last_boxes.reset(last);
+    for (u32 row = 0; row < scene.input.count; ++row)
+        if (carries_box(row)) Box<T>::at(scene.input.boxes, row).put(last, row);
+        else scene.boxes[row].put(last, row);
 }
 
-template <class T>
-void run_program(const Program& program, const Picture<T>& picture, Want want, Result<T>& result) {
-    result.refused = !is_sound(program, picture);
-    if (result.refused) return;
+template <class Shape, class T>
+void run_steps(const Program& program, const Picture<T>& picture, Want want, Result<T>& result) {
     Arena& arena = Arena::of_this_thread();
     Arena::Scope scope(arena);
-    arena.expect(std::size_t{picture.count} * 20 * sizeof(T));
+    arena.expect(std::size_t{picture.count} * 5 * sizeof(Shape));
     Trace<T> trace{};
     const bool traced = want == Want::explanation;
     if (traced) {
@@ -87,7 +114,7 @@ void run_program(const Program& program, const Picture<T>& picture, Want want, R
             column<T>(picture.count, [](std::size_t) { return std::numeric_limits<T>::quiet_NaN(); });
         trace = {result.stage.get(), result.by.get(), result.overlap.get(), 0};
     }
-    Scene<Box<T>> scene(arena, picture, Box<T>::list(picture.boxes), traced ? &trace : nullptr);
+    Scene<Shape> scene(arena, picture, Shape::read(arena, picture), traced ? &trace : nullptr);
     Scope shown = Scope::all;
     const auto show = [&](Scope wanted) {
         if (std::exchange(shown, wanted) != wanted)
@@ -101,6 +128,14 @@ void run_program(const Program& program, const Picture<T>& picture, Want want, R
     show(Scope::all);
     scene.rank();
     collect(scene, want, result);
+}
+
+template <class T>
+void run_program(const Program& program, const Picture<T>& picture, Want want, Result<T>& result) {
+    result.refused = !is_sound(program, picture);
+    if (result.refused) return;
+    with_shape<T>(program.geometry,
+                  [&](auto shape) { run_steps<decltype(shape)>(program, picture, want, result); });
 }
 
 template <class T>

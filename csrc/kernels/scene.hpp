@@ -75,7 +75,7 @@ public:
     }
 
     // Goes back to ascending rows, so that the next ranking breaks ties by the caller's order.
-    void keep_rescored(const std::uint8_t* marked) {
+    __attribute__((noinline)) void keep_rescored(const std::uint8_t* marked) {
         u32 *list = rows, kept = 0;
         for (u32 row = 0, end = input.count; row < end; ++row) {
             list[kept] = row;
@@ -97,7 +97,7 @@ public:
         keep_if([&](u32 row) { return !(hidden_[row] = !visible(row)); });
     }
 
-    void rank() {
+    __attribute__((noinline)) void rank() {
         if (std::exchange(ranked_, true)) return;
         const T* current = scores;
         if (count < input.count)

@@ -23,7 +23,7 @@ void soften_class(Scene<Shape>& scene, const Step& step, const u32* rows, u32 co
         tournament.update(block, scores[block], field.live(block));
 
     auto* taken = scene.arena.template zeros<std::uint16_t>(field.block_count());
-    const bool vast = field.is_vast();
+    const bool vast = Shape::kGeometry == Geometry::upright && field.is_vast();
     u32 last = 0, fetched[2] = {};
     for (u32 left = step.limit; left; --left) {
         const auto winner = tournament.best();

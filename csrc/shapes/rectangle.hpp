@@ -77,6 +77,19 @@ BOXSIEVE_INLINE Heading<Number> heading(Number angle) {
 }
 
 template <class Number>
+struct Form {
+    Number width, height, turn;
+};
+
+// Of a rectangle's spellings, the one that is turned least from another's angle.
+template <class T, class Number>
+BOXSIEVE_INLINE Form<Number> nearest_form(Number width, Number height, Number turn) {
+    const Number quarters = rounded<T>(turn * T(1 / kRightAngle)), halves = quarters * T(0.5);
+    const auto even = rounded<T>(halves) == halves;
+    return {where(even, width, height), where(even, height, width), turn - quarters * T(kRightAngle)};
+}
+
+template <class Number>
 struct Rectangle {
     Number x, y, half_width, half_height, cos, sin;
 

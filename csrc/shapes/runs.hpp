@@ -41,6 +41,25 @@ inline void check_runs(const MaskSource& mask) {
                                     std::to_string(mask.width));
 }
 
+// Masks are compared only if they are of one size, and their lines run the same way.
+inline void check_alike(const MaskSource& first, const MaskSource& other, const std::string& name) {
+    const auto size = [](const MaskSource& mask) {
+        return std::to_string(mask.height) + " x " + std::to_string(mask.width);
+    };
+    if (first.height != other.height || first.width != other.width)
+        throw std::invalid_argument(name + ": the size is " + size(other) + ", but the first mask's is " +
+                                    size(first) + "; masks that are compared must be of one picture");
+    if (first.by_columns != other.by_columns)
+        throw std::invalid_argument(name + ": rows of pixels can't be compared with columns or run lengths");
+}
+
+inline void check_alike(const MaskSource* masks, std::size_t count) {
+    for (const MaskSource* mask = masks; mask < masks + count; ++mask)
+        if (mask->height != masks->height || mask->width != masks->width ||
+            mask->by_columns != masks->by_columns)
+            check_alike(*masks, *mask, "mask " + std::to_string(mask - masks));
+}
+
 // Calls visit(x, y1, y2) for each unbroken stretch of a column, for runs that passed check_runs.
 template <class Visit>
 void each_stretch(const MaskSource& mask, Visit&& visit) {

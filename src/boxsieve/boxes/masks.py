@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from boxsieve import _core
+from boxsieve.boxes.arrays import is_tensor
 from boxsieve.boxes.ragged import offsets_of, rows_of_groups
 from boxsieve.errors import InputError
 
@@ -119,8 +120,34 @@ class Masks:
         )
 
 
-def plain_pixels(masks: ArrayLike) -> NDArray[Any]:
+def core_masks(masks: Any) -> Any:
+    """Dense masks, COCO's RLE records or ``Masks``, as the core takes them."""
+    if isinstance(masks, Masks):
+        return masks.arrays()
+    if isinstance(masks, list | tuple) and masks and isinstance(masks[0], dict):
+        return Masks.from_rle(masks).arrays()
+    return plain_pixels(masks)
+
+
+def core_mask_pair(a: Any, b: Any) -> tuple[Any, Any]:
+    """Two lists of masks, in forms that the core can compare with each other."""
+    pair = core_masks(a), core_masks(b)
+    first, second = (isinstance(each, tuple) or not _by_rows(each) for each in pair)
+    if first == second:
+        return pair
+    if first:
+        return pair[0], Masks.from_dense(pair[1]).arrays()
+    return Masks.from_dense(pair[0]).arrays(), pair[1]
+
+
+def _by_rows(pixels: NDArray[Any]) -> bool:
+    return pixels.strides[2] == 1 or pixels.shape[2] <= 1 or not pixels.size
+
+
+def plain_pixels(masks: Any) -> NDArray[Any]:
     """Dense masks as the core takes them: a byte a pixel, with contiguous rows or columns."""
+    if is_tensor(masks):
+        masks = (masks.float() if masks.is_floating_point() else masks).numpy(force=True)
     pixels = np.asarray(masks)
     if pixels.shape == (0,):
         return np.zeros((0, 0, 0), bool)
