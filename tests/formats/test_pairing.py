@@ -170,3 +170,19 @@ def test_a_recipe_meets_another_spelling_of_its_class(cli, tmp_path):
     )
     source = write(tmp_path / "in.csv", "filename,class,xmin,ymin,xmax,ymax,score\n" + rows)
     assert [n for n in kept_by_class(cli, tmp_path, source) if n] == [2, 1]
+
+
+@pytest.mark.parametrize(("tuned", "other"), [(1, 0), (0, 1), (2, 0), (1, 7)])
+def test_classes_that_a_recipe_was_not_tuned_on_get_its_baseline(cli, tmp_path, tuned, other):
+    recipe = Recipe([HardNMS(0.9)], {tuned: "person"}, classes=[tuned], thresholds=0.85)
+    recipe.save(tmp_path / "recipe.json")
+    rows = [
+        {"image_id": 1, "category_id": label, "bbox": [x, 0, 50, 50], "score": 0.9 - x / 50}
+        for label in (tuned, other)
+        for x in (0, 5)
+    ]
+    command = ["apply", write(tmp_path / "in.json", rows), "--recipe", tmp_path / "recipe.json"]
+    for options, kept in (([], 2), (["--cut"], 1)):
+        assert "wasn't tuned on 1 class" in cli(*command, "-o", tmp_path / "o.json", *options).err
+        labels = read_candidates(tmp_path / "o.json").labels.tolist()
+        assert (labels.count(tuned), labels.count(other)) == (kept, 1)

@@ -16,15 +16,13 @@ from boxsieve.errors import InputError
 from boxsieve.output import check_free, check_output
 from boxsieve.recipe import FuseBoxes, Recipe, Stage, TopK
 
-# Stretching a picture changes no ratio of areas, so these stages work on fractions of it too.
-_AREAS_ONLY = ("score_filter", "top_k", "hard", "soft", "cluster", "weighted", "matrix", "fuse")
-
 
 def run(
     *candidates: Annotated[Path, Parameter(required=True)],
     output: Annotated[Path, Parameter(name=["--output", "-o"])],
     method: MethodName | None = None,
     recipe: str | None = None,
+    cut: Annotated[bool, Parameter(negative=())] = False,
     top_k: Count = None,
     max_output: Count = None,
     explain: Path | None = None,
@@ -42,6 +40,8 @@ def run(
         output: A .json, .json.gz, .csv or .npz file, or a folder for YOLO text.
         method: The method, whose settings are listed below.
         recipe: A recipe file, such as tune writes, or the preset "article".
+        cut: Keep only the detections above the recipe's operating thresholds. Without it the
+            output is the whole ranking, as AP needs.
         top_k: Only this many candidates of a picture, the best, take part.
         max_output: Keep at most this many detections of a picture.
         explain: Also write a .csv that says what became of every candidate, and why.
@@ -51,7 +51,7 @@ def run(
     from boxsieve import formats
     from boxsieve.formats.classes import find_class, with_class_ids_of
     from boxsieve.formats.coco import read_index
-    from boxsieve.formats.locate import in_pixels
+    from boxsieve.formats.locate import in_pixels, unsized
     from boxsieve.formats.wording import count
     from boxsieve.pictures import picture_loader
     from boxsieve.pictures.names import SUFFIXES
@@ -62,6 +62,8 @@ def run(
         raise InputError("--class-map and --pair-classes go with --recipe")
     given = given_options(settings, method)
     saved = None if recipe is None else load_recipe(recipe)
+    if cut and (saved is None or saved.thresholds is None):
+        raise InputError("--cut needs a --recipe with operating thresholds, such as tune writes")
     inputs = [*candidates, *reading.inputs, recipe_file(recipe)]
     if output.suffix[1:].lower() in SUFFIXES:  # other files may be kept beside the pictures
         check_output(output, [reading.images])
@@ -72,12 +74,16 @@ def run(
     del sets
     if saved is None:
         stages = method_stages(str(method), given, lambda w: find_class(found, w, "candidates"))
+        chosen = Recipe(stages)
     else:
-        stages = list(for_classes_of(found, saved, recipe, class_map, pair_classes).stages)
-    stages = [_for_models(stage, len(candidates)) for stage in stages]
-    chosen = Recipe([*_limit(top_k), *stages, *_limit(max_output)])
-    if not all(map(_uses_areas_only, chosen.stages)):
+        chosen = for_classes_of(found, saved, recipe, class_map, pair_classes)
+    chosen = chosen.replace(stages=[_for_models(stage, len(candidates)) for stage in chosen.stages])
+    chosen = (chosen.cut() if cut else chosen).between(_limit(top_k), _limit(max_output))
+    # Stretching a picture changes no ratio of areas, so some stages work on fractions of it too.
+    if not all(stage.uses_areas_only for stage in chosen.stages + chosen.baseline):
         found = in_pixels(found)
+    if chosen.uses_size and unsized(found):
+        print_notes(["the recipe does better with the pictures' sizes; give --index or --images"])
     load_image = picture_loader(found.pictures) if _reads_pictures(chosen, reading) else None
 
     try:
@@ -137,14 +143,6 @@ def _for_models(stage: Stage, models: int) -> Stage:
             f"given for {models}"
         )
     return replace(stage, weights=stage.weights or (1,) * models)
-
-
-def _uses_areas_only(stage: Stage) -> bool:
-    by_distance = getattr(stage, "distance", False) or getattr(stage, "overlap", "") in (
-        "diou",
-        "ciou",
-    )
-    return stage.name in _AREAS_ONLY and not by_distance
 
 
 def _reads_pictures(recipe: Recipe, reading: CandidatesReading) -> bool:

@@ -38,18 +38,41 @@ def for_classes_of(
     pair_classes: str | None = None,
 ) -> Recipe:
     """The recipe under the class ids of a file or a model, paired as ``eval`` pairs them."""
-    from boxsieve.formats.classes import CLASS_KEYS
+    from boxsieve.formats.classes import CLASS_KEYS, used_labels
     from boxsieve.formats.pairing import parse_pairing
-    from boxsieve.formats.recipe_classes import names_in_recipe
+    from boxsieve.formats.recipe_classes import pair_with_recipe
+    from boxsieve.formats.wording import class_ids, count
 
     told: dict[int | str, int | str] = dict(assignments(class_map, "--class-map"))
     pairing = parse_pairing(pair_classes, list(CLASS_KEYS), "--pair-classes")
     if not recipe.listed_classes:  # no setting differs by class
         return recipe.for_classes(boxes.class_names)
-    if not recipe.class_names:
-        if told or pairing:
-            raise InputError(f"{name}: the recipe has no class names to pair the classes with")
-        return recipe
-    names, notes = names_in_recipe(boxes, recipe.class_names, recipe_file(name), told, pairing)
-    print_notes(notes)
-    return recipe.for_classes(names)
+    known, has_baseline = recipe.class_names, recipe.classes is not None
+    if known:
+        pairs, notes = pair_with_recipe(
+            boxes, known, recipe_file(name), told, pairing, has_baseline=has_baseline
+        )
+        if not pairs and not has_baseline:
+            raise InputError(
+                f"{name}: the recipe has settings for the classes {class_ids([*known], known)}, "
+                f"and the boxes have {class_ids([*boxes.class_names], boxes.class_names)}; "
+                "--class-map pairs them"
+            )
+        print_notes(notes)
+        own = {} if pairing else boxes.class_names
+        recipe = recipe.renumbered(pairs, {new: known[old] for new, old in pairs.items()} | {**own})
+    elif told or pairing:
+        raise InputError(f"{name}: the recipe has no class names to pair the classes with")
+    present = used_labels(boxes) or boxes.class_names
+    if has_baseline and (
+        new := [label for label in present if label not in (recipe.classes or ())]
+    ):
+        print_notes(
+            [
+                f"the recipe wasn't tuned on {count(len(new), 'class')} "
+                f"({class_ids(new, boxes.class_names)}), so it runs its baseline on them"
+                + "; --class-map pairs classes of other names or ids"
+                * (len(new) == len(present))
+            ]
+        )
+    return recipe

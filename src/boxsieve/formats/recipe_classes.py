@@ -20,40 +20,50 @@ from boxsieve.formats.pairing import Pairing
 from boxsieve.formats.wording import some
 
 
-def names_in_recipe(
+def pair_with_recipe(
     boxes: BoxSet,
     recipe_names: Mapping[int, str],
     recipe_path: Path | None,
     class_map: ClassMap | None = None,
     pairing: Pairing | None = None,
-) -> tuple[dict[int, str], list[str]]:
-    """What a recipe calls each class of the boxes, for ``Recipe.for_classes``, and any notes."""
+    *,
+    has_baseline: bool = False,
+) -> tuple[dict[int, int], list[str]]:
+    """For each class of the boxes, its id in a recipe; and any notes.
+
+    A recipe that ``has_baseline`` is meant to meet classes that it doesn't know.
+    """
     from_zero = 0 in recipe_names
     source = Source(path=recipe_path, class_ids="positions" if from_zero else "given")
     recipe = replace(no_boxes(recipe_names), source=source)
     told, used = told_pairs(boxes, recipe, class_map), used_labels(boxes)
-    if boxes.class_names or told or pairing or not used:
-        pairs = pair_classes(boxes, recipe, told, pairing)
+    if told or pairing:
+        if not (pairs := pair_classes(boxes, recipe, told, pairing)):
+            raise InputError(f"{recipe_path}: paired so, none of its classes is in the boxes")
+        return pairs, []
+    if boxes.class_names:
+        pairs = pair_classes(boxes, recipe, {})
         is_shifted = len(pairs) > 1 and all(theirs == ours + 1 for ours, theirs in pairs.items())
-        is_bare = boxes.source.format == "coco-results" and not (told or pairing)
+        is_bare = boxes.source.format == "coco-results"
         if is_bare and is_shifted and 0 in pairs and used and 0 not in used:
             raise InputError(
                 f"{boxes.source.path}: the class ids ({some(used, 8)}) could count from 0, as the "
                 "names do, or from 1, as the recipe does; give --pair-classes name or "
                 "--pair-classes id"
             )
-        if not pairs and (told or pairing):
-            raise InputError(f"{recipe_path}: paired so, none of its classes is in the boxes")
-        own = {} if told or pairing else boxes.class_names
-        return {**own, **{ours: recipe_names[theirs] for ours, theirs in pairs.items()}}, []
+        return pairs, []
+    is_positional = boxes.source.class_ids == "positions"
     if 0 in used:
         boxes = replace(boxes, source=replace(boxes.source, class_ids="positions"))
     fits = any(set(used) <= set(way) for way in ways_to_count(boxes, recipe))
-    if not fits and from_zero == (0 in used):  # the recipe has only some of the model's classes
-        return dict(recipe_names), []
+    # A recipe has its detector's ids, so where it has only some of the classes, those hold.
+    counts_alike = from_zero == (0 in used) or (
+        has_baseline and not (is_positional and min(recipe_names) == 1)
+    )
+    if not used or (counts_alike and (not fits or list(recipe_names) == [0])):
+        return {label: label for label in recipe_names}, []
     pairs = pair_classes(boxes, recipe, {})
-    names = {ours: recipe_names[theirs] for ours, theirs in pairs.items()}
-    return names, order_notes(used, pairs, recipe)
+    return pairs, order_notes(used, pairs, recipe)
 
 
 def no_boxes(names: Mapping[int, str]) -> BoxSet:
