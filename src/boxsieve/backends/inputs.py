@@ -19,6 +19,7 @@ from boxsieve.boxes.checks import (
     image_array,
     tile_rows,
 )
+from boxsieve.boxes.masks import core_masks
 
 
 class Inputs(NamedTuple):
@@ -35,33 +36,44 @@ class Inputs(NamedTuple):
     tiles: Array = None
 
 
-def converted(given: Inputs) -> Inputs:
-    """Plain arrays of the right shapes. The core checks the values."""
-    boxes = box_rows(given.boxes)
-    count = len(boxes)
+def converted(given: Inputs, geometry: str) -> Inputs:
+    """Plain arrays of the right shapes. The core checks the values.
+
+    Callers give masks in the place of boxes, and the core takes them as ``shapes``.
+    """
+    boxes = shapes = None
+    if geometry == "mask":
+        shapes = core_masks(given.boxes)
+        count = len(shapes[2] if isinstance(shapes, tuple) else shapes)
+    else:
+        boxes = box_rows(given.boxes, geometry=geometry)
+        count = len(boxes)
     scores = column(given.scores, count, "scores")
-    dtype = working_type(boxes, scores)
+    dtype = working_type(scores) if boxes is None else working_type(boxes, scores)
     return Inputs(
-        plain(boxes, dtype),
+        None if boxes is None else plain(boxes, dtype),
         plain(scores, dtype),
         None if given.labels is None else id_column(given.labels, count, "labels"),
         None if given.image is None else image_array(given.image),
         None if given.angles is None else angle_column(given.angles, count),
         None if given.models is None else id_column(given.models, count, "models"),
         None if given.image_size is None else height_and_width(given.image_size),
-        tiles=None if given.tiles is None else plain(tile_rows(given.tiles, count), dtype),
+        shapes,
+        None if given.tiles is None else plain(tile_rows(given.tiles, count), dtype),
     )
 
 
 def diagnosed(plan: Plan, inputs: Inputs) -> Inputs:
     """Raise the error behind a refusal, or return inputs that only needed a wider type."""
-    boxes = checked_boxes(inputs.boxes)
+    boxes = None if inputs.boxes is None else checked_boxes(inputs.boxes)
+    tiles = None if inputs.tiles is None else checked_boxes(inputs.tiles, "tiles")
     check_scores(inputs.scores, plan.lowest_score, plan.highest_score)
-    if inputs.tiles is not None:
-        inputs = inputs._replace(tiles=checked_boxes(inputs.tiles, "tiles").astype(boxes.dtype))
-    if len(boxes):
+    if len(inputs.scores):
         check_classes(plan, inputs.labels)
-    return inputs._replace(boxes=boxes, scores=inputs.scores.astype(boxes.dtype))
+    given = {"boxes": boxes, "scores": inputs.scores, "tiles": tiles}
+    numbers: Any = {name: values for name, values in given.items() if values is not None}
+    dtype = working_type(*numbers.values())
+    return inputs._replace(**{name: plain(values, dtype) for name, values in numbers.items()})
 
 
 def check_classes(plan: Plan, labels: Array) -> None:

@@ -7,8 +7,10 @@ from boxsieve import _core
 from boxsieve.backends.inputs import Inputs, check_needs, converted, diagnosed
 from boxsieve.backends.offload import offer_one
 from boxsieve.backends.options import thread_count
-from boxsieve.backends.steps import Plan
+from boxsieve.backends.steps import DETECTIONS, Plan
 from boxsieve.boxes.arrays import device_of, numpy_views, to_device
+from boxsieve.boxes.columns import taken
+from boxsieve.boxes.masks import Masks
 
 _run = _core.run
 _UNEXPLAINED = "the core refused input that passed the checks; was it changed during the call?"
@@ -17,24 +19,51 @@ _UNEXPLAINED = "the core refused input that passed the checks; was it changed du
 def run(plan: Plan, want: int, *fields: Any) -> Any:
     """Run one picture, given as the fields of ``Inputs``. ``want`` is a constant of ``steps``."""
     # The core doesn't check the values of a picture or of angles.
-    as_given = len(fields) < 4 or (fields[3] is None and fields[4] is None)
-    if plan.has_needs:
-        given = Inputs(*fields)
-        check_needs(plan, given.image, given.angles, given.models, given.tiles)
+    as_given = plan.takes_arrays and (len(fields) < 4 or (fields[3] is None and fields[4] is None))
     if as_given and (result := _run(plan.program, want, fields)) is not None:
         return result
     if (result := offer_one(plan, want, fields)) is not None:
         return result
-    if (views := numpy_views(*fields[:3])) and as_given:
+    if (views := numpy_views(*fields[:3]) if as_given else None) is not None:
         result = _run(plan.program, want, views + fields[3:])
     if result is None:
-        inputs = converted(Inputs(*fields))
-        result = _run(plan.program, want, inputs)
+        result = run_converted(plan, want, prepared(plan, Inputs(*fields)))
+    return _as_given(plan, want, result, fields[0])
+
+
+def prepared(plan: Plan, given: Inputs) -> Inputs:
+    inputs = converted(given, plan.geometry)
+    check_needs(plan, inputs.image, inputs.angles, inputs.models, inputs.tiles)
+    return inputs
+
+
+def run_converted(plan: Plan, want: int, inputs: Inputs) -> Any:
+    """The core's own result, in NumPy arrays."""
+    result = _run(plan.program, want, inputs)
     if result is None:
         result = _run(plan.program, want, diagnosed(plan, inputs))
     if result is None:
         raise RuntimeError(_UNEXPLAINED)
-    return to_device(result, device_of(fields[0]))
+    return result
+
+
+def kept_masks(given: Any, rows: Any, joined: Any) -> Any:
+    """The detections' masks in the caller's form. The core returns only those it joined."""
+    if joined is None:
+        return taken(given, rows)
+    masks = Masks(*joined)
+    if isinstance(given, Masks):
+        return masks
+    if isinstance(given, list | tuple) and given and isinstance(given[0], dict):
+        return masks.to_rle()
+    return to_device(masks.to_dense(), device_of(given))
+
+
+def _as_given(plan: Plan, want: int, result: Any, given: Any) -> Any:
+    """The result on the device of the caller's boxes or masks."""
+    if plan.geometry != "mask" or want != DETECTIONS:
+        return to_device(result, device_of(given))
+    return *to_device(result[:4], device_of(given)), kept_masks(given, result[3], result[4])
 
 
 def run_many(
@@ -46,27 +75,26 @@ def run_many(
 ) -> list[Any]:
     """Run many pictures over threads."""
     threads = thread_count(threads)
-    if not plan.has_needs and all(each.image is None and each.angles is None for each in pictures):
+    if plan.takes_arrays and all(each.image is None and each.angles is None for each in pictures):
         results = _core.run_many(plan.program, want, tuple(pictures), threads)
         if isinstance(results, list):
             return results
 
     def prepare(position: int, diagnose: bool) -> Inputs:
         try:
-            inputs = converted(pictures[position])
-            check_needs(plan, inputs.image, inputs.angles, inputs.models, inputs.tiles)
+            inputs = prepared(plan, pictures[position])
             return diagnosed(plan, inputs) if diagnose else inputs
         except ValueError as error:
             name = position if names is None else names[position]
             raise ValueError(f"picture {name}: {error}") from None
 
     for diagnose in (False, True):
-        prepared = tuple(prepare(position, diagnose) for position in range(len(pictures)))
-        results = _core.run_many(plan.program, want, prepared, threads)
+        ready = tuple(prepare(position, diagnose) for position in range(len(pictures)))
+        results = _core.run_many(plan.program, want, ready, threads)
         if isinstance(results, list):
             break
     else:
         raise RuntimeError(_UNEXPLAINED)
     return [
-        to_device(r, device_of(given.boxes)) for r, given in zip(results, pictures, strict=True)
+        _as_given(plan, want, r, given.boxes) for r, given in zip(results, pictures, strict=True)
     ]

@@ -92,7 +92,10 @@ class Plan:
             step.method == Method.FUSE and len(step.numbers) > 1 for step in self.steps
         )
         self.needs_tiles = any(step.needs_tiles for step in self.steps)
-        self.has_needs = self.needs_image or self.needs_models or self.needs_tiles
+        # Whether the caller's arrays may go to the core unseen.
+        self.takes_arrays = not (
+            self.needs_image or self.needs_models or self.needs_tiles or geometry == "mask"
+        )
         self.needs_labels = not as_class_0 and any(
             step.scope != Scope.ALL or any(class_table(each)[1] for each in step.settings)
             for step in self.steps

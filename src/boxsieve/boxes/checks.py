@@ -12,17 +12,17 @@ MOST_BOXES = 2**31 - 64
 CERTAIN = 1.00001
 # Squares of distances stay finite up to here, by the size of the type in bytes.
 LARGEST_COORDINATE = {4: 1e18, 8: 1e150}
+LARGEST_ANGLE = 1e4
 
 
-def box_rows(boxes: Array, name: str = "boxes") -> NDArray[Any]:
-    """``(N, 4)`` numbers, of their own type and with their values unchecked."""
-    array = to_numpy(boxes, name)
+def box_rows(boxes: Array, name: str = "boxes", geometry: str = "upright") -> NDArray[Any]:
+    """``(N, 4)`` numbers, or ``(N, 5)`` if rotated, of their own type and with values unchecked."""
+    array, width = to_numpy(boxes, name), 5 if geometry == "rotated" else 4
     if array.shape == (0,):
-        return array.reshape(0, 4)
-    if array.ndim != 2 or array.shape[1] != 4:
-        raise ValueError(
-            f"{name} must have shape (N, 4), not {array.shape}{_shape_hint(array.shape)}"
-        )
+        return array.reshape(0, width)
+    if array.ndim != 2 or array.shape[1] != width:
+        hint = _shape_hint(array.shape, width)
+        raise ValueError(f"{name} must have shape (N, {width}), not {array.shape}{hint}")
     if len(array) > MOST_BOXES:
         raise ValueError(f"{name} has {len(array):,} rows, and the limit is {MOST_BOXES:,}")
     return array
@@ -106,17 +106,9 @@ def check_finite(values: NDArray[Any], name: str) -> None:
 
 
 def checked_boxes(boxes: NDArray[Any], name: str = "boxes") -> NDArray[Any]:
-    """The boxes if they are sound: as float64 where their areas would overflow float32."""
+    """Upright or rotated boxes if they are sound: as float64 where areas would overflow float32."""
     check_finite(boxes, name)
-    inverted = boxes[:, 2:] < boxes[:, :2]
-    if inverted.any():
-        row = first_row(inverted)
-        axis = "x" if inverted[row, 0] else "y"
-        raise ValueError(
-            f"{name} row {row} is {boxes[row].tolist()}, with {axis}2 < {axis}1. Boxes are "
-            'x1, y1, x2, y2; if these are x, y, width, height, use box_convert(boxes, "xywh", '
-            '"xyxy")'
-        )
+    (_check_rotated if boxes.shape[1] == 5 else _check_corners)(boxes, name)
     if np.abs(boxes).max(initial=0) <= LARGEST_COORDINATE[boxes.itemsize]:
         return boxes
     boxes = boxes.astype(np.float64)
@@ -148,13 +140,55 @@ def first_row(faulty: NDArray[np.bool_]) -> int:
     return int(np.argmax(faulty.reshape(len(faulty), -1).any(axis=1)))
 
 
-def _shape_hint(shape: tuple[int, ...]) -> str:
-    if shape == (4,):
+def _check_corners(boxes: NDArray[Any], name: str) -> None:
+    inverted = boxes[:, 2:] < boxes[:, :2]
+    if inverted.any():
+        row = first_row(inverted)
+        axis = "x" if inverted[row, 0] else "y"
+        raise ValueError(
+            f"{name} row {row} is {boxes[row].tolist()}, with {axis}2 < {axis}1. Boxes are "
+            'x1, y1, x2, y2; if these are x, y, width, height, use box_convert(boxes, "xywh", '
+            '"xyxy")'
+        )
+
+
+def _check_rotated(boxes: NDArray[Any], name: str) -> None:
+    for faulty, fault in (
+        (boxes[:, 2:4] < 0, "a negative side"),
+        (np.abs(boxes[:, 4]) > LARGEST_ANGLE, f"an angle beyond ±{LARGEST_ANGLE:g}"),
+    ):
+        if faulty.any():
+            row = first_row(faulty)
+            raise ValueError(
+                f"{name} row {row} is {boxes[row].tolist()}, with {fault}. Rotated boxes are "
+                "cx, cy, w, h, angle in radians; box_convert takes other conventions"
+            )
+
+
+def _shape_hint(shape: tuple[int, ...], width: int) -> str:
+    if shape == (width,):
         return "; put a single box in a list"
+    if shape[1:] in ((4, 2), (8,)):
+        return (
+            '; for four corners, use box_convert(boxes, "corners", "rotated") and '
+            'geometry="rotated"'
+        )
+    if len(shape) == 3 and shape[2] > 8:
+        return '; for masks, use mask_nms or geometry="mask"'
     if len(shape) == 3:
         return "; for many pictures at once, use Recipe.batch"
-    if len(shape) == 2 and shape[0] == 4:
+    if shape[1:] == (5,):
+        return (
+            '; for cx, cy, w, h, angle, pass geometry="rotated". If the last column is the score, '
+            "pass it apart"
+        )
+    if len(shape) == 2 and shape[0] == width:
         return "; it looks transposed"
-    if len(shape) == 2 and shape[1] > 4:
-        return "; pass the four coordinates alone, as boxes[:, :4]"
+    if shape[1:] == (4,):
+        return "; rotated boxes are cx, cy, w, h, angle"
+    if len(shape) == 2 and shape[1] > width:
+        return (
+            "; pass the four coordinates of upright boxes alone, or the five of rotated ones with "
+            'geometry="rotated"'
+        )
     return ""

@@ -1,22 +1,34 @@
-"""The three ways to write a box."""
+"""The ways to write a box, upright or rotated."""
 
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from boxsieve.boxes.arrays import Array, device_of, to_device, to_numpy, working_type
-from boxsieve.boxes.checks import box_rows, check_finite, first_row
+from boxsieve.boxes.checks import check_finite, first_row
+from boxsieve.boxes.rotated import rotated_bounds, rotated_corners, rotated_from_corners
+from boxsieve.choices import BoxFormat
 
-BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
+AnyBoxFormat = Literal[BoxFormat, "rotated", "corners", "opencv", "torchvision", "detectron2"]
+
+_UPRIGHT = get_args(BoxFormat)
+_DEGREES = 180 / np.pi
+_PER_RADIAN = {"rotated": 1, "opencv": _DEGREES, "torchvision": -_DEGREES, "detectron2": -_DEGREES}
 
 
-def box_convert(boxes: Array, in_fmt: BoxFormat, out_fmt: BoxFormat) -> Array:
-    """Convert boxes between corners, corner and size, and centre and size.
+def box_convert(boxes: Array, in_fmt: AnyBoxFormat, out_fmt: AnyBoxFormat) -> Array:
+    """Convert boxes from one format to another. Rotated boxes become upright as their bounds.
 
     Args:
-        boxes: ``(..., 4)``.
-        in_fmt: ``"xyxy"``, ``"xywh"`` (top left corner) or ``"cxcywh"`` (centre).
-        out_fmt: The same choices.
+        boxes: ``(..., 4)`` upright boxes, ``(..., 5)`` rotated ones, or corners.
+        in_fmt: Upright: ``"xyxy"``, ``"xywh"`` (top left corner) or ``"cxcywh"`` (centre).
+            With ``cx, cy, w, h, angle``: ``"rotated"``, our own and ultralytics' ``xywhr``, in
+            radians from +x towards +y; ``"opencv"``, in degrees that way round, also as a list of
+            ``RotatedRect`` tuples; ``"torchvision"`` (its ``cxcywhr``) and ``"detectron2"``, in
+            degrees the other way round. ``"corners"`` is ``(..., 4, 2)`` or ``(..., 8)``, and is
+            read as the smallest rectangle around the four points.
+        out_fmt: The same choices. Corners are ``(..., 4, 2)``.
 
     Returns:
         A new array, or a tensor on the same device. It carries no gradient.
@@ -24,28 +36,79 @@ def box_convert(boxes: Array, in_fmt: BoxFormat, out_fmt: BoxFormat) -> Array:
     Example:
         >>> box_convert([[10, 20, 30, 40]], "xywh", "xyxy").tolist()
         [[10.0, 20.0, 40.0, 60.0]]
+        >>> box_convert([((50, 50), (40, 10), 90)], "opencv", "xyxy").round().tolist()
+        [[45.0, 30.0, 55.0, 70.0]]
     """
     for name, given in (("in_fmt", in_fmt), ("out_fmt", out_fmt)):
-        if given not in get_args(BoxFormat):
-            raise ValueError(f"{name} must be xyxy, xywh or cxcywh, not {given!r}")
+        if given not in get_args(AnyBoxFormat):
+            choices = ", ".join(get_args(AnyBoxFormat))
+            raise ValueError(f"{name} must be one of {choices}, not {given!r}")
+    rows, leading = _rows(boxes, in_fmt)
+    if in_fmt in _UPRIGHT and out_fmt in _UPRIGHT:
+        rows = _upright(rows, in_fmt, out_fmt)
+    else:
+        rows = _from_rotated(_to_rotated(rows.astype(np.float64), in_fmt), out_fmt).astype(
+            rows.dtype
+        )
+    return to_device(rows.reshape(*leading, *rows.shape[1:]), device_of(boxes))
+
+
+def _rows(boxes: Array, in_fmt: str) -> tuple[NDArray[Any], tuple[int, ...]]:
+    """A checked copy with a row for each box, and the axes that the rows came from."""
+    if in_fmt == "opencv" and isinstance(boxes, list | tuple):
+        boxes = _flat(boxes)
     array = to_numpy(boxes, "boxes")
-    if array.shape[-1:] != (4,):
-        array = box_rows(array)
-    rows = array.astype(working_type(array)).reshape(-1, 4)
+    width = 4 if in_fmt in _UPRIGHT else 8 if in_fmt == "corners" else 5
+    if array.shape == (0,):
+        array = array.reshape(0, width)
+    elif in_fmt == "corners" and array.shape[-2:] == (4, 2):
+        array = array.reshape(*array.shape[:-2], 8)
+    if array.shape[-1:] != (width,):
+        wanted = "(..., 4, 2) or (..., 8)" if width == 8 else f"(..., {width})"
+        raise ValueError(f"boxes as {in_fmt} must have shape {wanted}, not {array.shape}")
+    rows = array.astype(working_type(array)).reshape(-1, width)
     check_finite(rows, "boxes")
-    first, second = rows[:, :2], rows[:, 2:]
-    size = second - first if in_fmt == "xyxy" else second
-    if (size < 0).any():
-        row = first_row(size < 0)
+    sides = rows[:, 2:4] - rows[:, :2] if in_fmt == "xyxy" else rows[:, 2:4]
+    if in_fmt != "corners" and (sides < 0).any():
+        row = first_row(sides < 0)
         raise ValueError(
             f"boxes row {row} is {rows[row].tolist()}, which as {in_fmt} has a negative side; "
             "is in_fmt right?"
         )
-    if in_fmt != out_fmt:
-        corner = first - size / 2 if in_fmt == "cxcywh" else first
-        if out_fmt == "xyxy":
-            halves = corner, first + (size / 2 if in_fmt == "cxcywh" else size)
-        else:
-            halves = (corner if out_fmt == "xywh" else corner + size / 2), size
-        rows = np.concatenate(halves, axis=1)
-    return to_device(rows.reshape(array.shape), device_of(boxes))
+    return rows, array.shape[:-1]
+
+
+def _flat(boxes: Any) -> Any:
+    """OpenCV writes a box as ``((cx, cy), (w, h), angle)``."""
+    if not isinstance(boxes, list | tuple):
+        return boxes
+    if [hasattr(part, "__len__") for part in boxes] == [True, True, False]:
+        return [*boxes[0], *boxes[1], boxes[2]]
+    return [_flat(part) for part in boxes]
+
+
+def _upright(rows: NDArray[Any], in_fmt: str, out_fmt: str) -> NDArray[Any]:
+    if in_fmt == out_fmt:
+        return rows
+    first, second = rows[:, :2], rows[:, 2:]
+    size = second - first if in_fmt == "xyxy" else second
+    corner = first - size / 2 if in_fmt == "cxcywh" else first
+    if out_fmt == "xyxy":
+        return np.hstack([corner, first + (size / 2 if in_fmt == "cxcywh" else size)])
+    return np.hstack([corner if out_fmt == "xywh" else corner + size / 2, size])
+
+
+def _to_rotated(rows: NDArray[Any], in_fmt: str) -> NDArray[Any]:
+    if in_fmt == "corners":
+        return rotated_from_corners(rows.reshape(-1, 4, 2))
+    if in_fmt in _UPRIGHT:
+        return np.column_stack([_upright(rows, in_fmt, "cxcywh"), np.zeros(len(rows))])
+    return np.column_stack([rows[:, :4], rows[:, 4] / _PER_RADIAN[in_fmt]])
+
+
+def _from_rotated(rows: NDArray[Any], out_fmt: str) -> NDArray[Any]:
+    if out_fmt == "corners":
+        return rotated_corners(rows)
+    if out_fmt in _UPRIGHT:
+        return _upright(rotated_bounds(rows), "xyxy", out_fmt)
+    return np.column_stack([rows[:, :4], rows[:, 4] * _PER_RADIAN[out_fmt]])

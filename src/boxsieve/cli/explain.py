@@ -23,12 +23,16 @@ def write_explanation(
     """One row for each candidate. ``row`` and ``by_row`` count within the picture, from 0."""
     size = len(candidates.scores)
     fate, stage, by = (np.zeros(size, np.int64) for _ in range(3))
-    overlap, scores, boxes = np.zeros(size), np.zeros(size), np.zeros((size, 4))
+    is_rotated = candidates.geometry == "rotated"
+    given = candidates.shapes if is_rotated else candidates.boxes
+    sides = ("cx", "cy", "w", "h", "angle") if is_rotated else ("xmin", "ymin", "xmax", "ymax")
+    overlap, scores, boxes = np.zeros(size), np.zeros(size), np.zeros(given.shape)
     for position in track(np.flatnonzero(np.diff(candidates.offsets)).tolist(), "Explaining"):
         rows = candidates.rows(position)
         found = recipe.explain_picture(candidates, position, load_image=load_image, models=models)
         fate[rows], stage[rows], by[rows] = found.fate, found.stage, found.by
-        overlap[rows], scores[rows], boxes[rows] = found.overlap, found.scores, found.boxes
+        overlap[rows], scores[rows] = found.overlap, found.scores
+        boxes[rows] = found.shapes if is_rotated else found.boxes
     titles = [f"{number} {each.name}" for number, each in enumerate(recipe.stages, 1)]
     titles += [f"baseline {each.name}" for each in recipe.baseline]
     columns = {"score": candidates.scores} | ({} if models is None else {"model": models})
@@ -40,7 +44,6 @@ def write_explanation(
         "overlap": np.ma.masked_invalid(overlap.round(6)),
         "final_score": scores,
     }
-    if not np.array_equal(boxes, candidates.boxes):
-        sides = ("final_xmin", "final_ymin", "final_xmax", "final_ymax")
-        columns.update(zip(sides, boxes.T, strict=True))
+    if not np.array_equal(boxes, given):
+        columns.update(zip((f"final_{side}" for side in sides), boxes.T, strict=True))
     write_table(path, candidates, columns)

@@ -8,18 +8,20 @@ from boxsieve.backends.inputs import Inputs
 from boxsieve.boxes.arrays import Array, is_tensor, to_device, to_numpy
 from boxsieve.boxes.checks import first_row, height_and_width, id_column
 
+_PADDED = {"upright": "BN4", "rotated": "BN5", "mask": "BNHW"}
 _OF_PICTURES = {"image": "images", "image_size": "image_sizes"}
 _NAMES = [_OF_PICTURES.get(name, name) for name in Inputs._fields]
 
 
-def pictures_of(batch: Inputs, counts: Array) -> list[Inputs]:
+def pictures_of(batch: Inputs, counts: Array, geometry: str) -> list[Inputs]:
     """Each picture's inputs, from inputs that have an entry for each picture or are None."""
     columns = dict(zip(_NAMES, batch, strict=True))
     boxes = columns["boxes"]
-    if getattr(boxes, "ndim", 3) != 3:
+    axes = _PADDED[geometry]
+    if getattr(boxes, "ndim", len(axes)) != len(axes):
         raise ValueError(
-            "boxes must be a list with an entry for each picture, or have shape (B, N, 4), "
-            f"not {tuple(boxes.shape)}"
+            "boxes must be a list with an entry for each picture, or have shape "
+            f"({', '.join(axes)}), not {tuple(boxes.shape)}"
         )
     sizes = batch.image_size
     if _is_one_size(sizes):
@@ -33,7 +35,7 @@ def pictures_of(batch: Inputs, counts: Array) -> list[Inputs]:
             raise ValueError(f"counts row {row} is {used[row]}, and there are {room[row]} boxes")
         for name in split.keys() - _OF_PICTURES.values():
             split[name] = [
-                each[:count] if getattr(each, "ndim", 0) or isinstance(each, list | tuple) else each
+                each[:count] if hasattr(each, "__len__") and getattr(each, "ndim", 1) else each
                 for each, count in zip(split[name], used.tolist(), strict=True)
             ]
     return list(map(Inputs._make, zip(*split.values(), strict=True)))

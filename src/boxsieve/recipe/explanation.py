@@ -6,7 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from boxsieve.backends.inputs import Inputs
+from boxsieve.backends.native import kept_masks, prepared, run_converted
+from boxsieve.backends.steps import EXPLANATION, Plan
+from boxsieve.boxes.arrays import is_tensor
 from boxsieve.boxes.detections import Detections
+from boxsieve.boxes.rotated import rotated_bounds
 from boxsieve.recipe.stages import STAGES
 
 FATES = ("kept", "decayed", "dropped")
@@ -26,10 +31,11 @@ class Explanation:
             still names the box that decayed it.
         overlap: With that row, in the stage's own measure; NaN if there is none.
         scores: The last score that it had.
-        boxes: The last box that it had.
+        boxes: The last box that it had; of other shapes, the upright bounds.
         labels: Its class id.
-        stage_names: The names of the recipe's stages.
+        stage_names: The names of the recipe's stages, and then of its baseline's.
         detections: The recipe's output.
+        shapes: The last rotated box that it had, or the mask that it came with.
     """
 
     fate: NDArray[np.int8]
@@ -41,6 +47,7 @@ class Explanation:
     labels: NDArray[np.int64]
     stage_names: tuple[str, ...]
     detections: Detections
+    shapes: Any = None
 
     def __len__(self) -> int:
         return len(self.fate)
@@ -49,7 +56,9 @@ class Explanation:
         """The recipe's output, built from the entries alone."""
         rows = np.flatnonzero(self.fate != DROPPED)
         rows = rows[np.argsort(-self.scores[rows], kind="stable")]
-        return Detections(self.boxes[rows], self.scores[rows], self.labels[rows], rows)
+        is_rotated = self.detections.geometry == "rotated"
+        shapes = self.shapes[rows] if is_rotated else self.detections.shapes
+        return Detections(self.boxes[rows], self.scores[rows], self.labels[rows], rows, shapes)
 
     def describe(self, row: int) -> str:
         """One row's fate in words."""
@@ -63,15 +72,28 @@ class Explanation:
         return f"{words}, {link} row {self.by[row]} (overlap {self.overlap[row]:.2f})"
 
 
-def explanation_of(
-    result: tuple[Any, ...], scores: NDArray[Any], labels: Any, stage_names: tuple[str, ...]
-) -> Explanation:
-    """From what a backend returns, and the scores and labels that went in."""
-    detections = Detections(*result[:4])
-    stage, by, overlap, last_scores, last_boxes = result[4:]
+def explain(plan: Plan, given: Inputs, stage_names: tuple[str, ...]) -> Explanation:
+    inputs = prepared(plan, given)
+    result = run_converted(plan, EXPLANATION, inputs)
+    boxes, scores, labels, rows, stage, by, overlap, last_scores, last_boxes = result[:9]
+    shapes = last_shapes = None
+    if plan.geometry == "rotated":
+        shapes, last_shapes, last_boxes = result[9], last_boxes, rotated_bounds(last_boxes)
+        last_boxes[rows] = boxes
+    elif plan.geometry == "mask":
+        last_shapes = inputs.shapes if is_tensor(given.boxes) else given.boxes
+        shapes = kept_masks(last_shapes, rows, result[9])
     fate = np.full(len(stage), DROPPED, np.int8)
-    fate[detections.indices] = detections.scores < scores[detections.indices]
-    labels = np.zeros(len(stage), np.int64) if labels is None else labels.copy()
+    fate[rows] = scores < inputs.scores[rows]
     return Explanation(
-        fate, stage, by, overlap, last_scores, last_boxes, labels, stage_names, detections
+        fate,
+        stage,
+        by,
+        overlap,
+        last_scores,
+        last_boxes,
+        np.zeros(len(stage), np.int64) if inputs.labels is None else inputs.labels.copy(),
+        stage_names,
+        Detections(boxes, scores, labels, rows, shapes),
+        last_shapes,
     )

@@ -6,11 +6,11 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any, Self
 
-from boxsieve.backends.inputs import Inputs, converted
+from boxsieve.backends.inputs import Inputs
 from boxsieve.backends.native import run, run_many
 from boxsieve.backends.offload import offer_batch
 from boxsieve.backends.options import thread_count
-from boxsieve.backends.steps import DETECTIONS, EXPLANATION, PerClass, Plan, class_table
+from boxsieve.backends.steps import DETECTIONS, PerClass, Plan, class_table
 from boxsieve.boxes.arrays import Array, device_of, to_numpy
 from boxsieve.boxes.checks import first_row
 from boxsieve.boxes.class_names import pair_by_name
@@ -21,7 +21,7 @@ from boxsieve.errors import InputError
 from boxsieve.output import whole_file
 from boxsieve.recipe import file
 from boxsieve.recipe.batches import pictures_of, results_on
-from boxsieve.recipe.explanation import Explanation, explanation_of
+from boxsieve.recipe.explanation import Explanation, explain
 from boxsieve.recipe.planning import plan_of
 from boxsieve.recipe.sets import LoadImage, inputs_of, run_on_set
 from boxsieve.recipe.stages import PRESETS
@@ -211,6 +211,7 @@ class Recipe:
         """The detections of one picture. The inputs are those of ``anisotropic_nms``.
 
         Args:
+            boxes: Upright or rotated boxes, or masks, as ``geometry`` or else the recipe says.
             image_size: The picture's ``(height, width)``, which a tuned recipe may put to use.
             tiles: For stitching, the ``x1, y1, x2, y2`` of the tile that each box came from.
             cut: Return only the boxes above the recipe's thresholds, not the whole ranking.
@@ -266,10 +267,8 @@ class Recipe:
         return self._explained(plan, inputs_of(plan, candidates, position, load, None, models))
 
     def _explained(self, plan: Plan, given: Inputs) -> Explanation:
-        inputs = converted(given)
         self._check_models(given.models)
-        names = tuple(stage.name for stage in self.stages + self.baseline)
-        return explanation_of(run(plan, EXPLANATION, *inputs), inputs.scores, inputs.labels, names)
+        return explain(plan, given, tuple(stage.name for stage in self.stages + self.baseline))
 
     def batch(
         self,
@@ -302,7 +301,7 @@ class Recipe:
         ):
             return [Detections(*result) for result in found]
         given = Inputs(boxes, scores, labels, images, angles, models, image_sizes, tiles=tiles)
-        pictures = pictures_of(given, counts)
+        pictures = pictures_of(given, counts, plan.geometry)
         for position, picture in enumerate(pictures if models is not None else ()):
             self._check_models(picture.models, f"picture {position}: ")
         results = run_many(plan, DETECTIONS, pictures, threads)

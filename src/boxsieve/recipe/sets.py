@@ -11,6 +11,7 @@ from boxsieve.backends.native import run_many
 from boxsieve.backends.options import thread_count
 from boxsieve.backends.steps import DETECTIONS, Plan
 from boxsieve.boxes.arrays import Array
+from boxsieve.boxes.columns import joined
 from boxsieve.boxes.sets import Picture, ScoredBoxes
 
 _PICTURES_AT_ONCE = 256
@@ -32,7 +33,7 @@ def inputs_of(
     has_size = picture.height and picture.width and not candidates.relative
     tiles = candidates.columns.get("tile") if plan.needs_tiles else None
     return Inputs(
-        candidates.boxes[rows],
+        (candidates.boxes if candidates.shapes is None else candidates.shapes)[rows],
         candidates.scores[rows],
         candidates.labels[rows],
         load_image(picture) if load_image and has_boxes else None,
@@ -54,7 +55,7 @@ def run_on_set(
 ) -> tuple[ScoredBoxes, Array]:
     """The detections with all their columns, and the row of the candidates that each came from."""
     at_once = thread_count(threads) if load_image else _PICTURES_AT_ONCE
-    found = [(candidates.boxes[:0], candidates.scores[:0], *[np.zeros(0, np.int64)] * 2)]
+    found: list[tuple[Any, ...]] = []
     for first in range(0, len(candidates.pictures), at_once):
         part = candidates.pictures[first : first + at_once]
         positions = range(first, first + len(part))
@@ -64,7 +65,11 @@ def run_on_set(
         found += run_many(plan, DETECTIONS, pictures, threads, [p.name or p.id for p in part])
         if advance:
             advance(len(part))
-    counts = [len(result[1]) for result in found[1:]]
-    boxes, scores, _, rows = (np.concatenate(each) for each in zip(*found, strict=True))
+    counts = [len(result[1]) for result in found]
+    if not any(counts):
+        return candidates.take(rows := np.zeros(0, np.int64), counts), rows
+    filled = (result for result in found if len(result[1]))
+    boxes, scores, _, rows, *shapes = map(joined, zip(*filled, strict=True))
     rows += np.repeat(candidates.offsets[:-1], counts)
-    return replace(candidates.take(rows, counts), boxes=boxes, scores=scores), rows
+    followers = replace(candidates, shapes=None).take(rows, counts)
+    return replace(followers, boxes=boxes, scores=scores, shapes=next(iter(shapes), None)), rows

@@ -4,10 +4,10 @@ from boxsieve.suppress.anisotropic import anisotropic_nms, estimate_angles
 from boxsieve.suppress.cluster import cluster_nms
 from boxsieve.suppress.diou import diou_nms
 from boxsieve.suppress.fuse import fuse_boxes
-from boxsieve.suppress.hard import batched_nms, nms
+from boxsieve.suppress.hard import batched_nms, mask_nms, nms
 from boxsieve.suppress.hybrid import hybrid_nms
 from boxsieve.suppress.matrix import matrix_nms
-from boxsieve.suppress.overlap import box_iou
+from boxsieve.suppress.overlap import box_iou, mask_iou
 from boxsieve.suppress.soft import soft_nms
 from boxsieve.suppress.weighted import weighted_nms
 
@@ -20,6 +20,8 @@ __all__ = [
     "estimate_angles",
     "fuse_boxes",
     "hybrid_nms",
+    "mask_iou",
+    "mask_nms",
     "matrix_nms",
     "nms",
     "soft_nms",

@@ -106,7 +106,7 @@ def fuse_boxes(
     )
     parts = list(zip(boxes, scores, [None] * count if labels is None else labels, strict=True))
     try:
-        models = [converted(Inputs(*part)) for part in parts]
+        models = [converted(Inputs(*part), plan.geometry) for part in parts]
         # A model without boxes has no say in the type.
         filled = [model for model in models if len(model.boxes)] or models
         joined = Inputs(
@@ -117,16 +117,16 @@ def fuse_boxes(
         )
         result = run(plan, DETECTIONS, *joined)
     except ValueError:
-        _blame_a_model(parts)
+        _blame_a_model(parts, plan.geometry)
         raise
     device = next((device for each in boxes if (device := device_of(each)) is not None), None)
     return Detections(*to_device(result, device))
 
 
-def _blame_a_model(parts: Sequence[tuple[Array, Array, Array]]) -> None:
+def _blame_a_model(parts: Sequence[tuple[Array, Array, Array]], geometry: str) -> None:
     for position, part in enumerate(parts):
         try:
-            model = converted(Inputs(*part))
+            model = converted(Inputs(*part), geometry)
             checked_boxes(model.boxes)
             check_scores(model.scores, 0, CERTAIN)
         except ValueError as error:

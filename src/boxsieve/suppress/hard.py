@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass
+from typing import Any
 
 from numpy import ndarray
 
@@ -109,6 +110,34 @@ def batched_nms(boxes: Array, scores: Array, idxs: Array, iou_threshold: PerClas
         [0, 2]
     """
     return nms(boxes, scores, iou_threshold, labels=idxs)
+
+
+def mask_nms(
+    masks: Any,
+    scores: Array,
+    iou_threshold: PerClassLike = 0.5,
+    labels: Array = None,
+    overlap: str = "iou",
+    *,
+    score_threshold: PerClassLike | None = None,
+    top_k: int | None = None,
+    max_output: int | None = None,
+    across_classes: bool = False,
+    class_groups: ClassGroupsLike = None,
+) -> Array:
+    """``nms`` by the overlap of instance masks, counted in pixels.
+
+    Args:
+        masks: ``(N, H, W)`` flags, or numbers of which all but 0 are inside, as an array or a
+            tensor. Or a list of COCO's RLE, ``{"size": [height, width], "counts": ...}``.
+
+    Example:
+        >>> mask_nms([[[1, 1, 1, 0]], [[0, 1, 1, 0]], [[0, 0, 1, 1]]], [0.9, 0.8, 0.7]).tolist()
+        [0, 2]
+    """
+    options = score_threshold, top_k, max_output, across_classes, class_groups
+    plan = plan_for(HardNMS, "mask", *options, iou_threshold, overlap)
+    return run(plan, INDICES, masks, scores, labels)
 
 
 def _is_compiling() -> bool:
