@@ -73,7 +73,7 @@ def run(
     from boxsieve.detector.sources import Still, Video, drawn_names
     from boxsieve.formats.write import output_format, write_boxes
     from boxsieve.output import check_free, check_output, whole_folder
-    from boxsieve.synth.checks import shared_bits
+    from boxsieve.pictures import sensor_bits
 
     if not sources or not (output or draw):
         raise InputError("give pictures or videos, and -o FILE for boxes or --draw DIR for copies")
@@ -108,7 +108,7 @@ def run(
         finder = Finder(load_model(model, device), sizing, mirror=mirror)
     stills = [clip for clip in clips if isinstance(clip, Still)]
     check_all([still.path for still in stills], "Checking pictures")
-    bits = bits or finder.card.bits or shared_bits([still.path for still in stills])
+    bits = bits or finder.card.bits or sensor_bits([still.path for still in stills])
     for still in stills:
         still.bits = bits
 

@@ -1,18 +1,26 @@
-"""A progress bar on standard error, shown only on a terminal."""
+"""A progress bar on standard error, or lines of progress where that is no terminal."""
 
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
 
+_SECONDS_A_LINE = 10
+
 
 @contextmanager
-def progress(description: str, total: float | None = None) -> Iterator[Callable[..., None]]:
-    """Show a bar while the block runs, and give ``advance(steps=1)``. Without a total it pulses."""
+def progress(
+    description: str, total: float | None = None, *, logged: bool = False
+) -> Iterator[Callable[..., None]]:
+    """Show a bar while the block runs, and give ``advance(steps=1)``. Without a total it pulses.
+
+    Where output is redirected, a ``logged`` job prints a line now and then, and others nothing.
+    """
     if not sys.stderr.isatty():
-        yield lambda steps=1: None
+        yield _line_printer(description, total) if logged and total else lambda steps=1: None
         return
     from rich import progress as bars
     from rich.console import Console
@@ -28,6 +36,23 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
     ) as bar:
         task = bar.add_task(description, total=total)
         yield lambda steps=1: bar.advance(task, steps)
+
+
+def _line_printer(description: str, total: float) -> Callable[..., None]:
+    began = printed = time.monotonic()
+    done = 0
+
+    def advance(steps: int = 1) -> None:
+        nonlocal done, printed
+        done += steps
+        if (now := time.monotonic()) - printed >= _SECONDS_A_LINE and 0 < done < total:
+            printed = now
+            minutes, seconds = divmod(round((now - began) * (total - done) / done), 60)
+            print(
+                f"{description}: {done:,}/{total:,}, {minutes}:{seconds:02} left", file=sys.stderr
+            )
+
+    return advance
 
 
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:

@@ -1,5 +1,6 @@
 """``boxsieve train``"""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -93,7 +94,8 @@ def follow(training: "Run", validations: int, workers: int | None) -> None:
         for _ in reports:
             pass
         return
-    with progress("Training", steps - training.progress.step) as advance:
+    sys.stdout.flush()  # what was said so far would wait in a pipe for the first validation
+    with progress("Training", steps - training.progress.step, logged=True) as advance:
         for report in reports:
             advance()
             if report:

@@ -9,6 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
+from boxsieve.boxes.columns import geometry_of
+from boxsieve.boxes.masks import Masks
+from boxsieve.boxes.rotated import rotated_corners
 from boxsieve.errors import InputError
 
 Colour = str | tuple[int, int, int]
@@ -17,6 +20,9 @@ _PALETTE = (
     "#00c2ff", "#ffb000", "#2ee66b", "#ff4fa3", "#a78bfa",
     "#fff04d", "#ff6b35", "#19e6d0", "#4d7cff", "#c4f25a",
 )  # fmt: skip
+_RIM = (0, 0, 0, 110)  # keeps bright lines visible on bright pictures
+_TINT = 110
+_SURE = 0.5
 _SHEET = (24, 26, 31)
 _TITLE = (228, 231, 236)
 _GAP = 10
@@ -33,6 +39,8 @@ def draw_boxes(
     boxes: ArrayLike,
     *,
     labels: ArrayLike | None = None,
+    shapes: Any = None,
+    keypoints: ArrayLike | None = None,
     captions: Sequence[str] | None = None,
     colours: Colour | Sequence[Colour] | None = None,
     width: int | None = None,
@@ -44,6 +52,8 @@ def draw_boxes(
         image: Grey, RGB or RGBA.
         boxes: ``(N, 4)`` as ``x1, y1, x2, y2`` in the pixels of ``image``.
         labels: Class ids, which choose the colours.
+        shapes: ``(N, 5)`` rotated boxes, in place of their bounds, or masks, which are tinted.
+        keypoints: ``(N, K, 2)``, or ``(N, K, 3)`` with a confidence. Unsure ones are left out.
         captions: A text for each box. One that would cover an earlier caption is left out.
         colours: One colour or one per box, as RGB or ``"#rrggbb"``, in place of the classes'.
         width: Of the lines, in pixels. By default it follows the picture's size.
@@ -51,20 +61,32 @@ def draw_boxes(
     """
     canvas = Image.fromarray(image).convert("RGB")
     corners = np.array(boxes, dtype=np.float64).reshape(-1, 4)
-    if max_side is not None and max(canvas.size) > max_side:
-        full_width = canvas.width
+    inks = _colours(len(corners), labels, colours)
+    if geometry_of(shapes) == "mask":
+        _tint(canvas, shapes if isinstance(shapes, Masks) else Masks.from_dense(shapes), inks)
+    if max_side is not None:
         canvas.thumbnail((max_side, max_side), Image.Resampling.LANCZOS)
-        corners *= canvas.width / full_width
-    side = max(canvas.size)
+    side, scale = max(canvas.size), canvas.width / image.shape[1]
     width = width or max(2, round(side / 450))
-    outlines = np.rint(corners.clip(-side, 2 * side)).astype(int).tolist()
-    inks = _colours(len(outlines), labels, colours)
+    outlines = np.rint((corners * scale).clip(-side, 2 * side)).astype(int).tolist()
     pen = ImageDraw.Draw(canvas, "RGBA")
-    for (x1, y1, x2, y2), ink in zip(reversed(outlines), reversed(inks), strict=True):
-        x2, y2 = max(x1, x2 - 1), max(y1, y2 - 1)
-        if width > 1:  # a dark rim keeps bright lines visible on bright pictures
-            pen.rectangle((x1 - 1, y1 - 1, x2 + 1, y2 + 1), outline=(0, 0, 0, 110))
-        pen.rectangle((x1, y1, x2, y2), outline=ink, width=width)
+    if geometry_of(shapes) == "rotated":
+        rings = (rotated_corners(np.asarray(shapes, np.float64)) * scale).clip(-side, 2 * side)
+        for ring, ink in zip(rings[::-1, [0, 1, 2, 3, 0, 1]], reversed(inks), strict=True):
+            pen.line(ring.ravel().tolist(), _RIM, width + 2, "curve")
+            pen.line(ring.ravel().tolist(), ink, width, "curve")
+        tops = rings[np.arange(len(rings)), rings[..., 1].argmin(axis=1)]
+        outlines = np.tile(np.rint(tops).astype(int), 2).tolist()  # where the captions go
+    else:
+        for (x1, y1, x2, y2), ink in zip(reversed(outlines), reversed(inks), strict=True):
+            x2, y2 = max(x1, x2 - 1), max(y1, y2 - 1)
+            if width > 1:
+                pen.rectangle((x1 - 1, y1 - 1, x2 + 1, y2 + 1), outline=_RIM)
+            pen.rectangle((x1, y1, x2, y2), outline=ink, width=width)
+    if keypoints is not None:
+        for points, ink in zip(np.asarray(keypoints, np.float64), inks, strict=True):
+            for point in points[(points[:, 2:] >= _SURE).all(axis=1), :2] * scale:
+                pen.circle(point.tolist(), width + 1.5, ink, _RIM)
     if captions is not None:
         _draw_captions(pen, canvas.size, list(zip(outlines, captions, inks, strict=True)))
     return np.array(canvas)
@@ -100,6 +122,18 @@ def contact_sheet(
             title = _shorten(titles[position], _font(15), tile_width)
             pen.text((left, top + header / 2 - 2), title, _TITLE, _font(15), anchor="lm")
     return np.array(sheet)
+
+
+def _tint(canvas: Image.Image, masks: Masks, inks: list[tuple[int, int, int]]) -> None:
+    """Only the columns that a mask touches are unpacked."""
+    for row, (x1, y1, x2, y2) in reversed(list(enumerate(masks.bounds().astype(int).tolist()))):
+        runs, height = masks.runs_of(row), int(masks.sizes[row, 0])
+        lengths = np.diff(
+            np.cumsum(runs, dtype=np.int64).clip(x1 * height, x2 * height), prepend=x1 * height
+        )
+        strip = (np.arange(len(runs)) % 2 * _TINT).astype(np.uint8).repeat(lengths)
+        if strip.size:
+            canvas.paste(inks[row], (x1, y1), Image.fromarray(strip.reshape(-1, height).T[y1:y2]))
 
 
 def _rgb(colour: Any) -> tuple[int, int, int]:

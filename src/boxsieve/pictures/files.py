@@ -16,6 +16,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from boxsieve.boxes.sets import Picture
 from boxsieve.errors import InputError
 from boxsieve.output import PathLike, whole_file
+from boxsieve.pictures.ahead import ahead
 from boxsieve.pictures.names import READ_SUFFIXES, SUFFIXES
 
 MAX_PIXELS = 160_000_000
@@ -98,12 +99,13 @@ def sensor_bits(paths: Sequence[PathLike], *, sample: bool = False) -> int | Non
     Args:
         sample: Look at no more than 64 of them, evenly spread.
     """
-    depths = []
-    for path in paths[:: len(paths) // _DEPTH_SAMPLE + 1] if sample else paths:
+
+    def bits_of(path: PathLike) -> int:
         with _open(path) as image:
-            if (deep := _deep_values(image, path)) is not None:
-                depths.append(_bits_for(deep))
-    return max(depths, default=None)
+            return 0 if (deep := _deep_values(image, path)) is None else _bits_for(deep)
+
+    chosen = paths[:: len(paths) // _DEPTH_SAMPLE + 1] if sample else paths
+    return max(ahead(bits_of, chosen), default=0) or None
 
 
 def picture_loader(pictures: Sequence[Picture]) -> Callable[[Picture], NDArray[np.uint8]]:

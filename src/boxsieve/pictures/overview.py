@@ -50,9 +50,12 @@ def _tile(
         size = np.array((picture.width, picture.height) if known else extent, np.float64)
         scale = _CELL / size.max()
         image = np.full((size[::-1] * scale).round().clip(1).astype(int), _BLANK, np.uint8)
+    is_to_scale, keypoints = picture.path and not one.relative, one.columns.get("keypoints")
     tile = draw_boxes(
         image,
         one.boxes * scale,
+        shapes=one.shapes if is_to_scale else None,
+        keypoints=keypoints if is_to_scale and getattr(keypoints, "ndim", 0) == 3 else None,
         captions=[one.class_name(c) + end for c, end in zip(one.labels, endings, strict=True)],
         colours=[
             _IGNORED if i else class_colour(c) for c, i in zip(one.labels, ignored, strict=True)
