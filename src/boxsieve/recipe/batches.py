@@ -35,7 +35,9 @@ def pictures_of(batch: Inputs, counts: Array, geometry: str) -> list[Inputs]:
             raise ValueError(f"counts row {row} is {used[row]}, and there are {room[row]} boxes")
         for name in split.keys() - _OF_PICTURES.values():
             split[name] = [
-                each[:count] if hasattr(each, "__len__") and getattr(each, "ndim", 1) else each
+                each[:count]
+                if hasattr(each, "__len__") and getattr(each, "ndim", None) != 0
+                else each
                 for each, count in zip(split[name], used.tolist(), strict=True)
             ]
     return list(map(Inputs._make, zip(*split.values(), strict=True)))

@@ -36,9 +36,11 @@ def box_iou(
     if beta != 1 and (OVERLAPS[kind] != "diou" or not isinstance(DiouNMS(beta=beta).beta, float)):
         raise ValueError('beta is one number, and belongs to the overlap "diou"')
     settings = kind, float(beta), _core.GEOMETRIES.index(named)
-    overlaps = _core.overlaps(*(core_mask_pair(a, b) if named == "mask" else (a, b)), *settings)
+    first, second = core_mask_pair(a, b) if named == "mask" else (a, b)
+    overlaps = _core.overlaps(first, second, *settings)
     if overlaps is None:
-        overlaps = _core.overlaps(*_checked_pair(a, b, named), *settings)
+        first, second = _checked_pair(a, b, named)
+        overlaps = _core.overlaps(first, second, *settings)
     return to_device(overlaps, device_of(a))
 
 
