@@ -9,6 +9,7 @@ from boxsieve.suppress.hybrid import hybrid_nms
 from boxsieve.suppress.matrix import matrix_nms
 from boxsieve.suppress.overlap import box_iou, mask_iou
 from boxsieve.suppress.soft import soft_nms
+from boxsieve.suppress.tracing import register_with_torch
 from boxsieve.suppress.weighted import weighted_nms
 
 __all__ = [
@@ -27,3 +28,5 @@ __all__ = [
     "soft_nms",
     "weighted_nms",
 ]
+
+register_with_torch()

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from numpy import ndarray
+
 from boxsieve import _core
 from boxsieve.backends.native import run
 from boxsieve.backends.steps import DIRECTIONS, ESTIMATORS, INDICES, NOT_NEGATIVE, Method, Step
@@ -21,6 +23,7 @@ from boxsieve.suppress.settings import (
     values_of,
 )
 from boxsieve.suppress.stage import PerClassValue, Suppression
+from boxsieve.suppress.tracing import TRACED, is_traced
 
 _AXIS_LIMITS = (0.0, 1e6)
 
@@ -121,6 +124,8 @@ def anisotropic_nms(
         >>> anisotropic_nms(boxes, [0.9, 0.2, 0.2]).tolist()
         [0, 2]
     """
+    if type(boxes) is not ndarray and is_traced():
+        return TRACED["anisotropic_nms"](**locals())
     settings = iou_threshold, along, across, max_score_ratio, direction
     plan = plan_for(
         AnisotropicNMS,

@@ -1,77 +1,161 @@
-"""Hard NMS as one torch operator, which torch.compile takes into its graph without a break."""
+"""The NMS functions as torch operators, for torch.compile, torch.export and TorchScript.
 
-from collections.abc import Mapping
-from typing import Any
+An operator has its function's name and arguments. Thresholds travel as tensors, so that one that
+changes needs no new graph.
+"""
+
+import inspect
+import linecache
+import math
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from boxsieve.backends.native import run
-from boxsieve.backends.steps import INDICES
-from boxsieve.suppress.hard import HardNMS
-from boxsieve.suppress.plans import plan_for
+from boxsieve.suppress.anisotropic import anisotropic_nms
+from boxsieve.suppress.diou import diou_nms
+from boxsieve.suppress.hard import batched_nms, nms
+from boxsieve.suppress.hybrid import hybrid_nms
+from boxsieve.suppress.matrix import matrix_nms
+from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike
+from boxsieve.suppress.soft import soft_nms
+from boxsieve.suppress.tracing import TRACED
+
+_LIBRARY = torch.library.Library("boxsieve", "FRAGMENT")
 
 
-@torch.library.custom_op("boxsieve::nms", mutates_args=())
-def _nms(
-    boxes: Tensor,
-    scores: Tensor,
-    labels: Tensor | None,
-    thresholds: Tensor,
-    classes: str,
-    overlap: str,
-    across_classes: bool,
-    score_threshold: Tensor | None,
-    score_classes: str,
-    top_k: int | None,
-    max_output: int | None,
-    groups: str,
-    geometry: str,
-) -> Tensor:
-    threshold = _setting(thresholds, classes)
-    floor = None if score_threshold is None else _setting(score_threshold, score_classes)
-    class_groups = [[int(label) for label in group.split()] for group in groups.split(",")]
-    options = top_k, max_output, across_classes, class_groups if groups else None
-    plan = plan_for(HardNMS, geometry, floor, *options, threshold, overlap)
-    # A copy, because compiled code expects the alignment of torch's own memory.
-    return run(plan, INDICES, boxes, scores, labels).clone()
+def _number(value: float) -> Tensor:
+    """A product, because torch.compile would fix the value if it made a tensor of it."""
+    return torch.ones([], dtype=torch.float64, device="cpu") * value
 
 
-@_nms.register_fake
-def _(boxes: Tensor, *_: Any) -> Tensor:
-    return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
+def _optional_number(value: float | None) -> Tensor | None:
+    return None if value is None else _number(value)
 
 
-def traced_nms(
-    boxes: Tensor,
-    scores: Tensor,
-    labels: Tensor | None,
-    threshold: Any,
-    overlap: str,
-    across_classes: bool,
-    score_threshold: Any,
-    top_k: int | None,
-    max_output: int | None,
-    class_groups: Any,
-    geometry: str,
-) -> Tensor:
-    """Numbers travel as tensors, so that a threshold that changes needs no new graph."""
-    floor = (None, "") if score_threshold is None else _packed(score_threshold)
-    inputs = boxes.detach(), scores.detach(), labels
-    groups = ",".join([" ".join([str(label) for label in group]) for group in class_groups or ()])
-    options = overlap, across_classes, *floor, top_k, max_output, groups, geometry
-    return _nms(*inputs, *_packed(threshold), *options)
-
-
-def _packed(setting: Any) -> tuple[Tensor, str]:
-    """A setting's numbers, and its class ids if it has them."""
-    classes = ""
+def _packed_setting(setting: Any) -> Tensor | None:
+    """A mapping becomes rows of class id and number, with NaN for "default"."""
+    if isinstance(setting, (int, float)):
+        return _number(setting)
     if isinstance(setting, Mapping):
-        classes = " ".join([str(label) for label in setting])
-        setting = list(setting.values())
-    return torch.as_tensor(setting, dtype=torch.float64, device="cpu"), classes
+        setting = [[math.nan if key == "default" else int(key), setting[key]] for key in setting]
+    return None if setting is None else torch.as_tensor(setting, dtype=torch.float64, device="cpu")
 
 
-def _setting(numbers: Tensor, classes: str) -> Any:
-    values = numbers.tolist()
-    return dict(zip(classes.split(), values, strict=True)) if classes else values
+def _unpacked_setting(setting: Tensor) -> Any:
+    if setting.ndim < 2:
+        return setting.tolist()
+    return {"default" if math.isnan(key) else int(key): value for key, value in setting.tolist()}
+
+
+def _packed_groups(groups: list[list[int]] | None) -> str | None:
+    if groups is None:
+        return None
+    return ";".join([" ".join([str(label) for label in group]) for group in groups])
+
+
+def _unpacked_groups(groups: str) -> list[list[int]]:
+    return [[int(label) for label in group.split()] for group in groups.split(";") if group]
+
+
+class _Kind(NamedTuple):
+    """How one kind of argument gets into an operator, from Python and TorchScript, and out."""
+
+    schema: str
+    script_type: str
+    script_packer: str = ""
+    pack: Callable[[Any], Any] = lambda value: value
+    unpack: Callable[[Any], Any] = lambda value: value
+
+
+_SETTING = _packed_setting, _unpacked_setting
+_KINDS: dict[Any, _Kind] = {
+    PerClassLike: _Kind("Tensor", "float", "_number", *_SETTING),
+    PerClassLike | None: _Kind("Tensor?", "float | None", "_optional_number", *_SETTING),
+    ClassGroupsLike: _Kind(
+        "str?", "list[list[int]] | None", "_packed_groups", _packed_groups, _unpacked_groups
+    ),
+    int | None: _Kind("int?", "int | None"),
+    bool: _Kind("bool", "bool"),
+}
+
+
+def _kind_of(parameter: inspect.Parameter) -> _Kind:
+    if isinstance(parameter.default, str):
+        return _Kind("str", "str")
+    array = ("Tensor?", "Tensor | None") if parameter.default is None else ("Tensor", "Tensor")
+    return _KINDS.get(parameter.annotation, _Kind(*array))
+
+
+class Operator:
+    """Defines one function's operator, and the ways into it."""
+
+    def __init__(self, function: Callable[..., Any], *, gives_scores: bool = False) -> None:
+        self.function, self.name, self.gives_scores = function, function.__name__, gives_scores
+        self.parameters = dict(inspect.signature(function).parameters)
+        self.kinds = {name: _kind_of(each) for name, each in self.parameters.items()}
+        self._define()
+
+    def _define(self) -> None:
+        arguments = ", ".join(f"{kind.schema} {name}" for name, kind in self.kinds.items())
+        results = "(Tensor, Tensor)" if self.gives_scores else "Tensor"
+        _LIBRARY.define(f"{self.name}({arguments}) -> {results}")
+        _LIBRARY.impl(self.name, self._run, "CompositeExplicitAutograd")
+        _LIBRARY.impl(self.name, torch.library.fallthrough_kernel, "Autograd")
+        torch.library.register_fake(f"boxsieve::{self.name}", self._fake, lib=_LIBRARY)
+        operator = getattr(torch.ops.boxsieve, self.name)
+        packers = [(name, kind.pack) for name, kind in self.kinds.items()]
+
+        def traced(**given: Any) -> Any:
+            return operator(*[pack(given[name]) for name, pack in packers])
+
+        TRACED[self.name] = traced
+        vars(self.function)["__prepare_scriptable__"] = cache(self._scriptable)
+
+    def _run(self, *values: Any) -> Any:
+        pairs = zip(self.kinds.items(), values, strict=True)
+        found = self.function(
+            **{name: None if value is None else kind.unpack(value) for (name, kind), value in pairs}
+        )
+        # Copies, because compiled code expects the alignment of torch's own memory.
+        return tuple(each.clone() for each in found) if self.gives_scores else found.clone()
+
+    def _fake(self, boxes: Tensor, scores: Tensor, *_: Any) -> Any:
+        count = torch.library.get_ctx().new_dynamic_size()
+        rows = boxes.new_empty(count, dtype=torch.int64)
+        narrow = all(each.is_floating_point() and each.itemsize <= 4 for each in (boxes, scores))
+        dtype = torch.float32 if narrow else torch.float64
+        return (rows, boxes.new_empty(count, dtype=dtype)) if self.gives_scores else rows
+
+    def _scriptable(self) -> Callable[..., Any]:
+        """TorchScript compiles source text, which must have its types and no keyword-only part."""
+        declared = [
+            f"{name}: {self.kinds[name].script_type}"
+            + ("" if each.default is each.empty else f" = {each.default!r}")
+            for name, each in self.parameters.items()
+        ]
+        passed = [f"{kind.script_packer}({name})" for name, kind in self.kinds.items()]
+        lines = [
+            f"def {self.name}({', '.join(declared)}):\n",
+            f"    return torch.ops.boxsieve.{self.name}({', '.join(passed)})\n",
+        ]
+        path = f"<boxsieve.{self.name} for TorchScript>"
+        linecache.cache[path] = (0, None, lines, path)
+        names = dict(globals())
+        exec(compile("".join(lines), path, "exec"), names)
+        return names[self.name]
+
+
+def _batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
+    return nms(boxes, scores, iou_threshold, labels=idxs)
+
+
+HARD_NMS = Operator(nms)
+Operator(diou_nms)
+Operator(anisotropic_nms)
+Operator(soft_nms, gives_scores=True)
+Operator(hybrid_nms, gives_scores=True)
+Operator(matrix_nms, gives_scores=True)
+vars(batched_nms)["__prepare_scriptable__"] = lambda: _batched_nms

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from numpy import ndarray
+
 from boxsieve.backends.native import run
 from boxsieve.backends.steps import INDICES, OVERLAPS, Method, Step
 from boxsieve.boxes.arrays import Array
@@ -9,6 +11,7 @@ from boxsieve.boxes.columns import Geometry
 from boxsieve.suppress.plans import plan_for
 from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, number
 from boxsieve.suppress.stage import PerClassValue, Suppression
+from boxsieve.suppress.tracing import TRACED, is_traced
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ def diou_nms(
         >>> diou_nms(boxes, [0.9, 0.8], 0.5).tolist()
         [0, 1]
     """
+    if type(boxes) is not ndarray and is_traced():
+        return TRACED["diou_nms"](**locals())
     plan = plan_for(
         DiouNMS,
         geometry,

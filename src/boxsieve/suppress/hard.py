@@ -1,6 +1,5 @@
 """Hard NMS: take the best box, drop those that overlap it too much, repeat."""
 
-import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +12,7 @@ from boxsieve.boxes.columns import Geometry
 from boxsieve.suppress.plans import plan_for
 from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, number, setting, values_of
 from boxsieve.suppress.stage import PerClassValue, Suppression
+from boxsieve.suppress.tracing import TRACED, is_traced
 
 
 @dataclass(frozen=True)
@@ -83,11 +83,21 @@ def nms(
         >>> nms([[0, 0, 10, 10], [1, 1, 11, 11], [50, 50, 60, 60]], [0.8, 0.9, 0.7]).tolist()
         [1, 2]
     """
-    if type(boxes) is not ndarray and _is_compiling():
-        from boxsieve.suppress.compiled import traced_nms
-
-        options = overlap, across_classes, score_threshold, top_k, max_output
-        return traced_nms(boxes, scores, labels, iou_threshold, *options, class_groups, geometry)
+    if type(boxes) is not ndarray and is_traced():
+        # Spelled out, as only recent versions of torch.compile can follow locals().
+        return TRACED["nms"](
+            boxes=boxes,
+            scores=scores,
+            iou_threshold=iou_threshold,
+            labels=labels,
+            overlap=overlap,
+            score_threshold=score_threshold,
+            top_k=top_k,
+            max_output=max_output,
+            across_classes=across_classes,
+            class_groups=class_groups,
+            geometry=geometry,
+        )
     plan = plan_for(
         HardNMS,
         geometry,
@@ -138,8 +148,3 @@ def mask_nms(
     options = score_threshold, top_k, max_output, across_classes, class_groups
     plan = plan_for(HardNMS, "mask", *options, iou_threshold, overlap)
     return run(plan, INDICES, masks, scores, labels)
-
-
-def _is_compiling() -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and (torch.compiler.is_compiling() or torch.jit.is_tracing())

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from numpy import ndarray
+
 from boxsieve.backends.native import run
 from boxsieve.backends.steps import SCORES, Step
 from boxsieve.boxes.arrays import Array
@@ -12,6 +14,7 @@ from boxsieve.suppress.plans import plan_for
 from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, number
 from boxsieve.suppress.soft import SoftNMS
 from boxsieve.suppress.stage import PerClassValue, Suppression
+from boxsieve.suppress.tracing import TRACED, is_traced
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ def hybrid_nms(
         >>> keep.tolist(), scores.round(3).tolist()
         ([0, 2], [0.9, 0.585])
     """
+    if type(boxes) is not ndarray and is_traced():
+        return TRACED["hybrid_nms"](**locals())
     floor = common.score_floor(score_threshold)
     plan = plan_for(
         HybridNMS,

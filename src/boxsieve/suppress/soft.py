@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from numpy import ndarray
+
 from boxsieve.backends.native import run
 from boxsieve.backends.steps import DECAYS, NOT_NEGATIVE, SCORES, Method, Step
 from boxsieve.boxes.arrays import Array
@@ -10,6 +12,7 @@ from boxsieve.suppress import common
 from boxsieve.suppress.plans import plan_for
 from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, checked_choice, number
 from boxsieve.suppress.stage import PerClassValue, Suppression
+from boxsieve.suppress.tracing import TRACED, is_traced
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,8 @@ def soft_nms(
         >>> keep.tolist(), scores.round(4).tolist()
         ([0, 1], [0.9, 0.4852])
     """
+    if type(boxes) is not ndarray and is_traced():
+        return TRACED["soft_nms"](**locals())
     if method not in DECAYS:
         method = checked_choice(method, DECAYS, "method")
     floor = common.score_floor(score_threshold)
