@@ -17,9 +17,8 @@ constexpr int kMaxThresholds = 16;  // the bits of a mask
 enum class Role : std::uint8_t { target, region, set_aside };
 
 struct MatchInput {
-    const double *boxes, *scores;
+    const double* scores;
     const std::int64_t* labels;
-    const double* truth_boxes;
     const std::int64_t* truth_labels;
     const Role* roles;
     std::vector<double> thresholds;  // above 0 and rising
@@ -31,39 +30,19 @@ struct MatchInput {
 struct MatchOutput {
     std::uint16_t *hits, *skipped;
     std::int64_t* target;  // at the first threshold, or -1
+    float* overlap;        // with that target, or 0
 };
 
-// (x + w) - x is not always w. Files hold short decimals, and with those restored an overlap that
-// lies exactly on a threshold falls to the same side as in pycocotools, which keeps x, y, w, h.
-inline double side_as_written(double low, double high) {
-    const double side = high - low;
-    if (!(side > 0 && side < 1e6)) return side;
-    const double decimal = double(std::int64_t(side * 1e9 + 0.5)) / 1e9;
-    return low + decimal == high ? decimal : side;
-}
-
-// The shapes of one set. Another kind of shape supplies the same three members.
-struct UprightShapes {
-    static constexpr bool kFillsBounds = true;
-    const double* boxes;
-
-    double area(std::int64_t row) const {
-        const double* box = boxes + 4 * row;
-        return side_as_written(box[0], box[2]) * side_as_written(box[1], box[3]);
-    }
-    double intersection(std::int64_t, const UprightShapes&, std::int64_t, double of_bounds) const {
-        return of_bounds;
-    }
-};
-
+// `Shapes` is one of the two kinds in shapes.hpp.
 template <class Shapes>
 class Matcher {
 public:
-    Matcher(const MatchInput& input, const Shapes& found, const Shapes& known, const MatchOutput& output)
-        : in_(input), found_(found), known_(known), out_(output), least_(0.99 * input.thresholds[0]) {}
+    Matcher(const MatchInput& input, const MatchOutput& output)
+        : in_(input), out_(output), least_(0.99 * input.thresholds[0]) {}
 
-    void match_picture(std::int64_t begin, std::int64_t end, std::int64_t truth_begin,
-                       std::int64_t truth_end) {
+    void match_picture(const Shapes& found, std::int64_t begin, std::int64_t end, const Shapes& known,
+                       std::int64_t truth_begin, std::int64_t truth_end) {
+        found_ = &found, known_ = &known;
         list_truth(truth_begin, truth_end);
         order_.resize(end - begin);
         std::iota(order_.begin(), order_.end(), begin);
@@ -73,7 +52,7 @@ public:
         Class* kind = nullptr;
         std::int64_t label = 0;
         for (const std::int64_t row : order_) {
-            out_.hits[row] = 0, out_.skipped[row] = 0, out_.target[row] = -1;
+            out_.hits[row] = 0, out_.skipped[row] = 0, out_.target[row] = -1, out_.overlap[row] = 0;
             if (!kind || label != in_.labels[row]) kind = &classes_[label = in_.labels[row]];
             if (++kind->detections > in_.limit) out_.skipped[row] = (1u << in_.thresholds.size()) - 1;
             else match_detection(row, *kind);
@@ -101,9 +80,9 @@ private:
         classes_.clear();
         for (std::int64_t row = begin; row < end; ++row) {
             Class& kind = classes_[in_.truth_labels[row]];
-            const double* box = in_.truth_boxes + 4 * row;
+            const double* box = known_->bounds(row);
             (in_.roles[row] == Role::region ? kind.regions : kind.targets)
-                .push_back({{box[0], box[1], box[2], box[3]}, known_.area(row), 0, row, 0});
+                .push_back({{box[0], box[1], box[2], box[3]}, known_->area(row), 0, row, 0});
         }
         for (auto& [label, kind] : classes_) sort_by_x(kind.targets), sort_by_x(kind.regions);
     }
@@ -117,20 +96,20 @@ private:
 
     // Adds the rows that may reach a threshold. None of them starts to the left of `leftmost`.
     void find_near(std::int64_t row, std::vector<Known>& rows, double leftmost, bool regions) {
-        const double* box = in_.boxes + 4 * row;
+        const double* box = found_->bounds(row);
         auto known = rows.begin();
         if (rows.size() > 32)
             known = std::partition_point(known, rows.end(), [=](const Known& each) {
                 return each.box[0] < leftmost || each.rightmost <= box[0];
             });
-        const double rough = Shapes::kFillsBounds ? (box[2] - box[0]) * (box[3] - box[1]) : found_.area(row);
+        const double rough = Shapes::kFillsBounds ? (box[2] - box[0]) * (box[3] - box[1]) : found_->area(row);
         for (; known != rows.end() && known->box[0] < box[2]; ++known) {
             const double* other = known->box;
             const double of_bounds = std::max(std::min(box[2], other[2]) - std::max(box[0], other[0]), 0.0) *
                                      std::max(std::min(box[3], other[3]) - std::max(box[1], other[1]), 0.0);
             if (!(of_bounds > least_ * (regions ? rough : rough + known->area - of_bounds))) continue;
-            const double shared = found_.intersection(row, known_, known->row, of_bounds),
-                         own = found_.area(row);
+            const double shared = found_->intersection(row, *known_, known->row, of_bounds),
+                         own = found_->area(row);
             if (shared > 0)
                 near_.push_back(
                     {in_.roles[known->row], shared / (regions ? own : own + known->area - shared), &*known});
@@ -139,7 +118,7 @@ private:
 
     void match_detection(std::int64_t row, Class& kind) {
         constexpr double kAnywhere = -std::numeric_limits<double>::infinity();
-        const double* box = in_.boxes + 4 * row;
+        const double* box = found_->bounds(row);
         near_.clear();
         // At an IoU of t, an upright target is at most 1 / t times as wide as the detection.
         find_near(row, kind.targets, Shapes::kFillsBounds ? box[2] - (box[2] - box[0]) / least_ : kAnywhere,
@@ -154,7 +133,7 @@ private:
             const std::uint16_t won = reached(overlap) & ~known->taken & ~out_.hits[row] & ~out_.skipped[row];
             if (in_.exclusive && role != Role::region) known->taken |= won;
             (role == Role::target ? out_.hits : out_.skipped)[row] |= won;
-            if (role == Role::target && won & 1) out_.target[row] = known->row;
+            if (role == Role::target && won & 1) out_.target[row] = known->row, out_.overlap[row] = overlap;
         }
     }
 
@@ -165,7 +144,7 @@ private:
     }
 
     const MatchInput in_;
-    const Shapes &found_, &known_;
+    const Shapes *found_ = nullptr, *known_ = nullptr;
     const MatchOutput out_;
     const double least_;  // the first threshold, with room for rounding
     std::unordered_map<std::int64_t, Class> classes_;

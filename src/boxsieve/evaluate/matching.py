@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve import _core
+from boxsieve.boxes.columns import GEOMETRIES
 from boxsieve.boxes.sets import BoxSet, ScoredBoxes, Truth
 from boxsieve.errors import InputError
 
@@ -26,11 +28,13 @@ class Outcomes:
         hits: Where it found a target.
         skipped: Where it doesn't count: on an ignore region, or past the limit of detections.
         target: The row of the truth that it found at the first threshold, or -1.
+        overlap: Its IoU with that target, or 0.
     """
 
     hits: NDArray[np.uint16]
     skipped: NDArray[np.uint16]
     target: NDArray[np.int64]
+    overlap: NDArray[np.float32]
 
     @property
     def found(self) -> NDArray[np.bool_]:
@@ -94,11 +98,12 @@ def match(
     rows = len(detections.scores)
     return Outcomes(
         *_core.match_detections(
-            detections.boxes.reshape(-1, 4),
+            GEOMETRIES.index(truth.geometry),
+            _shapes(detections),
             detections.scores,
             np.zeros_like(detections.labels) if any_class else detections.labels,
             detections.offsets,
-            truth.boxes.reshape(-1, 4),
+            _shapes(truth),
             np.zeros_like(truth.labels) if any_class else truth.labels,
             roles,
             truth.offsets,
@@ -125,12 +130,19 @@ def match_boxes(detections: ScoredBoxes, truth: Truth, match_iou: float = 0.5) -
 
 
 def check_pair(detections: ScoredBoxes, truth: Truth) -> None:
-    """Refuse sets that were built by hand and can't be matched. Readers give no such sets."""
+    """Refuse sets that can't be matched with each other."""
     if [p.id for p in detections.pictures] != [p.id for p in truth.pictures]:
         raise InputError(
             "the detections and the truth must hold the same pictures in the same order: "
             "pass them through boxsieve.formats.align first"
         )
+    if detections.geometry != truth.geometry:
+        raise InputError(
+            f"the detections' geometry is {detections.geometry}, but the truth's is "
+            f"{truth.geometry}: read both with the same geometry"
+        )
+    if truth.geometry == "mask":
+        _check_mask_sizes(detections, truth)
     for name, column in [
         ("the detections' boxes", detections.boxes),
         ("the detections' scores", detections.scores),
@@ -155,4 +167,29 @@ def detection_limit(truth: Truth) -> int:
 
 def shape_areas(boxes: BoxSet) -> NDArray[np.float64]:
     """The area of each row, as the matching takes it."""
-    return _core.box_areas(boxes.boxes.reshape(-1, 4))
+    if boxes.geometry == "mask":
+        return boxes.shapes.areas().astype(np.float64)
+    if boxes.geometry == "rotated":
+        return boxes.shapes[:, 2] * boxes.shapes[:, 3]
+    return _core.box_areas(_shapes(boxes))
+
+
+def _shapes(boxes: BoxSet) -> Any:
+    if boxes.geometry == "mask":
+        return boxes.shapes.arrays()
+    return boxes.boxes.reshape(-1, 4) if boxes.shapes is None else boxes.shapes
+
+
+def _check_mask_sizes(detections: ScoredBoxes, truth: Truth) -> None:
+    """pycocotools lets masks of different sizes pass as not overlapping."""
+    pictures = np.concatenate([detections.picture_of_row(), truth.picture_of_row()])
+    sizes = np.vstack([detections.shapes.sizes, truth.shapes.sizes])
+    size_of_picture = np.zeros((len(truth.pictures), 2), np.int64)
+    size_of_picture[pictures] = sizes
+    for row in np.flatnonzero((sizes != size_of_picture[pictures]).any(axis=1))[:1]:
+        one, other = (f"{w} × {h}" for h, w in (sizes[row], size_of_picture[pictures[row]]))
+        raise InputError(
+            f"{detections.source.path or 'the detections'}: picture "
+            f"{str(truth.pictures[pictures[row]])!r} has masks of {one} and of {other} pixels; "
+            "scale the detector's masks to the size of the truth's"
+        )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -112,8 +113,8 @@ class RankedPair:
 
     def _precisions(
         self,
-        hits: NDArray[np.uint16],
-        skipped: NDArray[np.uint16],
+        hits: NDArray[Any],
+        skipped: NDArray[Any],
         thresholds: int,
         wanted: NDArray[np.bool_] | bool = True,
     ) -> NDArray[np.float64]:
