@@ -195,7 +195,7 @@ def draw_report() -> None:
         save(Image.open(io.BytesIO(page.screenshot())), "report")
         article = page.locator("article").first
         article.scroll_into_view_if_needed()
-        box = article.locator("rect.missed").first.bounding_box()
+        box = article.locator("path.missed").first.bounding_box()
         page.mouse.move(box["x"] + 1.5, box["y"] + box["height"] / 2)
         save(Image.open(io.BytesIO(article.screenshot())), "report-boxes")
         browser.close()

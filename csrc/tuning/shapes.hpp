@@ -3,14 +3,6 @@
 
 #include <cstdint>
 
-#include "../core.hpp"
-
-#ifndef BOXSIEVE_ENUM  // until core.hpp lists the geometries
-namespace boxsieve {
-enum class Geometry { upright, rotated, mask };
-}
-#endif
-
 #include "../shapes/measured.hpp"
 
 namespace boxsieve {

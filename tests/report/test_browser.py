@@ -15,9 +15,9 @@ def assert_charts_are_drawn(page, *sections):
             assert chart.locator(".trace path").count() > 0
 
 
-def point_at(page, rect):
-    rect.scroll_into_view_if_needed()
-    box = rect.bounding_box()
+def point_at(page, path):
+    path.scroll_into_view_if_needed()
+    box = path.bounding_box()
     page.mouse.move(box["x"] + 1.5, box["y"] + box["height"] / 2)
 
 
@@ -27,17 +27,17 @@ def test_a_report_with_pictures(rings, open_report, tmp_path):
     assert page.inner_text("h1") == rings.result.verdict
     assert page.locator("#methods tbody tr").count() == len(rings.result.methods) + 1
     assert page.locator("#methods tr.chosen").count() == 1
-    assert_charts_are_drawn(page, "curves", "settings", "overlaps", "ghosts", "search")
+    assert_charts_are_drawn(page, "curves", "settings", "search")
 
     first = page.locator("article").first
     before, after = first.locator("figure").all()
     assert first.locator("image").count() == 2
-    point_at(page, before.locator("rect.missed").first)
+    point_at(page, before.locator("path.missed").first)
     assert "Hard NMS dropped it" in before.locator(".why").inner_text()
-    assert before.locator("rect.cause").count() == 1
+    assert before.locator("path.cause").count() == 1
     assert after.locator(".why").inner_text().startswith("ring")
 
-    hidden = before.locator("rect.other:not(.cause, .pointed)").first
+    hidden = before.locator("path.other:not(.cause, .pointed)").first
     assert not hidden.is_visible()
     page.check("#all-candidates")
     assert hidden.is_visible()
@@ -45,8 +45,19 @@ def test_a_report_with_pictures(rings, open_report, tmp_path):
     after.locator("svg").press("ArrowRight")
     assert "finds a target" in after.locator(".why").inner_text()
 
-    page.click("summary")
-    page.wait_for_function("() => !document.querySelector('.chart:empty')")
+    assert page.locator("#ghosts, [href='#ghosts']").count() == 0  # the recipe has no ellipse
+
+    def views():
+        return {svg.get_attribute("viewBox") for svg in first.locator("svg").all()}
+
+    whole, width = views(), before.locator("path.missed").first.bounding_box()["width"]
+    first.get_by_label("Zoom in").click()
+    assert before.locator("path.missed").first.bounding_box()["width"] > 1.8 * width
+    zoomed = views()
+    after.locator("svg").drag_to(after.locator("svg"), target_position={"x": 99, "y": 99})
+    assert len(views()) == 1 and views() not in (whole, zoomed)
+    first.get_by_text("Whole").click()
+    assert views() == whole
 
 
 def test_the_recall_goal_without_pictures_on_a_phone(rolls, open_report, tmp_path):
@@ -54,10 +65,12 @@ def test_the_recall_goal_without_pictures_on_a_phone(rolls, open_report, tmp_pat
     page = open_report(tmp_path / "report.html")
     assert f"lower bound {rolls.result.recall.lower_bound:.3f}" in page.inner_text("header")
     assert page.locator("article image").count() == 0
-    assert page.locator("article rect.hit").count() > 0
-    assert page.locator("#ghosts .shapelayer path").count() == 1  # the ellipse
+    assert page.locator("article path.hit").count() > 0
     page.set_viewport_size({"width": 390, "height": 800})
     page.wait_for_function("() => document.documentElement.scrollWidth <= 390")
+    for cell in page.locator("tr.chosen td:visible, .tiles dd").all():
+        box = cell.bounding_box()
+        assert box["x"] + box["width"] <= 390
 
 
 def test_names_stay_text_where_nothing_was_gained(no_gain, open_report, tmp_path):

@@ -41,7 +41,7 @@ def data_of(page):
     return json.loads(text, parse_constant=refuse)
 
 
-def story(stages, row, boxes=(BOX, HALF, ALONG), scores=(0.9, 0.8, 0.2)):
+def story(recipe, row, boxes=(BOX, HALF, ALONG), scores=(0.9, 0.8, 0.2)):
     candidates = ScoredBoxes(
         pictures=[Picture(1)],
         offsets=np.array([0, len(boxes)]),
@@ -50,7 +50,7 @@ def story(stages, row, boxes=(BOX, HALF, ALONG), scores=(0.9, 0.8, 0.2)):
         labels=np.zeros(len(boxes), dtype=np.int64),
         class_names={},
     )
-    sentences, cause = Account(Recipe(stages), candidates, None).story(row)
+    sentences, cause = Account(recipe, candidates, None).story(row)
     return " ".join(sentences), cause
 
 
@@ -85,7 +85,20 @@ def story(stages, row, boxes=(BOX, HALF, ALONG), scores=(0.9, 0.8, 0.2)):
     ],
 )
 def test_each_stage_gives_its_reason(stages, row, text, cause):
-    assert story(stages, row) == (text, cause)
+    assert story(Recipe(stages), row) == (text, cause)
+
+
+def test_a_class_that_the_recipe_is_not_for_gets_the_baselines_reason():
+    recipe = Recipe([SoftNMS(), TopK(9)], classes=[7], baseline=[HardNMS(0.4)])
+    assert story(recipe, 1) == ("Hard NMS dropped it: it overlaps the blue box by 0.50.", 0)
+    assert story(recipe, 0) == story(Recipe([]), 1) == ("", None)
+
+
+def test_only_the_panels_that_the_recipe_uses_are_shown(no_gain, tmp_path):
+    assert 'id="overlaps"' in page_of(no_gain, tmp_path)
+    soft = replace(no_gain.chosen, recipe=no_gain.recipe.replace(stages=[SoftNMS()]))
+    page = page_of(replace(no_gain, chosen=soft, sensitivity=()), tmp_path)
+    assert not re.search('(id="|#)(overlaps|settings|ghosts)"', page)
 
 
 def test_every_stage_has_a_title():
@@ -104,15 +117,18 @@ def test_the_marks_agree_with_the_tuners_counts(scene, request):
     assert exhibits
     for position, exhibit in zip(result.changed, exhibits, strict=False):
         for panel, errors in zip(exhibit.panels, (result.before, result.after), strict=True):
-            kinds = [mark["kind"] for mark in panel.marks]
+            kinds = [mark.kind for mark in panel.marks]
             assert kinds.count("missed") == panel.misses == errors.misses[position]
             assert kinds.count("false") == panel.false_boxes == errors.false_boxes[position]
-            assert all(m["cause"] is not None for m in panel.marks if "blue box" in m["why"])
+            assert all(m.cause is not None for m in panel.marks if "blue box" in m.why)
 
 
 def test_plotly_accepts_every_chart(rolls, tmp_path):
-    charts = data_of(page_of(rolls.result, tmp_path))["charts"]
-    assert len(charts) == len(rolls.result.sensitivity) + 6
+    ghosts = replace(rolls.result.ghosts, in_recipe=True)
+    page = page_of(replace(rolls.result, ghosts=ghosts), tmp_path)
+    charts = data_of(page)["charts"]
+    assert len(charts) == page.count("data-chart=")
+    assert any(shape["type"] == "circle" for c in charts for shape in c["layout"].get("shapes", ()))
     for chart in charts:
         plotly.graph_objects.Figure(chart)
 
@@ -124,7 +140,6 @@ def test_each_count_of_false_boxes_is_named_and_agrees_with_the_curve(rolls, tmp
     low, high = recall.stretch
     assert re.search(rf"in use (\S+ → )?{recall.false_boxes:.2f} ", text)
     assert f"Mean false boxes a picture, recalls {low:.3g} to {high:.3g}" in text
-    assert f"({result.before.false_boxes.sum() / 30:.2f} a picture)" in text
     band = data_of(page)["charts"][1]["layout"]["shapes"][-1]
     assert (band["x0"], band["x1"]) == (low, high)
 
@@ -171,7 +186,7 @@ def test_a_picture_of_unknown_size_without_candidates(no_gain, tmp_path):
     for picture in data_of(page)["pictures"]:
         (marks,) = picture["panels"]
         assert {mark["kind"] for mark in marks} == {"missed"}
-        assert all(mark["box"][2] <= picture["view"][2] for mark in marks)
+        assert all(float(path.split()[2]) <= picture["view"][2] for path in picture["outlines"])
 
 
 def test_crowds_are_cut_to_a_limit_and_say_so(rings, monkeypatch):
@@ -180,7 +195,7 @@ def test_crowds_are_cut_to_a_limit_and_say_so(rings, monkeypatch):
     exhibit = gallery.exhibits(rings.result, None)[0]
     panel = exhibit.panels[1]
     assert "Only the best 3" in exhibit.remark
-    assert sum(mark["kind"] == "hit" for mark in panel.marks) < panel.found
+    assert sum(mark.kind == "hit" for mark in panel.marks) < panel.found
 
 
 def test_a_recipe_that_needs_pictures_asks_for_them(rolls, tmp_path):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boxsieve.tune.result import GhostMap, Overlaps, Sensitivity, TuneResult
+from boxsieve.tune.result import Ellipse, GhostMap, Overlaps, Sensitivity, TuneResult
 
 Chart = dict[str, Any]
 
@@ -48,22 +48,24 @@ def false_boxes_chart(result: TuneResult) -> Chart:
 
 
 def sensitivity_chart(sweep: Sensitivity, result: TuneResult) -> Chart:
-    """The goal against one setting, with the value in use marked."""
+    """How the goal changes as one setting leaves the value in use.
+
+    These scores flatter, like the trials', so both charts show only differences.
+    """
+    in_use = sweep.scores[np.abs(sweep.values - sweep.best).argmin()]
+    changes = (sweep.scores - in_use) * result.display_scale
     trace = {
         "x": _numbers(sweep.values),
-        "y": _numbers(sweep.scores * result.display_scale),
+        "y": _numbers(changes),
         "mode": "lines+markers",
         "marker": {"size": 4},
-        "line": {"color": BLUE if sweep.in_recipe else GREY},
-        "hovertemplate": "%{x:.3~g}: %{y:.2f}<extra></extra>",
+        "line": {"color": BLUE},
+        "hovertemplate": "%{x:.3~g}: %{y:+.2f}<extra></extra>",
     }
     x_axis = _log_axis("", sweep.values) if sweep.log else _axis("")
-    y_axis = _axis(result.goal_label)
-    scores = sweep.scores * result.display_scale
-    if result.goal == "recall":
-        y_axis["rangemode"] = "tozero"
-    elif np.ptp(scores) < _LEAST_SPAN:
-        y_axis["range"] = _numbers(scores.max() + _LEAST_SPAN * np.array([-1.05, 0.2]))
+    y_axis = _axis(f"change in {result.goal_label}")
+    if result.goal != "recall" and np.ptp(changes) < _LEAST_SPAN:
+        y_axis["range"] = _numbers(changes.max() + _LEAST_SPAN * np.array([-1.05, 0.2]))
     chart = _chart([trace], x_axis, y_axis, legend=False)
     return _mark(chart, sweep.best, f"{sweep.best:.3g}")
 
@@ -93,22 +95,26 @@ def overlap_chart(overlaps: Overlaps) -> Chart:
     return _mark(chart, overlaps.threshold, f"best threshold {overlaps.threshold:.2f}")
 
 
-def ellipse_counts(ghosts: GhostMap) -> EllipseCounts:
+def ellipse_counts(ghosts: GhostMap, ellipse: Ellipse) -> EllipseCounts:
     """Count over all the points, of which the chart may show only a sample."""
     return EllipseCounts(
-        int(_removed(ghosts, ghosts.ghosts, ghosts.ghost_ratios).sum()),
-        int(_removed(ghosts, ghosts.targets, ghosts.target_ratios).sum()),
+        int(_removed(ellipse, ghosts.ghosts, ghosts.ghost_ratios).sum()),
+        int(_removed(ellipse, ghosts.targets, ghosts.target_ratios).sum()),
     )
 
 
-def ghost_chart(ghosts: GhostMap) -> Chart:
+def ghost_chart(ghosts: GhostMap, ellipse: Ellipse) -> Chart:
     """Where false boxes and other targets lie around a target, and the fitted ellipse."""
-    removed = _removed(ghosts, ghosts.ghosts, ghosts.ghost_ratios)
-    rest = "other false boxes" if ghosts.ellipse else "false boxes"
+    removed = _removed(ellipse, ghosts.ghosts, ghosts.ghost_ratios)
     traces = [
         _points(name, places, ratios, marker)
         for name, places, ratios, marker in (
-            (rest, ghosts.ghosts[~removed], ghosts.ghost_ratios[~removed], {"color": GREY}),
+            (
+                "other false boxes",
+                ghosts.ghosts[~removed],
+                ghosts.ghost_ratios[~removed],
+                {"color": GREY},
+            ),
             (
                 "false boxes that the ellipse removes",
                 ghosts.ghosts[removed],
@@ -125,15 +131,10 @@ def ghost_chart(ghosts: GhostMap) -> Chart:
         if len(places)
     ]
     reach = np.quantile(np.abs(np.vstack([ghosts.ghosts, ghosts.targets, [[1, 1]]])), 0.95, axis=0)
-    half_axes = np.full(2, 0.5)
-    shapes = []
-    if ghosts.ellipse:
-        half_axes = np.array([ghosts.ellipse.along, ghosts.ellipse.across])
-        x, y = half_axes.tolist()
-        shapes.append(
-            {"type": "circle", "x0": -x, "x1": x, "y0": -y, "y1": y}
-            | {"line": {"color": BLUE, "width": 2}, "fillcolor": "rgba(23,105,214,0.05)"}
-        )
+    half_axes = np.array([ellipse.along, ellipse.across])
+    x, y = half_axes.tolist()
+    circle = {"type": "circle", "x0": -x, "x1": x, "y0": -y, "y1": y}
+    style = {"line": {"color": BLUE, "width": 2}, "fillcolor": "rgba(23,105,214,0.05)"}
     x, y = (1.15 * np.maximum(reach, half_axes)).tolist()
     target = {"color": INK, "symbol": "cross", "size": 12}
     traces.append({"name": "the target", "x": [0], "y": [0], "mode": "markers", "marker": target})
@@ -142,15 +143,16 @@ def ghost_chart(ghosts: GhostMap) -> Chart:
         _axis("along the direction, in long sides of the target’s box", range=[-x, x]),
         _axis("across it, in short sides", range=[-y, y]),
     )
-    chart["layout"]["shapes"] = shapes
+    chart["layout"]["shapes"] = [circle | style]
     return chart
 
 
 def trials_chart(result: TuneResult) -> Chart:
-    """Every recipe that the search tried, and the best so far."""
+    """Every recipe that the search tried, and the best so far, against the best of all."""
     numbers = np.array([trial.number for trial in result.trials])
     scores = np.array([trial.score for trial in result.trials]) * result.display_scale
     best = (np.fmin if result.goal == "recall" else np.fmax).accumulate(scores)
+    scores, best = scores - best[-1], best - best[-1]
     shown = _sample(len(scores))
     tried = {
         "name": "a trial",
@@ -159,7 +161,7 @@ def trials_chart(result: TuneResult) -> Chart:
         "text": [html.escape(result.trials[position].method) for position in shown],
         "mode": "markers",
         "marker": {"color": GREY, "size": 5, "opacity": 0.7},
-        "hovertemplate": "%{text}: %{y:.2f}<extra></extra>",
+        "hovertemplate": "%{text}: %{y:+.2f}<extra></extra>",
     }
     leader = {
         "name": "best so far",
@@ -169,15 +171,14 @@ def trials_chart(result: TuneResult) -> Chart:
         "line": {"color": BLUE, "shape": "hv"},
         "hoverinfo": "skip",
     }
-    return _chart([tried, leader], _axis("trial"), _axis(result.goal_label))
+    return _chart(
+        [tried, leader], _axis("trial"), _axis(f"{result.goal_label}, less the best trial’s")
+    )
 
 
 def _removed(
-    ghosts: GhostMap, places: NDArray[np.float64], ratios: NDArray[np.float64]
+    ellipse: Ellipse, places: NDArray[np.float64], ratios: NDArray[np.float64]
 ) -> NDArray[np.bool_]:
-    ellipse = ghosts.ellipse
-    if ellipse is None:
-        return np.zeros(len(places), dtype=bool)
     distance = np.square(places / [ellipse.along, ellipse.across]).sum(axis=1)
     return (distance <= 1) & (ratios <= ellipse.max_score_ratio)
 

@@ -8,9 +8,10 @@ import numpy as np
 from plotly.offline import get_plotlyjs
 
 from boxsieve.output import PathLike, whole_file
+from boxsieve.recipe import DiouNMS, HybridNMS
 from boxsieve.report import charts, words
 from boxsieve.report.gallery import ImageLoader, exhibits, sides_of
-from boxsieve.tune.result import Entry, TuneResult
+from boxsieve.tune.result import Entry, Overlaps, TuneResult
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,8 +84,9 @@ def _render(
         stages=[words.describe_stage(stage, names) for stage in result.recipe.stages],
         usage=words.usage(result.recipe, recipe_path),
         rows=_rows(result),
-        overlap_finding=words.overlap_finding(result.overlaps),
-        sides=[(side.title, side.errors) for side in sides_of(result)],
+        overlaps=_overlaps_in_use(result),
+        overlap_finding=words.overlap_finding,
+        sides=sides_of(result),
         pictures=pictures,
         charts=charts,
         add_chart=add_chart,
@@ -92,34 +94,38 @@ def _render(
         gain=lambda value: words.signed(value * result.display_scale, digits),
         duration=words.duration,
         stage_title=words.stage_title,
-        data={
-            "charts": figures,
-            "pictures": [
-                {"view": each.view, "image": each.image, "panels": [p.marks for p in each.panels]}
-                for each in pictures
-            ],
-        },
+        data={"charts": figures, "pictures": [each.to_dict() for each in pictures]},
         plotly=get_plotlyjs(),
     )
 
 
+def _overlaps_in_use(result: TuneResult) -> Overlaps | None:
+    """The histogram of the overlap that the recipe has a threshold for, if there is one."""
+    measures = [
+        "diou" if isinstance(stage, DiouNMS | HybridNMS) else getattr(stage, "overlap", "iou")
+        for stage in result.recipe.stages
+        if isinstance(stage, DiouNMS | HybridNMS)
+        or (hasattr(stage, "iou_threshold") and "iou_threshold" not in stage.idle_settings)
+    ]
+    own = (each for each in result.overlaps if each.measure in measures and each.duplicates.any())
+    return next(own, None)
+
+
 def _rows(result: TuneResult) -> list[_Row]:
-    """The methods and plain NMS, best first, with the one that gave the recipe marked."""
-    entries = [result.baseline, *result.methods]
-    chosen = next((entry for entry in entries if entry.recipe == result.recipe), None)
-    if chosen is None:
-        entries.append(chosen := result.chosen)
+    """The recipe with the verdict's figures, then all other rows, best first."""
+    chosen = result.chosen
+    others = [each for each in (result.baseline, *result.methods) if each.recipe != chosen.recipe]
+    entries = [chosen, *sorted(others, key=lambda entry: -entry.gain.value)]
     ends = np.array([[0, each.gain.low, each.gain.value, each.gain.high] for each in entries])
     finite = ends[np.isfinite(ends)]
     places = np.interp(np.nan_to_num(ends), [finite.min() - 1e-9, finite.max() + 1e-9], [4, 96])
-    rows = [
+    return [
         _Row(
             entry,
             words.outline(entry.recipe, result.truth.class_names),
             entry is chosen,
-            entry is result.baseline,
+            entry.recipe == result.baseline.recipe,
             *place,
         )
         for entry, place in zip(entries, places.round(1).tolist(), strict=True)
     ]
-    return sorted(rows, key=lambda row: -row.entry.gain.value)

@@ -1,12 +1,14 @@
 """Why a recipe kept, changed or dropped each candidate of one picture."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.boxes.sets import ScoredBoxes
-from boxsieve.recipe import FATES, AnisotropicNMS, Recipe, ScoreFilter, Stage, TopK
+from boxsieve.evaluate.summary import class_thresholds
+from boxsieve.recipe import FATES, AnisotropicNMS, Explanation, Recipe, ScoreFilter, Stage, TopK
 from boxsieve.report.words import stage_title
 
 _DROPPED = FATES.index("dropped")
@@ -16,34 +18,38 @@ class Account:
     """A recipe's work on one picture, stage by stage.
 
     Attributes:
-        boxes: Each candidate's box at the end, or when it was dropped.
-        scores: Each candidate's score at the end.
+        last: Each candidate as it was at the end, or when it was dropped.
         kept: Whether each candidate is among the detections.
     """
 
     def __init__(
         self, recipe: Recipe, candidates: ScoredBoxes, image: NDArray[np.uint8] | None
     ) -> None:
-        self._candidates = candidates
-        self._stages = recipe.stages
+        self._candidates, self._recipe = candidates, recipe
         # An explanation holds a candidate's last event, so each beginning of the recipe is run.
-        self._steps = [
-            Recipe(recipe.stages[:length]).explain(
-                candidates.boxes, candidates.scores, candidates.labels, image
-            )
-            for length in range(1, len(recipe.stages) + 1)
+        beginnings = [
+            recipe.replace(stages=recipe.stages[:n]) for n in range(1, len(recipe.stages))
         ]
-        self.boxes = self._steps[-1].boxes
-        self.scores = self._steps[-1].scores
+        self._steps = [
+            each.explain_picture(candidates, 0, load_image=lambda _: image)
+            for each in (*beginnings, recipe)
+        ]
+        self.last = replace(candidates, boxes=self._steps[-1].boxes, scores=self._steps[-1].scores)
         self.kept = self._steps[-1].fate != _DROPPED
 
     def story(self, row: int, cause_name: str = "the blue box") -> tuple[list[str], int | None]:
         """What happened to a candidate, in sentences, and the row of the box that caused it."""
         score, box = self._candidates.scores[row], self._candidates.boxes[row]
         sentences: list[str] = []
-        blames = self._blames(row)
+        events = self._events(row)
+        # Later stages only repeat the row and the overlap that the last method acted on.
+        blames = {
+            position: (int(step.by[row]), float(step.overlap[row]))
+            for position, stage, step in events
+            if stage.is_method and step.stage[row] == position and step.by[row] not in (-1, row)
+        }
         cause = blames[max(blames)][0] if blames else None
-        for position, (stage, step) in enumerate(zip(self._stages, self._steps, strict=True)):
+        for position, stage, step in events:
             title = stage_title(stage.name)
             by, overlap = blames.get(position, (None, None))
             culprit = cause_name if by == cause else "a better box"
@@ -60,13 +66,13 @@ class Account:
             score, box = step.scores[row], step.boxes[row]
         return sentences, cause
 
-    def _blames(self, row: int) -> dict[int, tuple[int, float]]:
-        """The row and overlap that each method acted on. Later stages only repeat the last."""
-        blames: dict[int, tuple[int, float]] = {}
-        for position, (stage, step) in enumerate(zip(self._stages, self._steps, strict=True)):
-            if stage.is_method and step.stage[row] == position and step.by[row] not in (-1, row):
-                blames[position] = int(step.by[row]), float(step.overlap[row])
-        return blames
+    def _events(self, row: int) -> list[tuple[int, Stage, Explanation]]:
+        """The stages that a candidate went through: each one's position, and the state after it."""
+        recipe, last = self._recipe, self._steps[-1]
+        if recipe.classes is None or last.labels[row] in recipe.classes:
+            return [(n, stage, self._steps[n]) for n, stage in enumerate(recipe.stages)]
+        position = int(last.stage[row])
+        return [(position, (recipe.stages + recipe.baseline)[position], last)] * (position >= 0)
 
     def _why_dropped(self, stage: Stage, row: int, overlap: float | None, culprit: str) -> str:
         if isinstance(stage, TopK):
@@ -82,6 +88,4 @@ class Account:
         return f": it overlaps {culprit} by {overlap:.2f}"
 
     def _for_class(self, setting: Any, row: int) -> float:
-        if isinstance(setting, int | float):
-            return setting
-        return setting.get(int(self._candidates.labels[row]), setting.get("default"))
+        return float(class_thresholds(setting, self._candidates.labels[[row]])[0])

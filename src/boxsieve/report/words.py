@@ -102,21 +102,17 @@ def stretch(recall: RecallEvidence) -> str:
     return f"recalls {low:.3g} to {high:.3g}"
 
 
-def overlap_finding(overlaps: tuple[Overlaps, ...]) -> str:
-    """What the best IoU threshold gets wrong, to the nearest bin."""
-    for each in overlaps:
-        if each.measure != "iou" or not each.duplicates.any():
-            continue
-        if not each.neighbours.any():
-            return "Targets never touch here, so a low threshold loses nothing."
-        above = (each.edges[:-1] + each.edges[1:]) / 2 > each.threshold
-        stay = each.duplicates[~above].sum() / each.duplicates.sum()
-        lost = each.neighbours[above].sum() / each.neighbours.sum()
-        return (
-            f"Here, about {stay:.0%} of the duplicates lie left of the best IoU threshold, "
-            f"and {lost:.0%} of the neighbours right of it."
-        )
-    return ""
+def overlap_finding(overlaps: Overlaps) -> str:
+    """What the best threshold gets wrong, to the nearest bin."""
+    if not overlaps.neighbours.any():
+        return "Targets never touch here, so a low threshold loses nothing."
+    above = (overlaps.edges[:-1] + overlaps.edges[1:]) / 2 > overlaps.threshold
+    stay = overlaps.duplicates[~above].sum() / overlaps.duplicates.sum()
+    lost = overlaps.neighbours[above].sum() / overlaps.neighbours.sum()
+    return (
+        f"Here, about {stay:.0%} of the duplicates lie left of the best threshold, "
+        f"and {lost:.0%} of the neighbours right of it."
+    )
 
 
 def _value(value: Any, class_names: Mapping[int, str]) -> str:
