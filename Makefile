@@ -7,20 +7,50 @@ SOURCES := pyproject.toml CMakeLists.txt $(shell find src csrc -type f -not -nam
 INSTALL := -m pip install --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST := -m pytest -n logical --maxprocesses 4 --dist loadfile
+CORE_TESTS := $(addprefix tests/,boxes suppress recipe heads evaluate tune/test_stages.py)
+test test-lowest test-sanitized test-wheel: export OMP_NUM_THREADS = 1
 
-.PHONY: demo test test-lowest lint benchmark
+.PHONY: demo test test-lowest test-sanitized test-small wheel test-wheel lint benchmark
 
 demo: $(VENV)/.base
 	$(BIN)/boxsieve demo
 
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST)
+	$(BIN)/python $(PYTEST)
 
 # What needs no torch, with the lowest versions that pyproject.toml allows.
 test-lowest: build/lowest/.pip
 	$(PYTHON) .ci/lowest.py onnx > build/lowest/pins.txt
 	build/lowest/bin/python $(INSTALL) -r build/lowest/pins.txt . --group base-test
-	OMP_NUM_THREADS=1 build/lowest/bin/python $(PYTEST) --base
+	build/lowest/bin/python $(PYTEST) --base
+
+# Python itself is not built with ASan, so its runtime is loaded first, and leaks go unchecked.
+test-sanitized: $(VENV)/.test
+	$(BIN)/python $(INSTALL) --no-deps --upgrade --target build/sanitized/site . \
+	    -Cbuild-dir=build/sanitized/core -Ccmake.define.BOXSIEVE_SANITIZE=ON -Cinstall.strip=false
+	LD_PRELOAD="$(shell $(CXX) -print-file-name=libasan.so) $(shell $(CXX) -print-file-name=libstdc++.so)" \
+	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=$(CURDIR)/build/sanitized/site \
+	    $(BIN)/python $(PYTEST) --capture=sys $(CORE_TESTS) --ignore tests/suppress/test_compile.py
+
+# The last commit, installed from its git URL without the tuner's and the report's packages.
+test-small: build/small/.pip
+	build/small/bin/python $(INSTALL) --no-deps --force-reinstall git+file://$(CURDIR)
+	build/small/bin/python $(INSTALL) --group small --no-warn-conflicts pytest hypothesis
+	build/small/bin/python -m pytest tests/test_small_install.py
+
+wheel: build/wheel/.pip
+	rm -rf build/wheel/plain dist
+	build/wheel/bin/python $(INSTALL) --group wheel
+	build/wheel/bin/python -m pip wheel --quiet --no-deps --wheel-dir build/wheel/plain .
+	PATH="$(CURDIR)/build/wheel/bin:$$PATH" auditwheel repair --wheel-dir dist build/wheel/plain/*.whl
+
+# The demo runs outside the checkout, with no compiler on the PATH.
+test-wheel: wheel
+	away=$$(mktemp -d) && trap 'rm -rf "$$away"' EXIT && $(PYTHON) -m venv "$$away" && \
+	(cd "$$away" && export PATH="$$away/bin" && \
+	    python $(INSTALL) --only-binary :all: "$(CURDIR)"/dist/*.whl && boxsieve demo) && \
+	"$$away/bin/python" $(INSTALL) 'pip>=25.1' && "$$away/bin/python" $(INSTALL) --group base-test && \
+	"$$away/bin/python" $(PYTEST) --base $(CORE_TESTS) tests/cli
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
@@ -33,7 +63,7 @@ benchmark: $(VENV)/.benchmark
 	$(BIN)/python benchmarks/per_picture.py $(CANDIDATES)
 
 # Dependency groups need pip 25.1.
-$(VENV)/.pip build/lowest/.pip:
+$(VENV)/.pip build/lowest/.pip build/small/.pip build/wheel/.pip:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python $(INSTALL) 'pip>=25.1'
 	@touch $@
@@ -46,4 +76,5 @@ $(VENV)/.base: $(VENV)/.pip $(SOURCES)
 $(VENV)/.test $(VENV)/.benchmark: $(VENV)/.%: $(VENV)/.pip $(SOURCES)
 	@echo "Installing boxsieve with torch and the $* tools in $(VENV); this takes a few minutes."
 	$(BIN)/python $(INSTALL) '.[all]' --group $*
+	$(BIN)/python $(INSTALL) --no-deps --group peers
 	@touch $@ $(VENV)/.base

@@ -1,4 +1,5 @@
 import re
+import tomllib
 from dataclasses import astuple, is_dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,12 +14,23 @@ from boxsieve.cli import main
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+ROOT = Path(__file__).resolve().parents[1]
+SHARED_DATA = ROOT.parent / "shared" / "data"
 
-TORCH_FOLDERS = ("detector", "gpu", "losses", "synth")
+TORCH_FOLDERS = ("detector", "gpu", "interop", "losses", "synth")
+
+
+def optional_modules():
+    """What only the extras and the full test group install."""
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    lists = [*settings["project"]["optional-dependencies"].values()]
+    lists += [settings["dependency-groups"][name] for name in ("test", "peers")]
+    names = {re.match(r"[\w-]+", each)[0] for some in lists for each in some if type(each) is str}
+    return {name.replace("-", "_") for name in names - {"boxsieve"}} | {"cv2", "triton"}
+
+
 HEAVY_MODULE = re.compile(
-    r"No module named '(torch|torchvision|cv2|timm|onnx|onnxruntime|playwright|supervision"
-    r"|ensemble_boxes)'|this needs the '\w+' extra"
+    rf"No module named '({'|'.join(optional_modules())})'|this needs the '\w+' extra"
 )
 
 

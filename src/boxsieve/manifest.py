@@ -4,7 +4,6 @@ A folder of outputs lists them in one hidden file. A single output carries its h
 attribute, so nothing is left beside it unless the file system lacks those.
 """
 
-import fcntl
 import hashlib
 import json
 import os
@@ -76,14 +75,27 @@ class Records:
         return found
 
 
+def lock(handle: int) -> bool:
+    """Hold an open file until it is closed. False on Windows and some network file systems."""
+    if sys.platform != "win32":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.flock(handle, fcntl.LOCK_EX)
+            return True
+    return False
+
+
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keep other runs waiting. The lock is on the folder itself, and ends with the process."""
+    if sys.platform == "win32":  # which can't open a folder
+        yield
+        return
     while True:
         handle = os.open(folder, os.O_RDONLY)
         try:
-            with suppress(OSError):  # some network file systems have no locks
-                fcntl.flock(handle, fcntl.LOCK_EX)
+            lock(handle)
             if os.path.samestat(os.fstat(handle), folder.stat()):  # else it was swapped meanwhile
                 yield
                 return

@@ -72,6 +72,11 @@ def protecting(notify: Callable[[str], None]) -> Iterator[None]:
         _command = outer
 
 
+def notify(note: str) -> None:
+    """Tell the user: as a note of the running command, or from Python as a warning."""
+    (_command.notify if _command else warnings.warn)(note)
+
+
 def check_output(path: PathLike, inputs: Iterable[PathLike | None]) -> None:
     """Refuse an output that is an input, or would replace one or part of one."""
     target = Path(path).resolve()
@@ -313,7 +318,6 @@ def _back_up(folder: Path, names: list[str]) -> None:
         (backup / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(folder / name, backup / f"{name}.bak")
     more = f" and {len(names) - 1:,} more" if names[1:] else ""
-    notify = _command.notify if _command else warnings.warn
     notify(f"no hash shows whether {names[0]}{more} had been edited, so {backup} has a backup")
 
 

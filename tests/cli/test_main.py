@@ -33,6 +33,19 @@ def test_apply_replaces_its_own_file_but_not_an_edited_one(cli, candidates, tmp_
     assert out.read_text() == "mine"
 
 
+def test_a_second_batch_of_labels_spares_the_edits_of_the_first(cli, tmp_path):
+    def apply(day):
+        table = f"width,height,{HEADER}400,200,{day}.jpg,0,0,0,10,10,0.9\n"
+        source = write(tmp_path / f"{day}.csv", table)
+        return cli("apply", source, "--method", "hard", "-o", tmp_path / "labels")
+
+    assert apply("mon").code == 0
+    (tmp_path / "labels" / "mon.txt").write_text("0 .5 .5 .1 .1 .9\n")
+    assert apply("tue").code == 0
+    assert (tmp_path / "labels" / "mon.txt").read_text() == "0 .5 .5 .1 .1 .9\n"
+    assert (tmp_path / "labels" / "tue.txt").read_text().startswith("0 ")
+
+
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 def test_a_failed_write_names_its_file(cli, candidates):
     done = cli("apply", candidates, "--method", "hard", "-o", "/dev/full", "--output-format", "csv")

@@ -27,6 +27,7 @@ COMMANDS = {
 }
 FAILED, INTERNAL_ERROR, INTERRUPTED, PIPE_CLOSED = 1, 70, 130, 141
 TRACEBACK_VARIABLE = "BOXSIEVE_TRACEBACK"
+TUNER_MODULES = ("jinja2", "optuna", "plotly", "scipy", "sklearn", "sqlalchemy", "threadpoolctl")
 
 
 def build_app(chosen: str | None = None) -> App:
@@ -61,6 +62,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name in TUNER_MODULES:
+            return _fail(
+                f"this needs {error.name}, which the small install leaves out: "
+                "run pip install . in the boxsieve checkout"
+            )
         cause = traceback.format_exception_only(error)[0].splitlines()[0]
         return _fail(
             f"internal error, please report it ({cause}); "
