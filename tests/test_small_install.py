@@ -38,7 +38,8 @@ assert found.boxes.tolist() == [[80, 90, 120, 110]]
 COMMANDS = f"""
 from boxsieve.cli import main
 
-candidates, truth = {str(RECIPE.with_name("candidates.json"))!r}, {str(RECIPE.with_name("truth.json"))!r}
+candidates = {str(RECIPE.with_name("candidates.json"))!r}
+truth = {str(RECIPE.with_name("truth.json"))!r}
 assert main(["inspect", candidates]) == 0
 assert main(["apply", candidates, "--recipe", {str(RECIPE)!r}, "-o", "found.json"]) == 0
 assert main(["eval", "found.json", "--truth", truth]) == 0
