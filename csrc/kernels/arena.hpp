@@ -8,6 +8,8 @@
 
 #ifdef __linux__
 #include <sys/mman.h>
+#elif defined(_WIN32)
+#include <malloc.h>
 #endif
 
 #ifdef BOXSIEVE_SANITIZE
@@ -29,7 +31,7 @@ public:
             while (arena_.extra_ != extra_) {
                 void* block = arena_.extra_;
                 arena_.extra_ = *static_cast<void**>(block);
-                std::free(block);
+                release(block);
             }
         }
 
@@ -46,7 +48,7 @@ public:
 
     Arena() : kept_(allocate(kKeptBytes)), next_(kept_), end_(kept_ + kKeptBytes) {}
     Arena(const Arena&) = delete;
-    ~Arena() { std::free(kept_); }
+    ~Arena() { release(kept_); }
 
     // Makes room for a large job in one block, whose pages the job's parts then reuse. Pages that
     // are never touched cost nothing.
@@ -82,9 +84,22 @@ private:
     static constexpr std::size_t kAlignment = 64, kKeptBytes = 8 << 20, kHugePage = 2 << 20;
 
     static char* allocate(std::size_t bytes, std::size_t alignment = kAlignment) {
+#ifdef _WIN32
+        void* block = _aligned_malloc(bytes, alignment);
+        if (!block) throw std::bad_alloc();
+#else
         void* block;
         if (posix_memalign(&block, alignment, bytes)) throw std::bad_alloc();
+#endif
         return static_cast<char*>(block);
+    }
+
+    static void release(void* block) {
+#ifdef _WIN32
+        _aligned_free(block);
+#else
+        std::free(block);
+#endif
     }
 
     __attribute__((noinline)) char* take_extra(std::size_t bytes) {

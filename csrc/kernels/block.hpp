@@ -116,6 +116,17 @@ BOXSIEVE_INLINE void load_columns(Pack<T>& first, Pack<T>& second, Pack<T>& thir
         }
         return;
     }
+#elif defined(__aarch64__)
+    if constexpr (kIsFloat<T>) {
+        BOXSIEVE_EACH_PART(T) {
+            const auto row = [&](u32 lane) { return vld1q_f32(place_of(i * kWidth<T> + lane)); };
+            const float32x4x2_t ac = vzipq_f32(row(0), row(2)), bd = vzipq_f32(row(1), row(3));
+            const float32x4x2_t low = vzipq_f32(ac.val[0], bd.val[0]), high = vzipq_f32(ac.val[1], bd.val[1]);
+            first.part[i] = low.val[0], second.part[i] = low.val[1];
+            third.part[i] = high.val[0], fourth.part[i] = high.val[1];
+        }
+        return;
+    }
 #endif
     for (u32 lane = 0; lane < kLanes; ++lane) {
         const T* row = place_of(lane);

@@ -16,6 +16,8 @@
 #endif
 #include <immintrin.h>
 #pragma GCC diagnostic pop
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #define BOXSIEVE_INLINE inline __attribute__((always_inline))
@@ -145,23 +147,27 @@ struct Mask {
     }
     BOXSIEVE_INLINE Lanes lanes() const {
         Lanes lanes = 0;
-        BOXSIEVE_EACH_PART(T) lanes |= lanes_of(part[i]) << (i * kWidth<T>);
+#ifdef BOXSIEVE_X86_CALL
+        BOXSIEVE_EACH_PART(T) {
+            const Vector<T> signs = (Vector<T>)part[i];
+            if constexpr (kIsFloat<T>) lanes |= BOXSIEVE_X86_CALL(movemask_ps)(signs) << (i * kWidth<T>);
+            else lanes |= BOXSIEVE_X86_CALL(movemask_pd)(signs) << (i * kWidth<T>);
+        }
+#else
+        // Without an instruction that gathers signs, the parts are merged first and summed across once.
+        Part bits{};
+        BOXSIEVE_EACH_PART(T) bits |= part[i] & (Shuffle<T>::lane_bits() << (i * kWidth<T>));
+#ifdef __aarch64__
+        lanes = vaddvq_u32((uint32x4_t)bits);
+#else
+        for (int lane = 0; lane < kWidth<T>; ++lane) lanes += bits[lane];
+#endif
+#endif
         return lanes;
     }
     BOXSIEVE_INLINE Mask operator&(Mask other) const {
         BOXSIEVE_EACH_PART(T) other.part[i] &= part[i];
         return other;
-    }
-    static BOXSIEVE_INLINE Lanes lanes_of(Part part) {
-#ifdef BOXSIEVE_X86_CALL
-        if constexpr (kIsFloat<T>) return BOXSIEVE_X86_CALL(movemask_ps)((Vector<T>)part);
-        else return BOXSIEVE_X86_CALL(movemask_pd)((Vector<T>)part);
-#else
-        part &= Shuffle<T>::lane_bits();
-        Lanes lanes = 0;
-        for (int lane = 0; lane < kWidth<T>; ++lane) lanes += part[lane];
-        return lanes;
-#endif
     }
 #endif
 };
