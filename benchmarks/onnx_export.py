@@ -23,7 +23,7 @@ from boxsieve.suppress.rescore import SCORE_FEATURES, Curve
 
 PICTURES, LARGE = 8, 30_000
 OWN = "ONNX Runtime's `NonMaxSuppression`"
-CURVES = dict.fromkeys(SCORE_FEATURES, Curve((-4, -2, 0, 1, 4), (-1, -0.5, 0, 0.2, 1)))
+CURVES = dict.fromkeys(SCORE_FEATURES[:-3], Curve((-4, -2, 0, 1, 4), (-1, -0.5, 0, 0.2, 1)))
 RECIPES = {
     "hard": [bs.HardNMS()],
     "DIoU": [bs.DiouNMS()],

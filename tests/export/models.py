@@ -7,7 +7,7 @@ from onnx import helper, numpy_helper
 
 import boxsieve as bs
 from boxsieve.recipe import Refine, Rescore
-from boxsieve.suppress.rescore import SCORE_FEATURES, BoxModel, Curve
+from boxsieve.suppress.rescore import SCORE_FEATURES, SIZED_FEATURES, BoxModel, Curve
 
 ANCHORS, CLASSES = 120, 3
 
@@ -21,7 +21,11 @@ def fitted(seed=0, label=1):
         return BoxModel((0.05, -3, -0.5, 2.5), (0.8, 1, 0.5, 4.5), *map(tuple, weights.tolist()))
 
     at = (-6, -2, 0, 0.3, 1, 4)
-    curves = {name: Curve(at, tuple(random.normal(0, 0.3, 6).tolist())) for name in SCORE_FEATURES}
+    curves = {
+        name: Curve(at, tuple(random.normal(0, 0.3, 6).tolist()))
+        for name in SCORE_FEATURES
+        if name not in SIZED_FEATURES
+    }
     curves["score"] = Curve((-7, 0), (-5, 2))
     models = {label: box_model(), "default": box_model()}
     return [Refine(models), Rescore({label: 0.5, "default": -0.2}, curves)]

@@ -134,7 +134,7 @@ def test_against_the_definitions():
 
     refine, rescore = fitted()
     boxes, scores, _, rows = run(runner(recipe_model(bs.Recipe([refine, rescore]))), *given)
-    moved = oracle.refine(given, given, refine.models)
+    moved = oracle.refine(given, given, refine.models, refine.features)
     np.testing.assert_allclose(boxes, moved[rows], atol=1e-3)
     expected = oracle.rescore((moved, *given[1:]), given, rescore.bias, rescore.curves)
     np.testing.assert_allclose(scores, expected[rows], atol=1e-5)

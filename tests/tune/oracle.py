@@ -57,24 +57,55 @@ def competition_features(row, boxes, scores, labels):
     }
 
 
-def features(current, candidates):
+def picture_features(boxes, scores, labels, candidates, image_size):
+    """A column for each feature that rests on the whole picture."""
+    weights = (scores - 0.1 * max(scores.max(), 0)).clip(0) ** 2
+    centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
+    sizes = np.log(np.maximum(sides, 1e-6).prod(axis=1)) / 2
+    usual = np.average(sizes, weights=weights)
+    offsets = centres - np.average(centres, axis=0, weights=weights)
+    spread = np.average((offsets**2 + sides**2 / 12).sum(axis=1), weights=weights)
+    height, width = image_size or (np.nan, np.nan)
+    gaps = np.minimum(boxes[:, :2], [width, height] - boxes[:, 2:]) / np.maximum(sides, 1e-6)
+    all_boxes, all_scores, all_labels = candidates
+    mine = np.flatnonzero(all_labels == labels[scores.argmax()])
+    leaders = mine[np.argsort(-all_scores[mine], kind="stable")[:16]]
+    closest = [ious(all_boxes[i], all_boxes[mine[mine != i]]).max(initial=0) for i in leaders]
+    table = {
+        "relative_size": sizes - usual,
+        "size_in_layout": sizes - np.log(max(spread, 1e-12)) / 2,
+        "size_variety": np.average((sizes - usual) ** 2, weights=weights) ** 0.5,
+        "size_in_picture": sizes - np.log(width * height) / 2,
+        "picture_aspect": np.log(width / height),
+        "edge": gaps.min(axis=1).clip(0, 0.1),
+        "usual_size_in_picture": usual - np.log(width * height) / 2,
+        "lowest_score": all_scores.min(),
+        "closest_pair": max(closest),
+    }
+    return {name: np.broadcast_to(values, len(boxes)) for name, values in table.items()}
+
+
+def features(current, candidates, image_size=None):
     """One dictionary for each current box. Both arguments are (boxes, scores, labels)."""
     boxes, scores, labels = (np.asarray(column, dtype=np.float64) for column in current)
-    all_boxes, all_scores, all_labels = (np.asarray(c, dtype=np.float64) for c in candidates)
+    candidates = [np.asarray(column, dtype=np.float64) for column in candidates]
+    all_boxes, all_scores, all_labels = candidates
+    shared = picture_features(boxes, scores, labels, candidates, image_size)
     return [
         support_features(box, all_boxes[all_labels == label], all_scores[all_labels == label])
         | competition_features(row, boxes, scores, labels)
+        | {name: values[row] for name, values in shared.items()}
         for row, (box, label) in enumerate(zip(boxes, labels, strict=True))
     ]
 
 
-def refine(current, candidates, models):
+def refine(current, candidates, models, names, image_size=None):
     """The moved boxes. ``models`` maps labels and "default" to objects with a model's fields."""
     moved = []
-    for box, label, seen in zip(current[0], current[2], features(current, candidates), strict=True):
+    described = features(current, candidates, image_size)
+    for box, label, seen in zip(current[0], current[2], described, strict=True):
         model = models.get(int(label), models["default"])
-        inputs = [seen[name] for name in ("peak", "support", "aspect", "size")]
-        inputs = np.clip(inputs, model.low, model.high)
+        inputs = np.clip([seen[name] for name in names], model.low, model.high)
         moves = np.clip(
             [
                 np.dot(
@@ -92,11 +123,11 @@ def refine(current, candidates, models):
     return np.reshape(moved, (-1, 4))
 
 
-def rescore(current, candidates, bias, curves):
+def rescore(current, candidates, bias, curves, image_size=None):
     """The new scores. ``bias`` maps labels and "default" to numbers."""
     sums = [
         bias.get(int(label), bias["default"])
         + sum(np.interp(seen[name], curve.at, curve.adds) for name, curve in curves.items())
-        for label, seen in zip(current[2], features(current, candidates), strict=True)
+        for label, seen in zip(current[2], features(current, candidates, image_size), strict=True)
     ]
     return 1 / (1 + np.exp(-np.array(sums)))

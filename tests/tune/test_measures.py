@@ -10,10 +10,12 @@ from tune import scenes
 
 from boxsieve import HardNMS, SoftNMS
 from boxsieve.formats import read_pair
-from boxsieve.tune.goals import F1, AveragePrecision, FewestFalseBoxes
+from boxsieve.tune.counting import F1
+from boxsieve.tune.goals import AveragePrecision
 from boxsieve.tune.groups import FOLDS, deal_folds, find_groups
-from boxsieve.tune.ranking import stitch
-from boxsieve.tune.scene import Scene
+from boxsieve.tune.ranking import interleave
+from boxsieve.tune.recall import FewestFalseBoxes
+from boxsieve.tune.tuning_set import TuningSet
 
 
 def coco_precisions(detections, truth):
@@ -44,11 +46,11 @@ def messy_scene(seed):
     for each in candidates:
         each[:, 5] = each[:, 5].round(2)
     ignore = rng.random(sum(map(len, targets))) < 0.1
-    return Scene(*scenes.as_sets(candidates, targets, ignore=ignore), np.arange(12))
+    return TuningSet(*scenes.as_sets(candidates, targets, ignore=ignore), np.arange(12))
 
 
 def value(goal, detections, weights=None):
-    weights = goal.scene.weights() if weights is None else weights
+    weights = goal.data.weights() if weights is None else weights
     return goal.score(goal.utility(goal.rank(detections), weights))[0]
 
 
@@ -62,7 +64,7 @@ def test_ap_equals_pycocotools(seed):
 def test_ap_equals_pycocotools_on_a_real_detector(shared):
     folder = shared / "ballscrew"
     candidates, truth = read_pair(folder / "tune.candidates.json.gz", folder / "tune.truth.json")
-    scene = Scene(candidates, truth, find_groups(truth))
+    scene = TuningSet(candidates, truth, find_groups(truth).numbers)
     detections = scene.run((SoftNMS(score_threshold=0.02),))
     expected = coco_precisions(detections, truth)[0]
     assert value(AveragePrecision(scene), detections) == pytest.approx(expected, abs=1e-6)
@@ -70,7 +72,7 @@ def test_ap_equals_pycocotools_on_a_real_detector(shared):
 
 def test_weights_are_the_same_as_repeating_and_leaving_out_pictures():
     candidates, truth = scenes.shifted(0, pictures=12, classes=2)
-    scene = Scene(candidates, truth, np.arange(12))
+    scene = TuningSet(candidates, truth, np.arange(12))
     times = np.array([0, 3, 1, 0, 2, 1, 1, 0, 0, 2, 1, 1])
     drawn = np.repeat(np.arange(12), times)
     pictures = truth.pictures[: len(drawn)]
@@ -81,12 +83,12 @@ def test_weights_are_the_same_as_repeating_and_leaving_out_pictures():
     assert weighted == pytest.approx(coco_precisions(found, known)[0], abs=1e-12)
 
 
-def test_stitching_the_folds_of_one_recipe_changes_nothing():
+def test_interleaving_the_folds_of_one_recipe_changes_nothing():
     scene = messy_scene(0)
     goal = AveragePrecision(scene)
     whole = goal.rank(scene.run((HardNMS(),)))
-    stitched = stitch([whole.within(scene.fold_of_group == fold) for fold in range(FOLDS)])
-    np.testing.assert_equal(stitched.columns(), whole.columns())
+    joined = interleave([whole.within(scene.fold_of_group == fold) for fold in range(FOLDS)])
+    np.testing.assert_equal(joined.columns(), whole.columns())
 
 
 @pytest.fixture
@@ -96,21 +98,26 @@ def ladder():
     candidates = [np.array([[0, 0, 10, 10, 1, 0.9 - i / 100]]) for i in range(8)]
     candidates.append(np.array([[20.0 * i, 50, 20 * i + 9, 60, 1, 0.5] for i in range(5)]))
     candidates.append(np.array([[0, 0, 10, 10, 1, 0.2]]))
-    return Scene(*scenes.as_sets(candidates, [target] * 10), np.arange(10))
+    return TuningSet(*scenes.as_sets(candidates, [target] * 10), np.arange(10))
+
+
+def threshold(goal):
+    (only,) = goal.score_thresholds(goal.rank(goal.data.candidates), goal.data.weights(), False)
+    return only
 
 
 def test_f1_and_its_threshold(ladder):
     goal = F1(ladder)
     assert value(goal, ladder.candidates) == pytest.approx(16 / 18)
-    assert 0.5 <= goal.score_threshold(goal.rank(ladder.candidates), ladder.weights()) < 0.83
+    assert 0.5 <= threshold(goal) < 0.83
 
 
 def test_false_boxes_at_a_recall(ladder):
     easy, hard = FewestFalseBoxes(ladder, 0.8), FewestFalseBoxes(ladder, 0.9)
     assert value(easy, ladder.candidates) == pytest.approx(0)
     assert 0 < value(hard, ladder.candidates) <= 0.5
-    assert hard.ceiling == 0.9
-    assert hard.score_threshold(hard.rank(ladder.candidates), ladder.weights()) < 0.2
+    assert hard.ceiling.tolist() == [0.9]
+    assert threshold(hard) < 0.2
     strict = hard.rank(ladder.candidates.select(ladder.candidates.scores > 0.6))
     assert hard.shortfall(strict, ladder.weights()) == pytest.approx(0.1)
 
@@ -123,14 +130,14 @@ def test_frames_of_one_scene_share_a_group(names):
         order = np.random.default_rng(0).permutation(72)
         truth = replace(truth.select_pictures(order), pictures=truth.pictures)
         scene_of_picture = scene_of_picture[order]
-    groups = find_groups(truth)
+    groups = find_groups(truth).numbers
     assert all(len(set(groups[scene_of_picture == scene])) == 1 for scene in range(12))
     assert len(set(groups)) == 12
 
 
 def test_one_long_video_is_cut_into_runs_of_frames_in_their_numeric_order():
     _, truth = scenes.nothing_to_gain(0, scenes=1, frames=120)
-    groups = find_groups(truth)
+    groups = find_groups(truth).numbers
     assert (np.diff(groups) >= 0).all()
     assert np.bincount(deal_folds(groups)[groups]).tolist() == [24] * FOLDS
 

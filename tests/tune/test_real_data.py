@@ -8,7 +8,7 @@ from boxsieve.formats import read_pair
 from boxsieve.tune import tune
 from boxsieve.tune.ghosts import Ghosts, ellipse_stage
 from boxsieve.tune.groups import find_groups
-from boxsieve.tune.scene import PLAIN, Scene
+from boxsieve.tune.tuning_set import PLAIN, TuningSet
 
 # AP on test of hard NMS at 0.5, and of the best single method, from the data's README.
 REFERENCE = {
@@ -52,7 +52,9 @@ def test_tuning_for_recall_removes_a_third_of_the_false_boxes(shared):
 
 def test_the_fitted_ellipse_halves_the_false_boxes_and_loses_no_target(shared):
     candidates, truth = split(shared, "insulators", "tune")
-    ellipse = Ghosts(Scene(candidates, truth, find_groups(truth)), least_score=0.05).fit()
+    ellipse = Ghosts(
+        TuningSet(candidates, truth, find_groups(truth).numbers), least_score=0.05
+    ).fit()
     candidates, truth = split(shared, "insulators", "test")
     plain, ours = (
         evaluate(Recipe(stages).apply(candidates)[0], truth, score_threshold=0.05)

@@ -8,15 +8,15 @@ from tune import scenes
 
 from boxsieve.errors import InputError
 from boxsieve.tune import space
-from boxsieve.tune.goals import make_goal
-from boxsieve.tune.scene import Scene
 from boxsieve.tune.study import Search
+from boxsieve.tune.tuner import make_goal
+from boxsieve.tune.tuning_set import TuningSet
 
 
 @pytest.fixture
 def goal():
     candidates, truth = scenes.shifted(0, pictures=15)
-    return make_goal(Scene(candidates, truth, np.arange(15), None, 1), "ap", None)
+    return make_goal(TuningSet(candidates, truth, np.arange(15), None, 1), "ap", None)
 
 
 @pytest.fixture
@@ -76,7 +76,7 @@ def test_damage_within_is_refused_and_left_as_it_is(goal, journal):
 
 
 def fewer_methods(patch, goal):
-    patch.delitem(space.METHODS, "matrix")
+    patch.delitem(space._METHODS, "matrix")
 
 
 def other_points(patch, goal):

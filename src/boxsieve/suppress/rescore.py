@@ -1,38 +1,38 @@
 """The stages that the tuner fits to a box's neighbourhood. docs/tuning.md defines the features."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from boxsieve.backends.steps import Method, PerClass, Step
-from boxsieve.suppress.settings import Setting, class_key, number, setting
-from boxsieve.suppress.stage import PerClassValue, Stage
+from boxsieve.errors import InputError
+from boxsieve.suppress.settings import FrozenDict, Setting, class_key, number, setting
+from boxsieve.suppress.stage import BOXES_ONLY, PerClassValue, Stage
 
 AXES = ("x", "y", "width", "height")
-BOX_FEATURES = ("peak", "support", "aspect", "size")
-SCORE_FEATURES = (
-    "score",
-    "relative_score",
-    "peak",
-    "support",
-    "agreement",
-    "wide_spread",
-    "narrow_spread",
-    "overlap",
-    "covered",
-    "covers",
-    "rival",
-    "aspect",
-    "size",
+SIZED_FEATURES = ("size_in_picture", "picture_aspect", "edge")
+# Those that need only the candidates and the box's place, and so can be had before it moves.
+BOX_FEATURES = (
+    *("peak", "support", "agreement", "wide_spread", "narrow_spread", "aspect", "size"),
+    *("relative_size", "size_in_layout", "size_variety", *SIZED_FEATURES),
 )
-# The core numbers these in the same order, in csrc/core.hpp.
+SCORE_FEATURES = (
+    *("score", "relative_score", "peak", "support", "agreement", "wide_spread", "narrow_spread"),
+    *("overlap", "covered", "covers", "rival", "aspect", "size"),
+    *("relative_size", "size_in_layout", "size_variety", *SIZED_FEATURES),
+)
+PICTURE_FEATURES = ("usual_size_in_picture", "lowest_score", "closest_pair")
+# The core numbers these in the same order.
 FEATURES = (
     *SCORE_FEATURES,
+    *PICTURE_FEATURES,
     *(f"{kernel}_{axis}" for kernel in ("wide", "narrow") for axis in AXES),
 )
 
-_LIMITS = (-1e6, 1e6)
+_MOST_CASES = 8
+UNLIMITED = 1e6
+_LIMITS = (-UNLIMITED, UNLIMITED)
 _MOST_POINTS = 256
 _LEAST_STEP = 1e-9
 
@@ -41,7 +41,7 @@ class BoxModel(NamedTuple):
     """How one class's boxes move.
 
     Attributes:
-        low: The least value of each of ``BOX_FEATURES``; one below it is read as this.
+        low: The least value of each of the stage's features; one below it is read as this.
         high: The greatest.
         x: The shift in widths, as weights of 1, the wide vote, the narrow vote and those features.
         y: The shift in heights, likewise.
@@ -65,14 +65,90 @@ class Curve(NamedTuple):
 
 
 Record = TypeVar("Record", BoxModel, Curve)
-_UNMOVED = BoxModel(*[(0.0,) * len(BOX_FEATURES)] * 2, *[(0.0,) * (3 + len(BOX_FEATURES))] * 4)
 
 
 @dataclass(frozen=True)
-class Refine(Stage):
+class FittedStage(Stage):
+    """A model that holds only for input like that which it was fitted to."""
+
+    method: ClassVar[int]
+
+    _: KW_ONLY
+    when: Any = setting(
+        None,
+        "The lowest and the highest value of some features of the whole picture. For a picture "
+        "outside them, the stage stands aside.",
+        kind="model",
+        since=2,
+    )
+    otherwise: Any = setting(
+        None, "A stage of the same kind, which then takes its place.", kind="model", since=2
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = _mapping(self.when, "when")
+        _check_features(given, PICTURE_FEATURES, "when")
+        ranges = {name: _range(given[name], name) for name in PICTURE_FEATURES if name in given}
+        object.__setattr__(self, "when", FrozenDict(ranges) or None)
+        object.__setattr__(self, "otherwise", self._checked_otherwise())
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The features of a box that the model reads, besides the votes."""
+        raise NotImplementedError
+
+    def cases(self) -> Iterator[Self]:
+        """This stage, then those that take its place in turn."""
+        yield self
+        if self.otherwise is not None:
+            yield from self.otherwise.cases()
+
+    def steps(self) -> tuple[Step, ...]:
+        settings: list[PerClass] = []
+        numbers: list[float] = []
+        uses_size = False
+        for case in self.cases():
+            ranges = dict(case.when or {})
+            if set(case.reads) & set(SIZED_FEATURES):
+                ranges.setdefault("usual_size_in_picture", _LIMITS)  # met once the size is known
+            uses_size |= "usual_size_in_picture" in ranges
+            own_settings, own_numbers = case._lowered()
+            numbers += [len(ranges), len(own_settings), len(own_numbers)]
+            for name, limits in ranges.items():
+                numbers += [FEATURES.index(name), *limits]
+            settings += own_settings
+            numbers += own_numbers
+        plain = tuple(map(float, numbers))
+        return (Step(self.method, tuple(settings), numbers=plain, uses_size=uses_size),)
+
+    def _lowered(self) -> tuple[list[PerClass], list[float]]:
+        """The settings and numbers of this case, as csrc/kernels/rescore.hpp reads them."""
+        raise NotImplementedError
+
+    def _checked_otherwise(self) -> Self | None:
+        other, depth = self.otherwise, 0
+        while other is not None and (depth := depth + 1) < _MOST_CASES:
+            is_mapping = isinstance(other, Mapping)
+            other = other.get("otherwise") if is_mapping else getattr(other, "otherwise", None)
+        if other is not None:
+            raise InputError(f"otherwise may be nested at most {_MOST_CASES - 1} times")
+        other = self.otherwise
+        if isinstance(other, Mapping) and other.get("stage") == self.name:
+            return self.from_dict(other)
+        if other is not None and type(other) is not type(self):
+            raise InputError(f"otherwise must be a {self.name} stage")
+        return other
+
+
+@dataclass(frozen=True)
+class Refine(FittedStage):
     """Move each box by a fitted function of its shape and of the candidates around it."""
 
     name: ClassVar[str] = "refine"
+    title: ClassVar[str] = "Refinement"
+    summary: ClassVar[str] = "corrects each box from the candidates around it."
+    method: ClassVar[int] = Method.REFINE
 
     models: Any = setting(
         None,
@@ -80,30 +156,52 @@ class Refine(Stage):
         kind="model",
         per_class=True,
     )
+    features: Any = setting(
+        ("peak", "support", "aspect", "size"), "What the models read.", kind="model", since=2
+    )
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        names = self.features
+        if not isinstance(names, list | tuple) or len(names) > len(BOX_FEATURES):
+            raise InputError("features must be a list of names, none of them twice")
+        _check_features(names, BOX_FEATURES, "features")
+        unmoved = BoxModel(*[(0.0,) * len(names)] * 2, *[(0.0,) * (3 + len(names))] * 4)
         models: dict[int | str, BoxModel] = {}
         for key, given in _mapping(self.models, "models").items():
             label = class_key(key, "models")
             if label in models:
-                raise ValueError(f"models lists class {label} twice")
-            models[label] = _box_model(given, f"the model of class {label}")
-        object.__setattr__(self, "models", models | {"default": models.get("default", _UNMOVED)})
+                raise InputError(f"models lists class {label} twice")
+            models[label] = _box_model(given, unmoved, f"the model of class {label}")
+        object.__setattr__(self, "features", tuple(names))
+        models.setdefault("default", unmoved)
+        object.__setattr__(self, "models", FrozenDict(models))
 
-    def steps(self) -> tuple[Step, ...]:
+    @property
+    def geometries(self) -> tuple[str, ...]:
+        return BOXES_ONLY
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return self.features
+
+    def _lowered(self) -> tuple[list[PerClass], list[float]]:
         flat = {label: sum(model, ()) for label, model in self.models.items()}
-        settings: tuple[PerClass, ...] = tuple(
+        settings: list[PerClass] = [
             {label: numbers[position] for label, numbers in flat.items()}
             for position in range(len(flat["default"]))
-        )
-        return (Step(Method.REFINE, settings),)
+        ]
+        return settings, [FEATURES.index(name) for name in self.features]
 
 
 @dataclass(frozen=True)
-class Rescore(Stage):
+class Rescore(FittedStage):
     """Give each box a new score from its own, its shape, its support and its rivals."""
 
     name: ClassVar[str] = "rescore"
+    title: ClassVar[str] = "Rescoring"
+    summary: ClassVar[str] = "scores each box anew from its neighbourhood."
+    method: ClassVar[int] = Method.RESCORE
 
     bias: PerClassValue = number(0.0, "The log-odds before any curve is added.", _LIMITS)
     curves: Any = setting(None, "A curve for each feature that counts.", kind="model")
@@ -111,19 +209,24 @@ class Rescore(Stage):
     def __post_init__(self) -> None:
         super().__post_init__()
         given = _mapping(self.curves, "curves")
-        if unknown := [name for name in given if name not in SCORE_FEATURES]:
-            raise ValueError(
-                f"curves has the unknown key {unknown[0]!r}; the features are "
-                f"{', '.join(SCORE_FEATURES)}"
-            )
+        _check_features(given, SCORE_FEATURES, "curves")
         curves = {
             name: _curve(given[name], f"the curve of {name}")
             for name in SCORE_FEATURES
             if name in given
         }
-        object.__setattr__(self, "curves", curves)
+        object.__setattr__(self, "curves", FrozenDict(curves))
 
-    def steps(self) -> tuple[Step, ...]:
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return tuple(self.curves)
+
+    @property
+    def version(self) -> int:
+        is_new = any(FEATURES.index(name) > FEATURES.index("size") for name in self.curves)
+        return 2 if is_new else super().version
+
+    def _lowered(self) -> tuple[list[PerClass], list[float]]:
         numbers: list[float] = []
         for name, curve in self.curves.items():
             points = list(zip(*curve, strict=True))
@@ -131,12 +234,30 @@ class Rescore(Stage):
             numbers += [FEATURES.index(name), len(points)]
             for point, slope in zip(points, [*slopes, 0.0], strict=True):
                 numbers += [*point, slope]
-        return (Step(Method.RESCORE, (self.bias,), numbers=tuple(map(float, numbers))),)
+        return [self.bias], numbers
+
+
+def _check_features(given: Iterable[Any], known: tuple[str, ...], name: str) -> None:
+    if unknown := [each for each in given if each not in known]:
+        raise InputError(
+            f"{name} has the unknown key {unknown[0]!r}; the features are {', '.join(known)}"
+        )
+
+
+def _numbers(given: Any, name: str) -> tuple[float, ...]:
+    return Setting((), "", "numbers", limits=_LIMITS, name=name).checked(given)
+
+
+def _range(given: Any, name: str) -> tuple[float, ...]:
+    limits = _numbers(given, f"{name} in when")
+    if len(limits) != 2 or limits[0] > limits[1]:
+        raise InputError(f"{name} in when must be two numbers, the lower first")
+    return limits
 
 
 def _mapping(given: Any, name: str) -> Mapping[Any, Any]:
     if given is not None and not isinstance(given, Mapping):
-        raise ValueError(f"{name} must be an object with keys, as boxsieve tune writes it")
+        raise InputError(f"{name} must be an object with keys, as boxsieve tune writes it")
     return given or {}
 
 
@@ -144,29 +265,24 @@ def _record(kind: type[Record], given: Any, name: str) -> Record:
     """From the record itself, or from its JSON."""
     fields = given._asdict() if isinstance(given, kind) else given
     if not isinstance(fields, Mapping) or set(fields) != set(kind._fields):
-        raise ValueError(f"{name} must have exactly the keys {', '.join(kind._fields)}")
-    return kind(
-        *(
-            Setting((), "", "numbers", limits=_LIMITS, name=f"{key} in {name}").checked(fields[key])
-            for key in kind._fields
-        )
-    )
+        raise InputError(f"{name} must have exactly the keys {', '.join(kind._fields)}")
+    return kind(*(_numbers(fields[key], f"{key} in {name}") for key in kind._fields))
 
 
-def _box_model(given: Any, name: str) -> BoxModel:
+def _box_model(given: Any, like: BoxModel, name: str) -> BoxModel:
     model = _record(BoxModel, given, name)
-    for key, numbers, usual in zip(BoxModel._fields, model, _UNMOVED, strict=True):
+    for key, numbers, usual in zip(BoxModel._fields, model, like, strict=True):
         if len(numbers) != len(usual):
-            raise ValueError(f"{key} in {name} must have {len(usual)} numbers, not {len(numbers)}")
+            raise InputError(f"{key} in {name} must have {len(usual)} numbers, not {len(numbers)}")
     if any(low > high for low, high in zip(model.low, model.high, strict=True)):
-        raise ValueError(f"low is above high in {name}")
+        raise InputError(f"low is above high in {name}")
     return model
 
 
 def _curve(given: Any, name: str) -> Curve:
     curve = _record(Curve, given, name)
     if not 1 <= len(curve.at) == len(curve.adds) <= _MOST_POINTS:
-        raise ValueError(f"at and adds in {name} must have one length, from 1 to {_MOST_POINTS}")
+        raise InputError(f"at and adds in {name} must have one length, from 1 to {_MOST_POINTS}")
     if any(later - earlier < _LEAST_STEP for earlier, later in pairwise(curve.at)):
-        raise ValueError(f"at in {name} must rise")
+        raise InputError(f"at in {name} must rise")
     return curve

@@ -1,4 +1,4 @@
-"""Find the best recipe for a scene, and prove it on pictures that no choice saw."""
+"""Find the best recipe for a scene, and measure its gain on pictures that no choice saw."""
 
 from boxsieve.tune.result import TuneResult
 from boxsieve.tune.tuner import tune

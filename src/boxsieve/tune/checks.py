@@ -1,20 +1,24 @@
 """Whether a search can work with these options and these pictures."""
 
 import math
-from typing import get_args
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, get_args
 
 import numpy as np
 
+from boxsieve.backends.steps import PerClass
 from boxsieve.boxes.sets import ScoredBoxes, Truth
 from boxsieve.errors import InputError
+from boxsieve.evaluate.matching import check_pair, match
 from boxsieve.formats.wording import some
 from boxsieve.recipe import HardNMS, Recipe
-from boxsieve.tune.ranking import match
+from boxsieve.recipe.provenance import looks_suppressed
 from boxsieve.tune.result import GoalName
+from boxsieve.tune.tuning_set import Stages
 
 LEAST_PICTURES = 10
 MOST_TRIALS = 20_000
-_LOOSEST_USUAL_NMS = 0.71  # detectors suppress at an IoU from 0.45 to 0.7
 _FEW_TARGETS = 100
 SUPPRESSED = (
     "The candidates look already suppressed: hardly any two overlap by more than IoU 0.7. "
@@ -23,14 +27,7 @@ SUPPRESSED = (
 )
 
 
-def check_options(
-    goal: str,
-    min_recall: float | None,
-    trials: int,
-    seed: int,
-    max_microseconds: float | None,
-    max_candidates: int,
-) -> None:
+def check_goal(goal: str, min_recall: object, miss_cost: float | None) -> None:
     if goal not in get_args(GoalName):
         raise InputError(f"goal must be one of {', '.join(get_args(GoalName))}, not {goal!r}")
     if (goal == "recall") != (min_recall is not None):
@@ -38,10 +35,49 @@ def check_options(
             "min_recall is a goal of its own, the fewest false boxes at that recall: "
             "give either it or another goal"
         )
-    if min_recall is not None and not 0 < min_recall <= 1:
+    if (goal == "cost") != (miss_cost is not None):
         raise InputError(
-            f"min_recall must be above 0 and at most 1, such as 0.95, not {min_recall}"
+            "the goal cost and miss_cost go together: say how many false boxes one miss is worth, "
+            "and give no other goal"
         )
+    if miss_cost is not None and not 1e-6 <= miss_cost <= 1e6:
+        raise InputError(f"miss_cost must be from 1e-6 to 1e6, such as 10, not {miss_cost}")
+
+
+def wanted_recalls(given: float | Mapping[Any, float], truth: Truth) -> PerClass:
+    """One recall for all classes together, or one for each class, by id or by name."""
+    for value in given.values() if isinstance(given, Mapping) else [given]:
+        if isinstance(value, bool) or not isinstance(value, Real) or not 0 < value <= 1:
+            raise InputError(f"min_recall must be above 0 and at most 1, such as 0.95, not {value}")
+    if not isinstance(given, Mapping):
+        return given
+    labels = np.unique(truth.labels[~truth.ignore]).tolist()
+    known: dict[str, int | str] = {str(label): label for label in labels}
+    known |= {truth.class_name(label): label for label in labels} | {"default": "default"}
+    if unknown := [str(key) for key in given if str(key) not in known]:
+        raise InputError(f"min_recall names {some(unknown)}, of which the truth has no targets")
+    wanted = {known[str(key)]: float(value) for key, value in given.items()}
+    if "default" not in wanted and (left := [k for k in labels if k not in wanted]):
+        names = some([*map(truth.class_name, left)])
+        raise InputError(f'min_recall has no recall for {names}: add them, or a "default"')
+    return wanted
+
+
+def baseline_stages(baseline: float | str | Recipe) -> Stages:
+    if isinstance(baseline, Recipe):
+        return baseline.stages
+    if isinstance(baseline, str) and baseline.lower() == "none":
+        return ()
+    if isinstance(baseline, bool) or not isinstance(baseline, Real) or not 0 <= baseline <= 1:
+        raise InputError(
+            f'baseline must be an IoU threshold from 0 to 1, a recipe or "none", not {baseline!r}'
+        )
+    return (HardNMS(float(baseline)),)
+
+
+def check_options(
+    trials: int, seed: int, max_microseconds: float | None, max_candidates: int
+) -> None:
     if not 1 <= trials <= MOST_TRIALS:
         raise InputError(f"trials must be from 1 to {MOST_TRIALS:,}, not {trials}")
     if not 0 <= seed < 2**32:
@@ -55,11 +91,7 @@ def check_options(
 def check_pictures(candidates: ScoredBoxes, truth: Truth) -> None:
     """Stop if there is too little to learn from, or nothing to test on."""
     ours, theirs = candidates.source.path or "candidates", truth.source.path or "truth"
-    if [p.id for p in candidates.pictures] != [p.id for p in truth.pictures]:
-        raise InputError(
-            "the candidates and the truth must hold the same pictures in the same order: read "
-            "them with boxsieve.formats.read_pair, or pass them through boxsieve.formats.align"
-        )
+    check_pair(candidates, truth)
     labelled = np.count_nonzero(np.diff(truth.select(~truth.ignore).offsets))
     if not labelled:
         raise InputError(
@@ -88,17 +120,15 @@ def check_overlap(candidates: ScoredBoxes, truth: Truth) -> None:
         )
 
 
-def warnings_about(candidates: ScoredBoxes, truth: Truth) -> list[str]:
+def warnings_about(candidates: ScoredBoxes, truth: Truth, baseline: Stages) -> list[str]:
     """What limits the result, known before the search starts."""
     notes = []
-    kept = Recipe([HardNMS(iou_threshold=_LOOSEST_USUAL_NMS)]).apply(candidates)[0]
-    if len(kept.scores) > 0.995 * len(candidates.scores):
+    if baseline and looks_suppressed(candidates):
         notes.append(SUPPRESSED)
     if len(unlabelled := np.setdiff1d(candidates.labels, truth.labels[~truth.ignore])):
         notes.append(
             f"The truth has no targets of {some([*map(candidates.class_name, unlabelled)])}, so "
-            "the recipe is untested on such boxes. AP leaves them out; F1 and a wanted recall "
-            "count them all as false."
+            "the recipe leaves those classes as the baseline's NMS does."
         )
     if (targets := int((~truth.ignore).sum())) < _FEW_TARGETS:
         notes.append(f"Only {targets} targets are labelled, so only a large gain can be proven.")

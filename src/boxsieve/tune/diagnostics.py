@@ -1,18 +1,24 @@
 """Measurements that explain a result: curves, sweeps of settings, overlaps and errors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve import box_iou
-from boxsieve.recipe import DiouNMS, HardNMS, ScoreFilter
-from boxsieve.tune.goals import F1, CountingGoal, Goal
-from boxsieve.tune.ranking import match, running_counts, stitch
+from boxsieve.boxes.sets import ScoredBoxes
+from boxsieve.evaluate.matching import match
+from boxsieve.recipe import DiouNMS, HardNMS, Recipe
+from boxsieve.tune.counting import F1
+from boxsieve.tune.goals import Goal
+from boxsieve.tune.groups import FOLDS
+from boxsieve.tune.ranking import running_counts
 from boxsieve.tune.result import Curve, Overlaps, PictureErrors, Sensitivity
-from boxsieve.tune.scene import Scene, Stages
-from boxsieve.tune.space import active_settings, stage_name, value_at
+from boxsieve.tune.space import active_settings, value_at
+from boxsieve.tune.strategies import RecipeMaker
+from boxsieve.tune.tuning_set import Stages, TuningSet
+from boxsieve.tune.validation import CrossValidation, Finalist
 
 Array = NDArray[np.float64]
 _CURVE_POINTS = 400
@@ -21,30 +27,35 @@ _OVERLAP_PICTURES, _OVERLAP_TARGETS, _OVERLAP_CANDIDATES = 300, 200, 20_000
 _NOTABLE_CHANGE = 0.02
 
 
-def unseen_curve(scene: Scene, name: str, fold_stages: Sequence[Stages]) -> Curve:
-    """The curve of detections that each come from the recipe made without their fold."""
-    counting = F1(scene)
-    ranking = stitch(
-        [
-            counting.rank(scene.run(stages)).within(scene.fold_of_group == fold)
-            for fold, stages in enumerate(fold_stages)
-        ]
-    )
-    found, false = (counts[:, 0] for counts in running_counts(ranking, scene.weights()))
+def unseen_detections(validation: CrossValidation, finalist: Finalist) -> ScoredBoxes:
+    """Each picture's detections by the recipe and the thresholds made without its fold."""
+    data, counting = validation.data, validation.counting
+    parts, positions = [], []
+    for fold in range(FOLDS):
+        stages = finalist.made[fold,]
+        found = data.run(stages)
+        thresholds = validation.thresholds(stages, (fold,), counting.rank(found))
+        passed = found.scores > thresholds[counting.lanes_of(found)]
+        positions.append(np.flatnonzero(data.fold_of_picture == fold))
+        parts.append(replace(found, columns={"passed": passed}).select_pictures(positions[-1]))
+    return ScoredBoxes.concat(parts).select_pictures(np.argsort(np.concatenate(positions)))
+
+
+def curve(data: TuningSet, name: str, detections: ScoredBoxes) -> Curve:
+    ranking = F1(data, own=np.zeros(len(data.classes), bool)).rank(detections)
+    found, false = (counts[:, 0] for counts in running_counts(ranking, data.weights()))
     precision = np.maximum.accumulate((found / (found + false))[::-1])[::-1]
     shown = np.linspace(0, len(found) - 1, min(len(found), _CURVE_POINTS)).astype(int)
     return Curve(
         name=name,
-        recall=found[shown] / len(scene.targets.labels),
+        recall=found[shown] / len(data.targets.labels),
         precision=precision[shown],
-        false_boxes=false[shown] / len(scene.groups),
+        false_boxes=false[shown] / len(data.groups),
     )
 
 
-def sweeps(goal: Goal, stages: Stages, *, in_recipe: bool) -> list[Sensitivity]:
+def sweeps(goal: Goal, stages: Stages) -> tuple[Sensitivity, ...]:
     """Move each method's settings through their ranges, one at a time."""
-    if isinstance(goal, CountingGoal):
-        stages = stages[:-1]  # each value gets its own best score threshold
     results = []
     for position, stage in enumerate(stages):
         for setting in active_settings(stage) if stage.is_method else ():
@@ -60,73 +71,60 @@ def sweeps(goal: Goal, stages: Stages, *, in_recipe: bool) -> list[Sensitivity]:
             ]
             results.append(
                 Sensitivity(
-                    stage=stage_name(stage),
+                    stage=stage.name,
                     setting=setting.name,
                     values=np.array(values),
                     scores=np.array(scores),
                     best=best,
                     log=setting.log,
-                    in_recipe=in_recipe,
+                    in_recipe=True,
                 )
             )
-    return results
+    return tuple(results)
 
 
-def overlap_histograms(goal: Goal) -> tuple[Overlaps, ...]:
-    scene = goal.scene
-    count = len(scene.groups)
+def overlap_histograms(maker: RecipeMaker) -> tuple[Overlaps, ...]:
+    """Of upright boxes only."""
+    data = maker.data
+    if data.candidates.geometry != "upright":
+        return ()
+    count = len(data.groups)
     pictures = np.linspace(0, count - 1, min(count, _OVERLAP_PICTURES)).astype(int)
-    thresholds = np.linspace(0.1, 0.9, 17).round(2).tolist()
     histograms = []
-    for measure, lowest, stages in (
-        ("iou", 0.0, [HardNMS(iou_threshold=t) for t in thresholds]),
-        ("diou", -0.5, [DiouNMS(threshold=t) for t in thresholds]),
-    ):
+    for measure, lowest, kind in (("iou", 0.0, HardNMS), ("diou", -0.5, DiouNMS)):
         edges = np.linspace(lowest, 1, round((1 - lowest) * 40) + 1)
-        overlaps = [_overlaps(scene, picture, measure) for picture in pictures]
+        overlaps = [_overlaps(data, picture, measure) for picture in pictures]
         duplicates, neighbours = (
             np.histogram(np.concatenate(kind).clip(lowest, 1), edges)[0]
             for kind in zip(*overlaps, strict=True)
         )
-        merits = [goal.merit(goal.rank(scene.run((s,))), scene.weights())[0] for s in stages]
-        best = max(zip(merits, thresholds, strict=True), key=lambda t: (t[0], -abs(t[1] - 0.5)))
+        (best,) = maker.best_threshold(kind, ())
         histograms.append(
             Overlaps(
                 measure=measure,  # type: ignore[arg-type]
                 edges=edges,
                 duplicates=duplicates,
                 neighbours=neighbours,
-                threshold=best[1],
+                threshold=getattr(best, active_settings(best)[0].name),
             )
         )
     return tuple(histograms)
 
 
-def picture_errors(goal: Goal, stages: Stages) -> PictureErrors:
-    scene = goal.scene
-    detections = scene.run(stages)
-    last = stages[-1]
-    if isinstance(goal, CountingGoal) and isinstance(last, ScoreFilter):
-        threshold = last.threshold
-    else:
-        counting = F1(scene)
-        threshold = counting.score_threshold(counting.rank(detections), scene.weights())
-    detections = detections.select(detections.scores > threshold)
-    matches = match(detections, scene.truth)
+def picture_errors(data: TuningSet, recipe: Recipe) -> PictureErrors:
+    detections = data.run(recipe.cut().stages)
+    matches = match(detections, data.truth)
     picture = detections.picture_of_row()
 
-    def total(rows: NDArray[np.bool_], values: Array | None = None) -> NDArray[np.int64]:
-        return np.bincount(picture[rows], values, len(scene.groups))
+    def total(
+        rows: NDArray[np.bool_], values: NDArray[np.float32] | None = None
+    ) -> NDArray[np.int64]:
+        return np.bincount(picture[rows], values, len(data.groups))
 
-    boxes = detections.boxes[matches.found]
-    targets = scene.truth.boxes[matches.target[matches.found]]
-    shared = np.minimum(boxes[:, 2:], targets[:, 2:]) - np.maximum(boxes[:, :2], targets[:, :2])
-    union = sum((b[:, 2:] - b[:, :2]).prod(axis=1) for b in (boxes, targets)) - shared.prod(axis=1)
     return PictureErrors(
-        score_threshold=threshold,
-        misses=np.diff(scene.targets.offsets) - total(matches.found),
+        misses=np.diff(data.targets.offsets) - total(matches.found),
         false_boxes=total(matches.false),
-        overlap=total(matches.found, shared.prod(axis=1) / union).astype(np.float64),
+        overlap=total(matches.found, matches.overlap[matches.found]).astype(np.float64),
     )
 
 
@@ -142,20 +140,20 @@ def most_changed(before: PictureErrors, after: PictureErrors) -> NDArray[np.int6
 
 
 def _score(goal: Goal, stages: Stages) -> float:
-    utility = goal.utility(goal.rank(goal.scene.run(stages)), goal.scene.weights())
+    utility = goal.utility(goal.rank(goal.data.run(stages)), goal.data.weights())
     return float(goal.score(utility)[0])
 
 
-def _overlaps(scene: Scene, picture: int, measure: str) -> tuple[Array, Array]:
+def _overlaps(data: TuningSet, picture: int, measure: str) -> tuple[Array, Array]:
     """Each target's best candidate against its duplicates, and against those of its neighbours."""
-    candidates, rows = scene.candidates, scene.candidates.rows(picture)
+    candidates, rows = data.candidates, data.candidates.rows(picture)
     order = np.argsort(-candidates.scores[rows], kind="stable")[:_OVERLAP_CANDIDATES]
     boxes, labels = candidates.boxes[rows][order], candidates.labels[rows][order]
-    rows = scene.targets.rows(picture)
-    targets = scene.targets.boxes[rows][:_OVERLAP_TARGETS]
+    rows = data.targets.rows(picture)
+    targets = data.targets.boxes[rows][:_OVERLAP_TARGETS]
     if not len(boxes) or not len(targets):
         return np.empty(0), np.empty(0)
-    same_class = labels[:, None] == scene.targets.labels[rows][:_OVERLAP_TARGETS]
+    same_class = labels[:, None] == data.targets.labels[rows][:_OVERLAP_TARGETS]
     fit = box_iou(boxes, targets) * same_class
     on_target = fit.max(axis=1) >= 0.5
     boxes, labels, owner = boxes[on_target], labels[on_target], fit.argmax(axis=1)[on_target]

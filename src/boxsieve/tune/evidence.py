@@ -3,21 +3,25 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
-from boxsieve.recipe import AnisotropicNMS, Calibrate
+from boxsieve.boxes.sets import ScoredBoxes
+from boxsieve.evaluate import Evaluation, evaluate
+from boxsieve.recipe import AnisotropicNMS, Calibrate, HardNMS, Recipe, ScoreFilter
 from boxsieve.suppress.rescore import Refine, Rescore
 from boxsieve.tune import diagnostics, verdict
 from boxsieve.tune.ghosts import Ghosts
-from boxsieve.tune.goals import FewestFalseBoxes, Goal
+from boxsieve.tune.goals import Goal, Values
 from boxsieve.tune.groups import FOLDS
-from boxsieve.tune.plans import SINGLE_METHOD, TITLES
-from boxsieve.tune.proof import Finalist, Judge, Outcome
-from boxsieve.tune.result import Entry, Sensitivity, Trial, TuneResult
-from boxsieve.tune.scene import Stages
-from boxsieve.tune.space import stage_name
+from boxsieve.tune.recall import FewestFalseBoxes
+from boxsieve.tune.recall_evidence import recall_evidence, recall_notes
+from boxsieve.tune.result import Entry, RecallEvidence, Trial, TuneResult
+from boxsieve.tune.strategies import BEST_HARD, SINGLE_METHOD
 from boxsieve.tune.study import Attempt
+from boxsieve.tune.tuning_set import PLAIN, Stages
+from boxsieve.tune.validation import CrossValidation, Finalist
 
 _ADDITIONS = {Calibrate: "calibrated boxes", Refine: "refined boxes", Rescore: "fitted scores"}
 
@@ -32,92 +36,120 @@ class Run:
     notes: tuple[str, ...]
 
 
-def gather(judge: Judge, finalists: Sequence[Finalist], ghosts: Ghosts, run: Run) -> TuneResult:
-    goal, scene = judge.goal, judge.scene
-    used, attempt = judge.decide(finalists)
-    plain = judge.outcome([judge.plain])
-    others = [judge.outcome([each]) for each in finalists if each is not judge.plain]
-    others.sort(key=lambda outcome: -outcome.gain.value)
-    singles = [each for each in others if each.finalist.plan.complexity == SINGLE_METHOD]
-    stages = used.finalist.stages
-    is_plain = used.finalist is judge.plain
-    name = "Plain NMS" if is_plain else _title(stages)
-    baseline = _entry(judge, plain)
+class Evidence:
+    """Finishes the finalists' recipes, and measures what explains the choice."""
 
-    drawn = {"Plain NMS": plain, name: used}
-    drawn |= {
-        each.finalist.plan.name: each for each in singles[:1] if each.finalist is not used.finalist
-    }
-    before, after = (diagnostics.picture_errors(goal, o.finalist.stages) for o in (plain, used))
-    notes = [*run.notes, *verdict.usage_notes(scene, stages, after.score_threshold)]
-    recall = None
-    if isinstance(goal, FewestFalseBoxes):
-        recall = verdict.recall_evidence(goal, judge, used, plain)
-        notes = verdict.recall_notes(goal, recall, used, plain) + notes
-    has_ellipse = any(isinstance(stage, AnisotropicNMS) for stage in stages)
-    return TuneResult(
-        verdict=verdict.verdict(goal, used, attempt, plain, name, judge.plain in finalists),
-        improved=not is_plain,
-        goal=goal.name,
-        chosen=baseline if is_plain else replace(_entry(judge, used), name=name),
-        baseline=baseline,
-        methods=tuple(_entry(judge, outcome) for outcome in others),
-        curves=tuple(
-            diagnostics.unseen_curve(scene, title, outcome.fold_stages)
-            for title, outcome in drawn.items()
-        ),
-        sensitivity=_sensitivity(goal, stages, singles),
-        trials=tuple(_trial(goal, each) for each in judge.planner.attempts),
-        overlaps=diagnostics.overlap_histograms(goal),
-        ghosts=ghosts.map(judge.planner.ellipse(()), has_ellipse),
-        before=before,
-        after=after,
-        changed=diagnostics.most_changed(before, after),
-        recall=recall,
-        notes=tuple(notes),
-        candidates=scene.candidates,
-        truth=scene.truth,
-        groups=scene.groups,
-        folds=FOLDS,
-        seed=run.seed,
-        seconds=time.monotonic() - run.started,
-        interrupted=run.interrupted,
-    )
+    def __init__(self, validation: CrossValidation, finalists: Sequence[Finalist]) -> None:
+        self.validation, self.goal, self.data = validation, validation.goal, validation.data
+        self.finalists = finalists
+        self._thresholds = cache(self._find_thresholds)
 
+    def result(self, chosen: Finalist, ghosts: Ghosts, run: Run) -> TuneResult:
+        validation, goal, data = self.validation, self.goal, self.data
+        baseline = validation.baseline
+        others = [each for each in self.finalists if each is not baseline]
+        others.sort(key=lambda each: -validation.gain(each).value)
+        entries = {each: self._entry(each) for each in (baseline, *others)}
+        stages, improved = chosen.made[()], chosen is not baseline
+        name = _title(stages) if chosen.strategy.complexity else chosen.strategy.name
+        entry = replace(entries[chosen], name=name)
 
-def _entry(judge: Judge, outcome: Outcome) -> Entry:
-    finalist = outcome.finalist
-    return Entry(
-        name=finalist.plan.name,
-        recipe=judge.scene.recipe(finalist.stages),
-        score=outcome.score,
-        gain=outcome.gain,
-        microseconds=judge.scene.microseconds(finalist.stages),
-    )
+        singles = [each for each in others if each.strategy.complexity == SINGLE_METHOD]
+        drawn = {baseline: baseline.strategy.name, chosen: name}
+        drawn |= {each: each.strategy.name for each in singles[:1] if each is not chosen}
+        unseen = {each: diagnostics.unseen_detections(validation, each) for each in drawn}
+        before, after = (
+            diagnostics.picture_errors(data, entries[each].recipe) for each in (baseline, chosen)
+        )
+        notes = [*run.notes, *verdict.usage_notes(entry.recipe)]
+        recalls: tuple[RecallEvidence, ...] = ()
+        if isinstance(goal, FewestFalseBoxes):
+            recalls = recall_evidence(goal, validation, chosen, self._thresholds(stages))
+            notes = recall_notes(goal, recalls, baseline) + notes
+        has_ellipse = any(isinstance(stage, AnisotropicNMS) for stage in stages)
+        best_hard = (each for each in entries.values() if each.name.startswith(BEST_HARD))
+        return TuneResult(
+            verdict=verdict.verdict(validation, self.finalists, chosen, name),
+            certainty=verdict.certainty(entry.gain, validation.scenes) if improved else "",
+            improved=improved,
+            proven=entry.gain.low > 0,
+            goal=goal.name,
+            chosen=entry,
+            baseline=entries[baseline],
+            best_hard=next(best_hard, entries[baseline]),
+            methods=tuple(entries[each] for each in others),
+            curves=tuple(diagnostics.curve(data, drawn[each], unseen[each]) for each in drawn),
+            sensitivity=diagnostics.sweeps(goal, stages),
+            trials=tuple(_trial(goal, each) for each in validation.maker.attempts),
+            overlaps=diagnostics.overlap_histograms(validation.maker),
+            ghosts=ghosts.map(validation.maker.ellipse(()), has_ellipse),
+            before=before,
+            after=after,
+            changed=diagnostics.most_changed(before, after),
+            unseen_before=unseen[baseline],
+            unseen_after=unseen[chosen],
+            evaluation_before=self._evaluation(unseen[baseline]),
+            evaluation_after=self._evaluation(unseen[chosen]),
+            recalls=recalls,
+            notes=tuple(notes),
+            candidates=data.candidates,
+            truth=data.truth,
+            groups=data.groups,
+            scenes=validation.scenes,
+            folds=FOLDS,
+            seed=run.seed,
+            seconds=time.monotonic() - run.started,
+            interrupted=run.interrupted,
+        )
+
+    def _entry(self, finalist: Finalist) -> Entry:
+        return Entry(
+            name=finalist.strategy.name,
+            recipe=self._recipe(finalist.made[()]),
+            score=self.validation.score(finalist),
+            gain=self.validation.gain(finalist),
+            microseconds=self.data.microseconds(finalist.made[()]),
+        )
+
+    def _recipe(self, stages: Stages) -> Recipe:
+        counting, thresholds = self.validation.counting, self._thresholds(stages)
+        if counting is self.goal:
+            stages += (ScoreFilter(counting.last_filter(thresholds)),)
+        # Other classes keep their boxes and scores, which a baseline of other stages wouldn't.
+        today = self.validation.baseline.made[()]
+        return Recipe(
+            stages,
+            self.data.candidates.class_names,
+            classes=self.data.classes.tolist(),
+            baseline=today if all(isinstance(stage, HardNMS) for stage in today) else PLAIN,
+            thresholds=counting.by_class(thresholds),
+            tuned_on={"goal": self.goal.name, "targets": len(self.data.targets.labels)}
+            | self.data.description,
+            geometry=self.data.candidates.geometry,
+        )
+
+    def _find_thresholds(self, stages: Stages) -> Values:
+        ranking = self.validation.counting.rank(self.data.run(stages))
+        return self.validation.thresholds(stages, (), ranking)
+
+    def _evaluation(self, unseen: ScoredBoxes) -> Evaluation:
+        passed = unseen.select(unseen.columns["passed"])
+        return evaluate(passed, self.data.truth, score_threshold=-1e30)
 
 
 def _title(stages: Stages) -> str:
     """Such as "Soft-NMS with refined boxes and fitted scores"."""
-    names = (stage_name(stage) for stage in stages if stage.is_method)
-    methods = " then ".join(TITLES.get(name, name) for name in names)
-    additions = " and ".join(_ADDITIONS[type(s)] for s in stages if type(s) in _ADDITIONS)
-    return f"{methods} with {additions}" if additions else methods
-
-
-def _sensitivity(goal: Goal, stages: Stages, singles: Sequence[Outcome]) -> tuple[Sensitivity, ...]:
-    results = diagnostics.sweeps(goal, stages, in_recipe=True)
-    for outcome in singles:
-        swept = {each.stage for each in results}
-        own = outcome.finalist.stages
-        if not any(stage_name(stage) in swept for stage in own):
-            results += diagnostics.sweeps(goal, own, in_recipe=False)
-    return tuple(results)
+    methods = " then ".join(stage.title for stage in stages if stage.is_method) or "No NMS"
+    additions = [_ADDITIONS[type(stage)] for stage in stages if type(stage) in _ADDITIONS]
+    if any(getattr(stage, "class_groups", ()) for stage in stages):
+        additions.insert(0, "class groups")
+    return f"{methods} with {' and '.join(additions)}" if additions else methods
 
 
 def _trial(goal: Goal, attempt: Attempt) -> Trial:
     return Trial(
         number=attempt.number,
-        method=" then ".join(map(stage_name, attempt.stages)),
+        method=" then ".join(stage.name for stage in attempt.stages),
         settings={key: value for key, value in attempt.parameters.items() if "." in key},
         score=float(goal.score(np.array([attempt.utility]))[0]),
     )

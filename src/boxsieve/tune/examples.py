@@ -8,30 +8,30 @@ from numpy.typing import NDArray
 from boxsieve import _core
 from boxsieve.backends.options import thread_count
 from boxsieve.boxes.sets import ScoredBoxes
+from boxsieve.evaluate.matching import Outcomes, match
 from boxsieve.suppress.rescore import FEATURES
-from boxsieve.tune.ranking import Matches, match
-from boxsieve.tune.scene import Hidden, Scene, Stages
+from boxsieve.tune.tuning_set import Hidden, Stages, TuningSet
+
+LEAST_EXAMPLES = 12
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
     """The detections of some stages on every picture. A fit uses only its visible rows."""
 
-    scene: Scene
+    data: TuningSet
     detections: ScoredBoxes
-    matches: Matches
+    matches: Outcomes
     features: dict[str, NDArray[np.float64]]
 
     @classmethod
-    def of(cls, scene: Scene, stages: Stages, thresholds: int) -> "Examples":
-        detections = scene.run(stages)
-        matches = match(detections, scene.truth, thresholds)
-        return cls(
-            scene, detections, matches, describe(detections, scene.candidates, scene.threads)
-        )
+    def of(cls, data: TuningSet, stages: Stages, thresholds: int) -> "Examples":
+        detections = data.run(stages)
+        matches = match(detections, data.truth, thresholds)
+        return cls(data, detections, matches, describe(detections, data.candidates, data.threads))
 
     def visible(self, hidden: Hidden) -> NDArray[np.bool_]:
-        return self.scene.visible(self.detections, hidden)
+        return self.data.visible(self.detections, hidden)
 
     def found(self, hidden: Hidden) -> NDArray[np.int64]:
         """The visible rows that found a target."""
@@ -47,5 +47,6 @@ def describe(
         for boxes in (detections, candidates)
         for column in (boxes.boxes, boxes.scores, boxes.labels, boxes.offsets)
     ]
-    table = _core.describe_boxes(*columns, thread_count(threads))
+    sizes = np.array([(p.height or 0, p.width or 0) for p in candidates.pictures], np.float64)
+    table = _core.describe_boxes(*columns, sizes, thread_count(threads))
     return dict(zip(FEATURES, table.T, strict=True))

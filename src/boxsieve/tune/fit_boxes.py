@@ -6,17 +6,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.recipe import Calibrate
-from boxsieve.suppress.rescore import AXES, BOX_FEATURES, BoxModel, Refine
-from boxsieve.tune.examples import Examples
-from boxsieve.tune.scene import Hidden
+from boxsieve.suppress.rescore import AXES, BoxModel, Refine
+from boxsieve.tune.examples import LEAST_EXAMPLES, Examples
+from boxsieve.tune.regression import huber_ridge
 from boxsieve.tune.space import rounded
+from boxsieve.tune.tuning_set import Hidden
 
 Array = NDArray[np.float64]
-LEAST_EXAMPLES = 12  # a class with fewer found targets shares the model of all classes
 _HUBER_WIDTH = 0.05  # of a box's side; larger errors are other targets or loose labels
-# Ridge penalties on the constant, the two votes and BOX_FEATURES, in units of one example.
-_PENALTIES = np.array([2.0, 0.002, 0.002, 0.08, 0.08, 0.08, 0.08])
-_SHAPE_FEATURES = ("aspect", "size")
+# Each feature's ridge penalty, in examples, on its weight for one standard deviation.
+_SUPPORT = {"peak": 13.0, "narrow_spread": 13.0}
+_FEATURES = _SUPPORT | {
+    "aspect": 4.5,
+    "relative_size": 13.0,
+    "size_in_layout": 13.0,
+    "size_variety": 13.0,
+}
+_SIZED_FEATURES = _SUPPORT | {"aspect": 4.5, "size_in_picture": 13.0, "picture_aspect": 4.5}
+_CONSTANT_AND_VOTES = (1.0, 0.004, 0.004)
 
 
 def fit_calibration(examples: Examples, hidden: Hidden) -> Calibrate | None:
@@ -24,80 +31,78 @@ def fit_calibration(examples: Examples, hidden: Hidden) -> Calibrate | None:
     rows = examples.found(hidden)
     if len(rows) < LEAST_EXAMPLES:
         return None
-    errors = _errors(examples, rows)
-    errors[:, 2:] = np.exp(errors[:, 2:])
-    own = {label: np.median(errors[mine], axis=0) for label, mine in _large_classes(examples, rows)}
-    shared = np.median(errors, axis=0)
-    settings: dict[str, Any] = {}
-    for axis, name in enumerate(("shift_x", "shift_y", "scale_x", "scale_y")):
-        default = round(float(shared[axis]), 4)
-        by_class: dict[Any, float] = {
-            label: round(float(median[axis]), 4) for label, median in own.items()
-        }
-        settings[name] = {**by_class, "default": default} if own else default
+
+    def median(rows: NDArray[np.int64]) -> Array:
+        errors = np.median(_errors(examples, rows), axis=0)
+        return np.concatenate([errors[:2], np.exp(errors[2:4])])
+
+    parts = [*_large_classes(examples, rows), ("default", rows)]
+    medians = {label: median(mine) for label, mine in parts}
+    settings: dict[str, Any] = {
+        name: {label: round(float(values[axis]), 4) for label, values in medians.items()}
+        for axis, name in enumerate(("shift_x", "shift_y", "scale_x", "scale_y"))
+    }
     return Calibrate(**settings)
 
 
-def fit_refinement(examples: Examples, hidden: Hidden) -> Refine | None:
+def fit_refinement(examples: Examples, hidden: Hidden, sized: bool) -> Refine | None:
     """A robust linear regression from each found box's neighbourhood to its target."""
     rows = examples.found(hidden)
     if len(rows) < LEAST_EXAMPLES:
         return None
-    if len(examples.scene.classes) == 1:
-        return Refine(models={"default": _fit_model(examples, rows)})
+    features = _SIZED_FEATURES if sized else _FEATURES
     # Classes differ in their usual shape, so the model that they share doesn't look at it.
-    shared = _fit_model(examples, rows, without=_SHAPE_FEATURES)
-    own = {
-        label: _fit_model(examples, rows[mine]) for label, mine in _large_classes(examples, rows)
+    shared = features if len(examples.data.classes) == 1 else _SUPPORT
+    models: dict[int | str, BoxModel] = {
+        label: _fit_model(examples, mine, features, features)
+        for label, mine in _large_classes(examples, rows)
     }
-    return Refine(models={**own, "default": shared})
+    models["default"] = _fit_model(examples, rows, features, shared)
+    return Refine(models=models, features=tuple(features))
 
 
 def _large_classes(
     examples: Examples, rows: NDArray[np.int64]
-) -> list[tuple[int, NDArray[np.bool_]]]:
-    if len(examples.scene.classes) == 1:
+) -> list[tuple[int, NDArray[np.int64]]]:
+    """The rows of each class that has enough of them for a model of its own."""
+    if len(examples.data.classes) == 1:
         return []
     labels = examples.detections.labels[rows]
     present, counts = np.unique(labels, return_counts=True)
-    return [(label, labels == label) for label in present[counts >= LEAST_EXAMPLES].tolist()]
+    return [(label, rows[labels == label]) for label in present[counts >= LEAST_EXAMPLES].tolist()]
 
 
 def _errors(examples: Examples, rows: NDArray[np.int64]) -> Array:
     """The shifts, in the box's own sides, and the log scales that would make it its target."""
     boxes = examples.detections.boxes[rows]
-    targets = examples.scene.truth.boxes[examples.matches.target[rows]]
+    targets = examples.data.truth.boxes[examples.matches.target[rows]]
     sides, wanted = boxes[:, 2:] - boxes[:, :2], targets[:, 2:] - targets[:, :2]
     shifts = (targets[:, :2] - boxes[:, :2] + (wanted - sides) / 2) / sides
     return np.hstack([shifts, np.log(wanted / sides)])
 
 
 def _fit_model(
-    examples: Examples, rows: NDArray[np.int64], without: tuple[str, ...] = ()
+    examples: Examples, rows: NDArray[np.int64], features: dict[str, float], used: dict[str, float]
 ) -> BoxModel:
-    features = np.column_stack([examples.features[name][rows] for name in BOX_FEATURES])
-    means = features.mean(axis=0)
-    centred = (features - means) * [name not in without for name in BOX_FEATURES]
+    values = np.column_stack([examples.features[name][rows] for name in features])
+    means = values.mean(axis=0)
+    centred = (values - means) * [name in used for name in features]
+    spreads = values.var(axis=0) + 1e-3
+    penalties = np.concatenate([_CONSTANT_AND_VOTES, spreads * list(features.values())])
+    # Confident boxes decide the AP, and a faint one often finds its target by luck.
+    trust = np.sqrt(examples.detections.scores[rows] + 1e-9)
     errors = _errors(examples, rows)
     weights = {}
     for position, axis in enumerate(AXES):
         votes = [examples.features[f"{kernel}_{axis}"][rows] for kernel in ("wide", "narrow")]
         inputs = np.column_stack([np.ones(len(rows)), *votes, centred])
-        slopes = _huber_ridge(inputs, errors[:, position]).round(4)
+        slopes = huber_ridge(
+            inputs, errors[:, position], trust / trust.mean(), penalties, _HUBER_WIDTH
+        ).round(4)
         slopes[0] -= slopes[3:] @ means
         weights[axis] = tuple(round(value, 4) + 0.0 for value in slopes.tolist())
     return BoxModel(
-        low=tuple(map(rounded, features.min(axis=0))),
-        high=tuple(map(rounded, features.max(axis=0))),
+        low=tuple(map(rounded, values.min(axis=0))),
+        high=tuple(map(rounded, values.max(axis=0))),
         **weights,
     )
-
-
-def _huber_ridge(inputs: Array, wanted: Array) -> Array:
-    """Reweighted least squares. scikit-learn's HuberRegressor takes fifty times as long."""
-    slopes = np.zeros(inputs.shape[1])
-    for _ in range(8):
-        trust = _HUBER_WIDTH / np.maximum(np.abs(wanted - inputs @ slopes), _HUBER_WIDTH)
-        weighted = inputs.T * trust
-        slopes = np.linalg.solve(weighted @ inputs + np.diag(_PENALTIES), weighted @ wanted)
-    return slopes

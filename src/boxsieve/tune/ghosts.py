@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from boxsieve.evaluate.matching import match
 from boxsieve.recipe import AnisotropicNMS
-from boxsieve.tune.ranking import match
 from boxsieve.tune.result import Ellipse, GhostMap
-from boxsieve.tune.scene import Hidden, Scene
+from boxsieve.tune.tuning_set import Hidden, TuningSet
 
 Array = NDArray[np.float64]
 _ALONG = np.array([0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8, 12, 16])
@@ -44,11 +44,11 @@ class Ghosts:
     By default that score is 0.05, or lower where over a twentieth of the found targets score less.
     """
 
-    def __init__(self, scene: Scene, least_score: float | None = None) -> None:
-        self.scene = scene
+    def __init__(self, data: TuningSet, least_score: float | None = None) -> None:
+        self.data = data
         self.least_score = least_score
-        self.kept, self.rows = scene.plain
-        self.matches = match(self.kept, scene.truth)
+        self.kept, self.rows = data.plain
+        self.matches = match(self.kept, data.truth)
         self.centres = (self.kept.boxes[:, :2] + self.kept.boxes[:, 2:]) / 2
         self.sides = np.maximum(self.kept.boxes[:, 2:] - self.kept.boxes[:, :2], 1e-9)
 
@@ -84,7 +84,7 @@ class Ghosts:
 
     def _split(self, hidden: Hidden) -> tuple[_Pairs, _Pairs]:
         """Ghosts beside found targets, and found targets beside any box that could remove them."""
-        visible = self.scene.visible(self.kept, hidden)
+        visible = self.data.visible(self.kept, hidden)
         found, scores = self.matches.found, self.kept.scores
         least = self.least_score
         if least is None:
@@ -123,13 +123,13 @@ class Ghosts:
         x, y = (self.centres[ghosts.other] - self.centres[ghosts.keeper]).T
         usual = float(np.angle(np.exp(2j * np.arctan2(y, x)).sum()) / 2)
         directions = [("box", 0.0), *(("fixed", a) for a in (*_FIXED_ANGLES, round(usual, 2)))]
-        return directions + [("tensor", 0.0)] * (self.scene.angles is not None)
+        return directions + [("tensor", 0.0)] * (self.data.angles is not None)
 
     def _offsets(self, pairs: _Pairs, direction: str, angle: float) -> Array:
         sides = self.sides[pairs.keeper]
         angles = np.full(len(sides), angle)
-        if direction == "tensor" and self.scene.angles is not None:
-            angles = self.scene.angles[self.rows[pairs.keeper]]
+        if direction == "tensor" and self.data.angles is not None:
+            angles = self.data.angles[self.rows[pairs.keeper]]
         elif direction == "box":
             angles = np.where(sides[:, 1] > sides[:, 0], np.pi / 2, 0)
         x, y = (self.centres[pairs.other] - self.centres[pairs.keeper]).T

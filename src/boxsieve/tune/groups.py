@@ -1,55 +1,87 @@
 """Groups of like pictures, so that cross-validation never tests on a near copy of its examples."""
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.cluster.hierarchy import DisjointSet
+from scipy.sparse import coo_array, csr_array
+from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.spatial import KDTree
 
 from boxsieve import box_iou
 from boxsieve.boxes.sets import Picture, Truth
 from boxsieve.errors import InputError
+from boxsieve.tune.copies import LoadImage, find_copies
 
 FOLDS = 5
-_NEIGHBOURS = 3
-_ALIKE_IN_SEQUENCE = 0.6  # mean IoU of two pictures' targets
-_ALIKE_ANYWHERE = 0.85
+_NEIGHBOURS = 4
+# The mean IoU of two pictures' targets. A target or two can meet by chance.
+_ALIKE, _ALIKE_BY_CHANCE, _FEW_TARGETS = 0.6, 0.85, 2
 _BOXES_COMPARED = 200
 _MOST_GROUPS = 30
 
+Numbers = NDArray[np.int64]
 
-def find_groups(truth: Truth) -> NDArray[np.int64]:
+
+class Grouping(NamedTuple):
+    """Each picture's group, and how many independent scenes the pictures are worth."""
+
+    numbers: Numbers
+    scenes: int
+
+
+def find_groups(truth: Truth, load_image: LoadImage | None = None) -> Grouping:
     """Number each picture's group, so that groups with near numbers hold near frames.
 
-    Pictures whose targets lie in the same places form a scene. A scene stays whole unless it would
-    fill more than a fold; then it is cut into runs of frames. Small scenes that follow each other
-    by name are joined, which covers footage that moves too fast to look alike.
+    Copies, and pictures whose targets lie in the same places, form a scene. A scene stays whole
+    unless it would fill more than a fold; then it is cut into runs of frames, copies together.
+    Small scenes that follow each other by name are joined, which covers footage that moves too fast
+    to look alike.
     """
     count = len(truth.pictures)
     by_name = np.array(sorted(range(count), key=lambda i: _natural_key(truth.pictures[i])))
-    scenes = _scenes(truth.select(~truth.ignore).select_pictures(by_name))
+    targets = truth.select(~truth.ignore).select_pictures(by_name)
+    copies = find_copies(targets, load_image)
+    links = np.vstack([copies[:, :2].astype(np.int64), _alike_layouts(targets)])
+    graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(count, count)).tocsr()
+    graph = graph + graph.T
+    scenes = connected_components(graph, directed=False)[1]
+    originals = _merged_copies(copies, count)
+
     groups = np.empty(count, dtype=np.int64)
     group = filled = 0
-    for run in _runs(scenes):
-        groups[by_name[run]] = group
-        filled += len(run)
+    for scene in _split_by(np.arange(count), scenes):
+        too_large = len(scene) > count / FOLDS
+        frames = _in_sequence(scene, graph) if too_large else scene
+        for run in _split_by(frames, originals[frames]) if too_large else [scene]:
+            if filled and filled + len(run) > count / FOLDS / (2 if too_large else 1):
+                group, filled = group + 1, 0
+            groups[by_name[run]] = group
+            filled += len(run)
         if filled >= count / _MOST_GROUPS:
             group, filled = group + 1, 0
-    return groups
+    return Grouping(groups, round(effective_count(scenes)))
 
 
-def number_groups(given: Sequence[Hashable]) -> NDArray[np.int64]:
+def number_groups(given: Sequence[Hashable]) -> Grouping:
     """Number the caller's own groups in the order of their first pictures."""
     numbers = {group: number for number, group in enumerate(dict.fromkeys(given))}
     if len(numbers) < FOLDS:
         raise InputError(f"cross-validation needs at least {FOLDS} groups, not {len(numbers)}")
-    return np.array([numbers[group] for group in given])
+    groups = np.array([numbers[group] for group in given])
+    return Grouping(groups, round(effective_count(groups)))
 
 
-def deal_folds(groups: NDArray[np.int64]) -> NDArray[np.int64]:
+def effective_count(groups: Numbers) -> float:
+    """Kish's count: how many groups of one size would tell as much as these."""
+    sizes = np.bincount(groups).astype(np.float64)
+    return float(sizes.sum() ** 2 / (sizes**2).sum())
+
+
+def deal_folds(groups: Numbers) -> Numbers:
     """Each group's fold: consecutive groups, with about the same number of pictures in each."""
     sizes = np.bincount(groups)
     middles = np.cumsum(sizes) - sizes / 2
@@ -69,35 +101,48 @@ def _natural_key(picture: Picture) -> list[tuple[int, str]]:
     return keys
 
 
-def _runs(scenes: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
-    order = np.argsort(scenes, kind="stable")
-    members = np.split(order, np.flatnonzero(np.diff(scenes[order])) + 1)
-    for scene in sorted(members, key=lambda positions: positions[0]):
-        too_large = len(scene) > len(scenes) / FOLDS
-        pieces = min(len(scene), round(2 * FOLDS * len(scene) / len(scenes))) if too_large else 1
-        yield from np.array_split(scene, pieces)
+def _split_by(pictures: Numbers, keys: Numbers) -> list[Numbers]:
+    """The pictures of each key, in the order in which the keys first come."""
+    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    order = np.argsort(firsts[inverse], kind="stable")
+    return np.split(pictures[order], np.flatnonzero(np.diff(keys[order])) + 1)
 
 
-def _scenes(truth: Truth) -> NDArray[np.int64]:
-    layouts = [truth.boxes[truth.rows(i)] for i in range(len(truth.pictures))]
-    labelled = np.flatnonzero(np.diff(truth.offsets))
+def _in_sequence(scene: Numbers, graph: csr_array) -> Numbers:
+    """A scene's frames by name or, where names say nothing, by a walk from one to its like."""
+    inside = graph[scene][:, scene]
+    if np.count_nonzero(inside.diagonal(1)) >= len(scene) / 2:
+        return scene
+    return scene[reverse_cuthill_mckee(inside, symmetric_mode=True)]
+
+
+def _merged_copies(copies: NDArray[np.float64], count: int) -> Numbers:
+    """One number for a picture and its copies. The surest links come first, up to a fold's size."""
+    merged = DisjointSet(range(count))
+    for first, second in copies[np.argsort(-copies[:, 2], kind="stable"), :2].astype(int).tolist():
+        if merged.subset_size(first) + merged.subset_size(second) <= count / FOLDS:
+            merged.merge(first, second)
+    return np.array([merged[position] for position in range(count)])
+
+
+def _alike_layouts(targets: Truth) -> Numbers:
+    layouts = [targets.boxes[targets.rows(i)] for i in range(len(targets.pictures))]
+    labelled = np.flatnonzero(np.diff(targets.offsets))
     pairs = [
-        (first, second, _ALIKE_IN_SEQUENCE)
-        for step in range(1, _NEIGHBOURS + 1)
+        (first, second, _ALIKE)
+        for step in range(1, _NEIGHBOURS)
         for first, second in zip(labelled[:-step], labelled[step:], strict=True)
     ]
     summaries = np.array([[*layouts[i].mean(axis=0), *layouts[i].std(axis=0)] for i in labelled])
     nearest = KDTree(summaries).query(summaries, min(_NEIGHBOURS + 1, len(labelled)))[1]
     pairs += [
-        (first, labelled[other], _ALIKE_ANYWHERE)
+        (first, labelled[other], _ALIKE if len(layouts[first]) > _FEW_TARGETS else _ALIKE_BY_CHANCE)
         for first, others in zip(labelled, nearest.reshape(len(labelled), -1), strict=True)
         for other in others
     ]
-    links = np.array(
+    return np.array(
         [(a, b) for a, b, least in pairs if a == b or _likeness(layouts[a], layouts[b]) > least]
     )
-    graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(len(layouts),) * 2)
-    return connected_components(graph, directed=False)[1]
 
 
 def _likeness(first: NDArray[np.float64], second: NDArray[np.float64]) -> float:

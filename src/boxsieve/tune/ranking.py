@@ -6,15 +6,14 @@ counts. Folds and bootstrap resamples are then only other weights on the same ma
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
-from boxsieve.evaluate.matching import COCO_THRESHOLDS as COCO_THRESHOLDS
-from boxsieve.evaluate.matching import Outcomes as Matches
-from boxsieve.evaluate.matching import match as match
+from boxsieve.evaluate.matching import Outcomes
 from boxsieve.evaluate.precision import best_first, lane_precisions
 
 Weights = NDArray[np.float64]
@@ -22,11 +21,11 @@ Weights = NDArray[np.float64]
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Ranking:
-    """Matched detections, lane by lane and best first. A lane is a class, or all of them together.
+    """Matched detections, lane by lane and best first. A lane is a class, or several together.
 
     Attributes:
         place: The detection's place in its lane among those of all pictures. It stands in for the
-            score when recipes with different scales of score are stitched together.
+            score when recipes with different scales of score are put together.
         passed: The detection is above the recipe's score threshold. None until there is one.
     """
 
@@ -42,17 +41,21 @@ class Ranking:
         named = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: column for name, column in named.items() if column is not None}
 
-    def take(self, rows: NDArray[np.int64]) -> "Ranking":
+    def take(self, rows: NDArray[np.int64] | slice) -> "Ranking":
         return replace(self, **{name: column[rows] for name, column in self.columns().items()})
 
     def within(self, groups: NDArray[np.bool_]) -> "Ranking":
         """Only the detections in the groups that are marked."""
         return self.take(np.flatnonzero(groups[self.group]))
 
+    def by_lane(self, count: int) -> list["Ranking"]:
+        starts = np.searchsorted(self.lane, np.arange(count + 1))
+        return [self.take(slice(start, end)) for start, end in pairwise(starts)]
+
 
 def rank(
     scores: NDArray[np.float64],
-    matches: Matches,
+    matches: Outcomes,
     lanes: NDArray[np.int32],
     groups: NDArray[np.int32],
     counted: NDArray[np.bool_],
@@ -75,7 +78,7 @@ def rank(
     )
 
 
-def stitch(parts: Sequence[Ranking]) -> Ranking:
+def interleave(parts: Sequence[Ranking]) -> Ranking:
     """One ranking from those of different groups. Parts of one ranking give it back exactly."""
     columns = [part.columns() for part in parts]
     merged = {name: np.concatenate([part[name] for part in columns]) for name in columns[0]}

@@ -1,9 +1,8 @@
 """What a search found: the recipe, the evidence for it, and everything the report draws.
 
-Scores are fractions (AP 0.42, not 42), except under the recall goal, where they are false boxes a
-picture, as a geometric mean over a stretch of recalls. A gain is always positive when it is good.
-"Unseen" figures come from nested cross-validation: each picture is scored by a recipe that was
-chosen and fitted without its group.
+Scores are fractions (AP 0.42, not 42), or under the goals of recall, cost and count, a figure for
+one picture. A gain is always positive when it is good. "Unseen" figures come from cross-validation:
+each picture is scored by a recipe that was set and fitted without its group.
 """
 
 from collections.abc import Mapping
@@ -16,14 +15,25 @@ from numpy.typing import NDArray
 from boxsieve.boxes.sets import ScoredBoxes, Truth
 
 if TYPE_CHECKING:
+    from boxsieve.evaluate import Evaluation
     from boxsieve.recipe import Recipe
 
-GoalName = Literal["ap", "ap50", "f1", "recall"]
+GoalName = Literal["ap", "ap50", "f1", "recall", "cost", "count"]
+_LOWER_IS_BETTER = {"recall": "mean false boxes", "cost": "cost", "count": "counting error"}
+
+
+def goal_label(goal: GoalName) -> str:
+    return _LOWER_IS_BETTER.get(goal, goal.upper())
+
+
+def figure(goal: GoalName, value: float, sign: str = "") -> str:
+    """A score or a gain as people see it: AP and F1 in points."""
+    return f"{value:{sign}.2f}" if goal in _LOWER_IS_BETTER else f"{100 * value:{sign}.1f}"
 
 
 @dataclass(frozen=True, slots=True)
 class Interval:
-    """An estimate with its 95% bootstrap interval."""
+    """An estimate with its 95% interval."""
 
     value: float
     low: float
@@ -38,7 +48,7 @@ class Entry:
         name: For people, such as ``"Soft-NMS"``.
         recipe: With the settings that are best on all the pictures.
         score: The goal's value on unseen pictures.
-        gain: Over plain NMS, on unseen pictures.
+        gain: Over the baseline, on unseen pictures.
         microseconds: The recipe's time for one picture, on one thread.
     """
 
@@ -151,13 +161,11 @@ class GhostMap:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PictureErrors:
-    """A recipe's errors in each picture at IoU 0.5, among scores above ``score_threshold``.
+    """A recipe's errors in each picture, at IoU 0.5 and its own score thresholds.
 
-    The threshold is the one with the best F1, or under the recall goal the one for that recall.
     ``overlap`` sums, over each picture's found targets, the IoU with the box that found it.
     """
 
-    score_threshold: float
     misses: NDArray[np.int64]
     false_boxes: NDArray[np.int64]
     overlap: NDArray[np.float64]
@@ -168,6 +176,7 @@ class RecallEvidence:
     """How well the labelled pictures support a wanted recall.
 
     Attributes:
+        subject: The class's name, or "the other classes"; empty for all classes together.
         wanted: The recall asked for.
         reachable: The highest recall that the recipe reaches at any score threshold, on unseen
             pictures.
@@ -175,7 +184,7 @@ class RecallEvidence:
         lower_bound: Its one-sided 95% lower confidence bound.
         score_threshold: The last stage of the recipe.
         false_boxes: False boxes a picture at that threshold, on unseen pictures.
-        plain_recall: The recall of plain NMS at its own threshold, on unseen pictures.
+        plain_recall: The recall of the baseline at its own threshold, on unseen pictures.
         plain_false_boxes: Its false boxes a picture there.
         stretch: The lowest and the highest recall that the goal's scores are averaged over.
         targets: How many targets are labelled.
@@ -183,6 +192,7 @@ class RecallEvidence:
             recall of 1, which no number can show.
     """
 
+    subject: str
     wanted: float
     reachable: float
     recall: float
@@ -196,30 +206,51 @@ class RecallEvidence:
     targets_needed: int
 
 
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """A way to show a picture to the model, with its passes and seconds a picture, and its AP."""
+
+    name: str
+    passes: float
+    seconds: float
+    ap: float
+    chosen: bool
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TuneResult:
     """The outcome of :func:`boxsieve.tune.tune`.
 
     Attributes:
         verdict: The outcome in a sentence.
-        improved: False where nothing beat plain NMS, which is then the recipe.
+        certainty: How sure the gain is, in a sentence. Empty if the baseline was kept.
+        improved: False where nothing is expected to beat the baseline, which is then the recipe.
+        proven: The whole 95% interval of the gain is above zero.
         goal: What was optimised.
         chosen: The recipe to use, with its evidence.
-        baseline: Plain NMS: hard, at IoU 0.5.
+        baseline: What the user runs today; by default plain NMS: hard, at IoU 0.5.
+        best_hard: Hard NMS at its best IoU threshold.
         methods: Every method at its own best, and each kind of fitted recipe, best first.
-        curves: Plain NMS first, then the chosen recipe, then the best single method.
+        curves: The baseline first, then the chosen recipe, then the best single method.
         sensitivity: One for each numeric setting.
         trials: In the order tried.
         overlaps: For IoU and for DIoU.
         ghosts: The map of ghosts.
-        before: Plain NMS's errors.
+        before: The baseline's errors.
         after: The chosen recipe's errors, on the pictures that it was fitted to.
         changed: Positions of the pictures whose errors changed, the largest change first.
-        recall: Only under the recall goal.
+        unseen_before: The baseline's whole ranking. Its column ``"passed"`` marks the boxes above
+            thresholds that were set without their pictures.
+        unseen_after: The same for the chosen recipe, fitted without those pictures too.
+        evaluation_before: Of the baseline's boxes that passed.
+        evaluation_after: Of the chosen recipe's.
+        recalls: Under the recall goal, one for each score threshold.
+        views: With a model, the ways to show it a picture that were tried.
         notes: Warnings and remarks, as sentences.
-        candidates: With the same pictures in the same order, and the same class ids, as ``truth``.
+        candidates: Those of the truth's classes, with its pictures and its class ids.
         truth: The labelled boxes.
         groups: For each picture, the group of like pictures that it was kept with.
+        scenes: How many independent scenes the pictures are worth.
         folds: How many parts the groups were dealt into.
         seed: The search's seed.
         seconds: How long this run took.
@@ -227,10 +258,13 @@ class TuneResult:
     """
 
     verdict: str
+    certainty: str
     improved: bool
+    proven: bool
     goal: GoalName
     chosen: Entry
     baseline: Entry
+    best_hard: Entry
     methods: tuple[Entry, ...]
     curves: tuple[Curve, ...]
     sensitivity: tuple[Sensitivity, ...]
@@ -240,15 +274,21 @@ class TuneResult:
     before: PictureErrors
     after: PictureErrors
     changed: NDArray[np.int64]
-    recall: RecallEvidence | None
+    unseen_before: ScoredBoxes
+    unseen_after: ScoredBoxes
+    evaluation_before: "Evaluation"
+    evaluation_after: "Evaluation"
+    recalls: tuple[RecallEvidence, ...]
     notes: tuple[str, ...]
     candidates: ScoredBoxes
     truth: Truth
     groups: NDArray[np.int64]
+    scenes: int
     folds: int
     seed: int
     seconds: float
     interrupted: bool
+    views: tuple[View, ...] = ()
 
     @property
     def recipe(self) -> "Recipe":
@@ -256,11 +296,21 @@ class TuneResult:
         return self.chosen.recipe
 
     @property
+    def recall(self) -> RecallEvidence | None:
+        """Only under the recall goal. Of several, the one that is least sure."""
+        return min(self.recalls, key=lambda each: each.lower_bound - each.wanted, default=None)
+
+    @property
+    def lower_is_better(self) -> bool:
+        """The score is a count or a cost, and a gain is its fall."""
+        return self.goal in _LOWER_IS_BETTER
+
+    @property
     def goal_label(self) -> str:
         """The goal's name for people."""
-        return "mean false boxes" if self.goal == "recall" else self.goal.upper()
+        return goal_label(self.goal)
 
     @property
     def display_scale(self) -> float:
         """What to multiply scores and gains by for display: AP and F1 are shown in points."""
-        return 1.0 if self.goal == "recall" else 100.0
+        return 1.0 if self.lower_is_better else 100.0

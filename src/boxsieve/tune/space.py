@@ -9,20 +9,21 @@ from optuna.trial import BaseTrial
 from scipy.stats import qmc
 
 from boxsieve.recipe import STAGES, Setting, Stage, settings_of
-from boxsieve.tune.scene import Stages
+from boxsieve.tune.tuning_set import Stages, TuningSet
 
 # Fusion needs several models, and the ellipse of anisotropic NMS is fitted, not searched.
-METHODS = {
+_METHODS = {
     name: stage
     for name, stage in STAGES.items()
-    if stage.is_method and name not in ("fuse", "anisotropic")
+    if stage.is_method and name not in ("fuse", "anisotropic", "stitch")
 }
 NOTHING = "none"
 _DEFAULT_SHARE = 0.6  # of the survey's draws for a choice or a flag
 
 
-def stage_name(stage: Stage) -> str:
-    return next(name for name, kind in STAGES.items() if type(stage) is kind)
+def methods_for(data: TuningSet) -> dict[str, type[Stage]]:
+    """Those that take the candidates' shapes."""
+    return {name: kind for name, kind in _METHODS.items() if data.takes(kind())}
 
 
 def numeric_settings(kind: type) -> list[Setting]:
@@ -32,13 +33,7 @@ def numeric_settings(kind: type) -> list[Setting]:
 
 def active_settings(stage: Stage) -> list[Setting]:
     """The numeric settings that have an effect with the stage's options as they are."""
-    decay = getattr(stage, "decay", None)
-    decays = getattr(stage, "score_penalty", True) or getattr(stage, "distance", False)
-    idle = {
-        "iou_threshold": decay == "gaussian",
-        "sigma": decay == "linear" or not decays,
-    }
-    return [setting for setting in numeric_settings(type(stage)) if not idle.get(setting.name)]
+    return [each for each in numeric_settings(type(stage)) if each.name not in stage.idle_settings]
 
 
 def value_at(setting: Setting, position: float) -> float:
@@ -57,14 +52,15 @@ def rounded(value: float, digits: int = 3) -> float:
 class Space:
     """One method, or two in a row, with their settings."""
 
-    def __init__(self, several_classes: bool, seed: int) -> None:
-        self.several_classes = several_classes
+    def __init__(self, data: TuningSet, seed: int) -> None:
+        self.data = data
+        self.methods = methods_for(data)
         self.seed = seed
 
     def stages(self, trial: BaseTrial) -> Stages:
         """Ask the trial for a recipe."""
-        first = trial.suggest_categorical("first", list(METHODS))
-        second = trial.suggest_categorical("second", [NOTHING, *METHODS])
+        first = trial.suggest_categorical("first", list(self.methods))
+        second = trial.suggest_categorical("second", [NOTHING, *self.methods])
         places = (("first", first), ("second", second))
         return tuple(self._stage(trial, place, name) for place, name in places if name != NOTHING)
 
@@ -73,7 +69,7 @@ class Space:
 
         Each method has its turn, and then a pair of methods. The first round is at the defaults.
         """
-        names = list(METHODS)
+        names = list(self.methods)
         round_, turn = divmod(index, len(names) + 1)
         if turn < len(names):
             name = names[turn]
@@ -89,20 +85,26 @@ class Space:
         def ask(settings: list[Setting]) -> dict[str, Any]:
             return {s.name: _suggest(trial, f"{place}.{name}.{s.name}", s) for s in settings}
 
-        stage = METHODS[name](**ask(self._options(name)))
+        stage = self.methods[name](**ask(self._options(name)))
         return replace(stage, **ask(active_settings(stage)))
 
     def _settings(self, name: str) -> list[Setting]:
-        return numeric_settings(METHODS[name]) + self._options(name)
+        return numeric_settings(self.methods[name]) + self._options(name)
 
     def _options(self, name: str) -> list[Setting]:
-        kind: type = METHODS[name]
+        kind: type = self.methods[name]
         return [
-            setting
+            replace(setting, choices=self._possible(kind, setting))
             for setting in settings_of(kind)
             if setting.kind in ("choice", "flag")
-            and (self.several_classes or setting.name != "across_classes")
+            and (len(self.data.classes) > 1 or setting.name != "across_classes")
+            and len(self._possible(kind, setting)) > 1
         ]
+
+    def _possible(self, kind: type, setting: Setting) -> tuple[Any, ...]:
+        """The values of a choice or a flag that work with the candidates' shapes."""
+        values = (False, True) if setting.kind == "flag" else setting.choices
+        return tuple(each for each in values if self.data.takes(kind(**{setting.name: each})))
 
     def _spread(self, dimensions: int, index: int) -> NDArray[np.float64]:
         return qmc.Halton(dimensions, seed=self.seed).fast_forward(index).random(1)[0]
@@ -116,18 +118,14 @@ class Space:
             if point is not None and setting.search is not None:
                 value = value_at(setting, point[axis])
             elif point is not None and point[axis] > _DEFAULT_SHARE:
-                others = [option for option in _alternatives(setting) if option != setting.default]
+                others = [option for option in setting.choices if option != setting.default]
                 share = (point[axis] - _DEFAULT_SHARE) / (1 - _DEFAULT_SHARE)
                 value = others[int(share * len(others))]
             parameters[f"{place}.{name}.{setting.name}"] = value
         return parameters
 
 
-def _alternatives(setting: Setting) -> list[Any]:
-    return [False, True] if setting.kind == "flag" else list(setting.choices)
-
-
 def _suggest(trial: BaseTrial, key: str, setting: Setting) -> Any:
     if setting.search is None:
-        return trial.suggest_categorical(key, _alternatives(setting))
+        return trial.suggest_categorical(key, setting.choices)
     return rounded(trial.suggest_float(key, *setting.search, log=setting.log))

@@ -1,18 +1,21 @@
 """Where studies are kept: a journal of JSON lines, or a SQL database. Neither holds pickles."""
 
-import fcntl
 import json
 import os
+import random
 import re
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
 import optuna
 from optuna.storages import BaseStorage, JournalStorage
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import IntegrityError, ProgrammingError, SQLAlchemyError
 
 from boxsieve.errors import InputError
+from boxsieve.manifest import lock
 from boxsieve.output import blame
 
 Storage = str | os.PathLike[str] | BaseStorage | None
@@ -25,6 +28,11 @@ def open_storage(storage: Storage) -> BaseStorage:
     if isinstance(storage, os.PathLike) or (isinstance(storage, str) and "://" not in storage):
         return _open_journal(Path(storage))
     try:
+        # Of processes that meet an empty database together, all but one fail to make its tables.
+        for _ in range(5):
+            with suppress(IntegrityError, ProgrammingError):
+                return optuna.storages.get_storage(storage)
+            time.sleep(random.SystemRandom().uniform(0.1, 0.5))
         return optuna.storages.get_storage(storage)
     except (ImportError, SQLAlchemyError, ValueError, RuntimeError) as error:
         cause = str(error.__cause__ or error).splitlines()[0]
@@ -60,26 +68,18 @@ class _Journal(JournalFileBackend):
         super().__init__(str(path), JournalFileOpenLock(str(path)))
         self._path = path
         with blame(path), path.open("rb+") as file:
-            if _lock(file):
+            if lock(file.fileno()):
                 _drop_torn_end(file)
                 _blank_torn_starts(file)
 
     def append_logs(self, logs: list[dict[str, Any]]) -> None:
         lines = "".join(json.dumps(log, separators=(",", ":")) + "\n" for log in logs)
         with blame(self._path), self._path.open("ab+") as file:
-            if _lock(file):
+            if lock(file.fileno()):
                 _drop_torn_end(file)
                 file.write(lines.encode())
             else:
                 super().append_logs(logs)
-
-
-def _lock(file: IO[bytes]) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX)
-    except OSError:  # some network file systems have no locks
-        return False
-    return True
 
 
 def _drop_torn_end(file: IO[bytes]) -> None:

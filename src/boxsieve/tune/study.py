@@ -21,15 +21,13 @@ from optuna.storages import BaseStorage
 from optuna.trial import FixedTrial, FrozenTrial, TrialState
 
 from boxsieve.tune.goals import Goal
-from boxsieve.tune.groups import FOLDS
-from boxsieve.tune.scene import HIDDEN_SETS, Hidden, Stages
 from boxsieve.tune.space import Space
 from boxsieve.tune.storage import Storage, open_storage
+from boxsieve.tune.tuning_set import HIDDEN_SETS, Hidden, Stages
 
 VERSION = 1
 _OPENING_SURVEY = 160
 _SURVEYS_A_CYCLE = 6
-_GUIDES = HIDDEN_SETS[: FOLDS + 1]
 _WAIT_FOR_OTHERS_S = 3.0
 _REPLAYED_TRIALS = 8
 
@@ -54,10 +52,10 @@ def _job(number: int) -> int | Hidden:
     """The index of a survey point, or the folds that a guided trial may not see."""
     if number < _OPENING_SURVEY:
         return number
-    cycle, turn = divmod(number - _OPENING_SURVEY, _SURVEYS_A_CYCLE + len(_GUIDES))
+    cycle, turn = divmod(number - _OPENING_SURVEY, _SURVEYS_A_CYCLE + len(HIDDEN_SETS))
     if turn < _SURVEYS_A_CYCLE:
         return _OPENING_SURVEY + cycle * _SURVEYS_A_CYCLE + turn
-    return _GUIDES[turn - _SURVEYS_A_CYCLE]
+    return HIDDEN_SETS[turn - _SURVEYS_A_CYCLE]
 
 
 class _Proposal(optuna.samplers.RandomSampler):
@@ -80,16 +78,16 @@ class Search:
 
     def __init__(self, goal: Goal, purpose: str, storage: Storage, seed: int) -> None:
         self.goal = goal
-        self.scene = goal.scene
+        self.data = goal.data
         self.seed = seed
-        self.space = Space(len(np.unique(self.scene.candidates.labels)) > 1, seed)
+        self.space = Space(self.data, seed)
         self.proposal = _Proposal()
         with _quiet():
             opened = open_storage(storage)
             self.study = self._open_study(opened, self._name(purpose))
             has_others = len(optuna.get_all_study_names(opened)) > 1
-            self.views = {guide: optuna.create_study(direction="maximize") for guide in _GUIDES}
-        self.viewed: dict[Hidden, set[int]] = {guide: set() for guide in _GUIDES}
+            self.views = {guide: optuna.create_study(direction="maximize") for guide in HIDDEN_SETS}
+        self.viewed: dict[Hidden, set[int]] = {guide: set() for guide in HIDDEN_SETS}
         self.resumed = len(self._finished())
         self.note: str | None = None
         if self.resumed:
@@ -120,7 +118,7 @@ class Search:
                 self.space.stages(FixedTrial(trial.params)),
                 trial.params,
                 trial.value or 0.0,
-                dict(zip(HIDDEN_SETS, trial.user_attrs["merits"], strict=True)),
+                dict(zip(HIDDEN_SETS, trial.user_attrs["merits"], strict=False)),
             )
             for trial in self._finished()
         ]
@@ -136,7 +134,7 @@ class Search:
         self.study.tell(trial, utility)
 
     def _score(self, stages: Stages) -> tuple[float, list[float]]:
-        ranking, weights = self.goal.rank(self.scene.run(stages)), self.scene.hidden_weights
+        ranking, weights = self.goal.rank(self.data.run(stages)), self.data.hidden_weights
         utility = float(self.goal.utility(ranking, weights[:1])[0])
         return utility, self.goal.merit(ranking, weights).tolist()
 
@@ -191,7 +189,8 @@ class Search:
         finished = [trial for trial in trials if trial.state == TrialState.COMPLETE]
         for trial in finished[:: len(finished) // _REPLAYED_TRIALS + 1]:
             utility, merits = self._score(self.space.stages(FixedTrial(trial.params)))
-            stored = [trial.value, *trial.user_attrs.get("merits", [])]
+            # Version 1 stored further merits after these.
+            stored: list[Any] = [trial.value, *trial.user_attrs.get("merits", [])[: len(merits)]]
             if len(stored) != 1 + len(merits) or not np.allclose(
                 stored, [utility, *merits], rtol=1e-7, atol=1e-9, equal_nan=True
             ):
@@ -216,12 +215,14 @@ class Search:
     def _name(self, purpose: str) -> str:
         """Other data, another goal or another seed make another study in the same storage."""
         digest = hashlib.sha256(f"{purpose} {self.seed}".encode())
-        candidates, truth = self.scene.candidates, self.scene.truth
+        candidates, truth = self.data.candidates, self.data.truth
         columns: list[Any] = [
             c for b in (candidates, truth) for c in (b.offsets, b.boxes, b.labels)
         ]
-        for column in (*columns, candidates.scores, truth.ignore, self.scene.groups):
+        for column in (*columns, candidates.scores, truth.ignore, self.data.groups):
             digest.update(column.tobytes())
+        if candidates.geometry != "upright":  # other shapes within the same bounds fail the replay
+            digest.update(candidates.geometry.encode())
         return f"boxsieve-v{VERSION}-{digest.hexdigest()[:16]}"
 
 

@@ -1,29 +1,39 @@
 """The whole of tuning: search, cross-validate the finalists, and gather the evidence."""
 
+import re
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from boxsieve.backends.steps import PerClass
 from boxsieve.boxes.sets import ScoredBoxes, Truth
 from boxsieve.errors import InputError
+from boxsieve.evaluate.matching import COCO_THRESHOLDS
+from boxsieve.recipe import Recipe
 from boxsieve.tune import checks
 from boxsieve.tune.budget import within_budget
-from boxsieve.tune.evidence import Run, gather
+from boxsieve.tune.copies import LoadImage
+from boxsieve.tune.counting import F1, CountingError, LeastCost
+from boxsieve.tune.evidence import Evidence, Run
 from boxsieve.tune.ghosts import Ghosts
-from boxsieve.tune.goals import make_goal
+from boxsieve.tune.goals import AveragePrecision, Goal
 from boxsieve.tune.groups import find_groups, number_groups
 from boxsieve.tune.interrupt import stop_request
-from boxsieve.tune.plans import Planner
-from boxsieve.tune.proof import Finalist, Judge
+from boxsieve.tune.recall import FewestFalseBoxes
 from boxsieve.tune.result import GoalName, TuneResult
-from boxsieve.tune.scene import HIDDEN_SETS, LoadImage, Scene
-from boxsieve.tune.study import Search, Storage
+from boxsieve.tune.storage import Storage
+from boxsieve.tune.strategies import RecipeMaker, Strategy, fixed
+from boxsieve.tune.study import Search
+from boxsieve.tune.tuning_set import HIDDEN_SETS, TuningSet
+from boxsieve.tune.validation import CrossValidation, Finalist
 
 _LEAST_SAMPLE = 20
 # The work after the search, in trials, for the progress bar.
-_VALIDATION_STEPS, _EVIDENCE_STEPS = 600, 150
+_VALIDATION_STEPS, _EVIDENCE_STEPS = 350, 150
 
 
 def tune(
@@ -31,7 +41,10 @@ def tune(
     truth: Truth,
     *,
     goal: GoalName | None = None,
-    min_recall: float | None = None,
+    min_recall: float | Mapping[Any, float] | None = None,
+    miss_cost: float | None = None,
+    baseline: float | str | Recipe = 0.5,
+    choose: str | None = None,
     load_image: LoadImage | None = None,
     trials: int = 500,
     seed: int = 0,
@@ -50,8 +63,13 @@ def tune(
     Args:
         candidates: The detector's output before any suppression.
         truth: The same pictures and class ids, as :func:`boxsieve.formats.read_pair` gives them.
-        goal: ``"ap"`` (the default), ``"ap50"`` or ``"f1"``.
-        min_recall: Aim instead for the fewest false boxes at this recall.
+        goal: ``"ap"`` (mAP, the default), ``"ap50"``, ``"f1"``, or ``"count"`` for the least
+            counting error a picture.
+        min_recall: Aim instead for the fewest false boxes at this recall: of all classes together,
+            or of each, as in ``{"person": 0.95, "default": 0.8}``.
+        miss_cost: Aim instead for the least cost, where a miss costs this many false boxes.
+        baseline: What you run today: hard NMS at this IoU threshold, a recipe, or ``"none"``.
+        choose: The name of a row of the table, to take in place of the best.
         load_image: Gives a picture's pixels, such as :func:`boxsieve.pictures.load_picture`. The
             ghost ellipse can then follow the direction of the body in the picture.
         trials: The budget: how many trials the study holds at the end, whoever ran them.
@@ -59,7 +77,7 @@ def tune(
         max_microseconds: The most time that the recipe may take for a picture on this machine.
         max_candidates: With more candidates than this, tune on an even sample of the pictures.
         groups: For each picture, its video, camera or batch. By default, pictures are grouped by
-            their names and by where their targets lie.
+            their names, by where their targets lie, and with their copies.
         storage: Where to keep the study, to resume it or to share it with other processes: the
             path of a journal file, the URL of a SQL database, or an Optuna storage.
         threads: For running recipes. By default, every core.
@@ -70,10 +88,18 @@ def tune(
         InputError: An option is out of range, or the pictures can't support a search.
     """
     started = time.monotonic()
-    goal = goal or ("ap" if min_recall is None else "recall")
-    checks.check_options(goal, min_recall, trials, seed, max_microseconds, max_candidates)
+    goal = goal or ("recall" if min_recall is not None else "ap" if miss_cost is None else "cost")
+    checks.check_goal(goal, min_recall, miss_cost)
+    checks.check_options(trials, seed, max_microseconds, max_candidates)
     checks.check_pictures(candidates, truth)
-    scene, notes = _prepare(candidates, truth, groups, max_candidates, load_image, threads)
+    recalls = None if min_recall is None else checks.wanted_recalls(min_recall, truth)
+    today = checks.baseline_stages(baseline)
+    candidates, truth, groups, notes = _sampled(candidates, truth, groups, max_candidates)
+    checks.check_overlap(candidates, truth)
+    grouping = find_groups(truth, load_image) if groups is None else number_groups(groups)
+    data = TuningSet(candidates, truth, grouping.numbers, load_image, threads)
+    data.run(today)  # so that a baseline that can't run stops the search before it starts
+    notes += checks.warnings_about(candidates, truth, today)
     for note in notes:
         notify(note)
 
@@ -81,53 +107,58 @@ def tune(
     farewell = "Finishing with the trials so far. Press Ctrl-C again to quit at once."
     # The fits are too small for BLAS threads, which would only spin against the recipes' own.
     with stop_request(lambda: notify(farewell)) as stopped, threadpool_limits(1, "blas"):
-        aim = make_goal(scene, goal, min_recall)
-        search = Search(aim, f"{goal} {min_recall}", storage, seed)
-        if search.resumed:
-            notify(f"Resuming a study with {search.resumed:,} finished trials.")
+        measure = make_goal(data, goal, recalls, miss_cost)
+        search = Search(measure, f"{goal} {recalls or miss_cost}", storage, seed)
+        if search.note:
+            notify(search.note)
         complete = search.run(trials, lambda done: progress(done, total), stopped)
-        ghosts = Ghosts(scene)
-        planner = Planner(aim, search.attempts(), ghosts)
-        judge, finalists = _validate(
-            planner,
-            seed,
+        ghosts = Ghosts(data)
+        maker = RecipeMaker(measure, search.attempts(), ghosts)
+        validation = CrossValidation(maker, fixed(today), grouping.scenes, seed)
+        finalists = _validate(
+            validation,
             max_microseconds,
             lambda share: progress(trials + int(share * _VALIDATION_STEPS), total),
         )
         if not complete:
             notes.append(
-                f"The search was stopped after {len(planner.attempts):,} of {trials:,} trials."
+                f"The search was stopped after {len(maker.attempts):,} of {trials:,} trials."
             )
-        result = gather(judge, finalists, ghosts, Run(seed, started, not complete, tuple(notes)))
+        chosen = validation.best(finalists) if choose is None else _named(finalists, choose)
+        run = Run(seed, started, not complete, tuple(notes))
+        result = Evidence(validation, finalists).result(chosen, ghosts, run)
     progress(total, total)
     return result
 
 
-def _prepare(
-    candidates: ScoredBoxes,
-    truth: Truth,
-    groups: Sequence[Hashable] | None,
-    max_candidates: int,
-    load_image: LoadImage | None,
-    threads: int | None,
-) -> tuple[Scene, list[str]]:
-    notes = []
+def make_goal(
+    data: TuningSet, name: GoalName, recalls: PerClass | None = None, miss_cost: float | None = None
+) -> Goal:
+    if recalls is not None:
+        return FewestFalseBoxes(data, recalls)
+    if miss_cost is not None:
+        return LeastCost(data, miss_cost)
+    if name in ("f1", "count"):
+        return F1(data) if name == "f1" else CountingError(data)
+    return AveragePrecision(data, 1 if name == "ap50" else COCO_THRESHOLDS)
+
+
+def _sampled(
+    candidates: ScoredBoxes, truth: Truth, groups: Sequence[Hashable] | None, max_candidates: int
+) -> tuple[ScoredBoxes, Truth, Sequence[Hashable] | None, list[str]]:
     count = len(truth.pictures)
     if groups is not None and len(groups) != count:
         raise InputError(f"groups has {len(groups)} entries, and the truth has {count} pictures")
     wanted = max(count * max_candidates // len(candidates.scores), _LEAST_SAMPLE)
-    if wanted < count:
-        sample = _sample(truth, wanted)
-        notes.append(
-            f"There are {len(candidates.scores):,} candidates, so the search took an even sample "
-            f"of {len(sample):,} of the {count:,} pictures. Raise max_candidates to use more."
-        )
-        candidates, truth = candidates.select_pictures(sample), truth.select_pictures(sample)
-        groups = None if groups is None else [groups[position] for position in sample]
-    checks.check_overlap(candidates, truth)
-    numbers = find_groups(truth) if groups is None else number_groups(groups)
-    scene = Scene(candidates, truth, numbers, load_image, threads)
-    return scene, notes + checks.warnings_about(candidates, truth)
+    if wanted >= count:
+        return candidates, truth, groups, []
+    sample = _sample(truth, wanted)
+    note = (
+        f"There are {len(candidates.scores):,} candidates, so the search took an even sample "
+        f"of {len(sample):,} of the {count:,} pictures. Raise max_candidates to use more."
+    )
+    groups = None if groups is None else [groups[position] for position in sample]
+    return candidates.select_pictures(sample), truth.select_pictures(sample), groups, [note]
 
 
 def _sample(truth: Truth, wanted: int) -> list[int]:
@@ -142,24 +173,47 @@ def _sample(truth: Truth, wanted: int) -> list[int]:
 
 
 def _validate(
-    planner: Planner, seed: int, max_microseconds: float | None, report: Callable[[float], None]
-) -> tuple[Judge, list[Finalist]]:
-    plans = planner.plans()
-    judge = Judge(planner.goal, planner, plans[0], seed)
+    validation: CrossValidation, max_microseconds: float | None, report: Callable[[float], None]
+) -> list[Finalist]:
+    """The baseline comes first, unless it is over the time budget."""
+    maker, baseline = validation.maker, validation.baseline
+    strategies = [each for each in maker.strategies() if each.name != baseline.strategy.name]
+    strategies.insert(0, baseline.strategy)
     if max_microseconds is not None:
-        trimmed = (within_budget(plan, planner, max_microseconds) for plan in plans)
-        plans = [plan for plan in trimmed if plan is not None]
-        if not plans:
-            plain = planner.scene.microseconds(judge.plain.stages)
+        trimmed = (within_budget(each, maker, max_microseconds) for each in strategies)
+        strategies = [each for each in trimmed if each is not None]
+        if not strategies:
             raise InputError(
-                f"no recipe runs within {max_microseconds:g} µs a picture on this machine; "
-                f"plain NMS takes {plain:.0f} µs"
+                f"no recipe runs within {max_microseconds:g} µs a picture on this machine; the "
+                f"baseline takes {maker.data.microseconds(baseline.made[()]):.0f} µs"
             )
-    finalists = []
-    costs = np.array([1 + 6 * len(plan.fitted) for plan in plans])
-    for plan, cost, done in zip(plans, costs, np.cumsum(costs) - costs, strict=True):
+    finalists: list[Finalist] = []
+    costs = np.array([1 + 6 * len(each.fitted) for each in strategies])
+    for strategy, cost, done in zip(strategies, costs, np.cumsum(costs) - costs, strict=True):
+        if strategy.sized:
+            strategy = _with_fallback(strategy, validation, finalists)
         shares = iter(np.linspace(done, done + cost, len(HIDDEN_SETS)) / costs.sum())
-        is_plain = plan is judge.plain.plan
         advance = lambda shares=shares: report(next(shares))  # noqa: E731
-        finalists.append(judge.plain if is_plain else judge.validate(plan, advance))
-    return judge, finalists
+        is_baseline = strategy is baseline.strategy
+        finalists.append(baseline if is_baseline else validation.validate(strategy, advance))
+    return finalists
+
+
+def _with_fallback(
+    strategy: Strategy, validation: CrossValidation, finalists: Sequence[Finalist]
+) -> Strategy:
+    """For calls without the picture's size, fit what does best on the same base without it."""
+    unsized = [each for each in finalists if each.strategy.base is strategy.base]
+    best = validation.best([validation.baseline, *unsized])
+    return replace(strategy, without_size=best.strategy.fitted)
+
+
+def _named(finalists: Sequence[Finalist], name: str) -> Finalist:
+    def letters(text: str) -> str:
+        return re.sub(r"[\W_]", "", text.casefold())
+
+    for finalist in finalists:
+        if letters(finalist.strategy.name) == letters(name):
+            return finalist
+    rows = "; ".join(each.strategy.name for each in finalists)
+    raise InputError(f"there is no row {name!r} to choose. The rows are: {rows}")

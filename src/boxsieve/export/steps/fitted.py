@@ -1,49 +1,85 @@
 """The two steps that the tuner fits, in float64 as in the core."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import and_
+from typing import NamedTuple
 
 import numpy as np
 
-from boxsieve.backends.steps import Step
-from boxsieve.export.steps.pairs import Boxes, Pairs
+from boxsieve.backends.steps import PerClass, Step
+from boxsieve.export.steps.features import Features, competition, corners, describe
 from boxsieve.export.steps.scene import Scene
-from boxsieve.export.steps.sweeps import with_neighbours
-from boxsieve.export.tensor import Tensor, as_columns, concat, square
-from boxsieve.suppress.rescore import BOX_FEATURES, FEATURES
+from boxsieve.export.tensor import Tensor, as_columns, concat, where
+from boxsieve.suppress.rescore import FEATURES
 
-_LEAST_SIDE, _LEAST_AREA = 1e-6, 1e-12
 
-Features = dict[str, Tensor]
+class _Case(NamedTuple):
+    ranges: Mapping[str, Sequence[float]]
+    settings: Sequence[PerClass]
+    numbers: Sequence[float]
 
 
 def refine(scene: Scene, step: Step) -> Scene:
-    wide, narrow, features = _support(scene, spreads=False)
-    settings = scene.settings(step.settings)
-    inputs = as_columns([features[name] for name in BOX_FEATURES])
-    inputs = inputs.clip(settings.cut(0, 4, 1), settings.cut(4, 8, 1))
-    weights = settings.cut(8, None, 1).reshape(-1, 4, 7)
-    moves = weights.take(0, 2) + weights.take(1, 2) * wide + weights.take(2, 2) * narrow
-    moves = (moves + (weights.cut(3, None, 2) * inputs.with_axis(1)).sum(2)).clip(-1, 1)
-    shift, growth = moves.cut(0, 2, 1), (moves.cut(2, 4, 1).op("Exp") - 1) * 0.5
-    low, high = _corners(scene.boxes.to(np.float64))
-    new_low = (low + (shift - growth) * (high - low)).to(np.float32)
-    new_high = (high + (shift + growth) * (high - low)).to(np.float32)
-    return replace(scene, boxes=concat([new_low, new_high.at_least(new_low)], 1))
+    cases = _cases(scene, step)
+    read = [[FEATURES[int(number)] for number in case.numbers] for case in cases]
+    features = describe(scene, spreads=any("spread" in name for names in read for name in names))
+    low, high = corners(scene.boxes.to(np.float64))
+    boxes = scene.boxes
+    for case, names in zip(cases[::-1], read[::-1], strict=True):
+        count, settings = len(names), scene.settings(case.settings)
+        weights = settings.cut(2 * count, None, 1).reshape(-1, 4, 3 + count)
+        moves = weights.take(0, 2) + weights.take(1, 2) * features["wide"]
+        moves = moves + weights.take(2, 2) * features["narrow"]
+        if names:
+            inputs = as_columns([features[name] for name in names])
+            inputs = inputs.clip(settings.cut(0, count, 1), settings.cut(count, 2 * count, 1))
+            moves = moves + (weights.cut(3, None, 2) * inputs.with_axis(1)).sum(2)
+        moves = moves.clip(-1, 1)
+        shift, growth = moves.cut(0, 2, 1), (moves.cut(2, 4, 1).op("Exp") - 1) * 0.5
+        new_low = (low + (shift - growth) * (high - low)).to(np.float32)
+        new_high = (high + (shift + growth) * (high - low)).to(np.float32)
+        boxes = _if_met(case, features, concat([new_low, new_high.at_least(new_low)], 1), boxes)
+    return replace(scene, boxes=boxes)
 
 
 def rescore(scene: Scene, step: Step) -> Scene:
-    scene, curves = scene.best_first(), list(_curves(step.numbers))
-    spreads = any(name.endswith("spread") for name, _ in curves)
-    features = _support(scene, spreads)[2] | _competition(scene)
-    sums = scene.settings(step.settings).without_axis(1)
-    for name, points in curves:
-        at, adds, slopes = points.T
-        sums = sums + adds[0]
-        if len(at) > 1:
-            reached = features[name].with_axis(1).clip(at[:-1], at[1:]) - at[:-1]
-            sums = sums + (reached * slopes[:-1]).sum(1)
-    return scene.rescored((1 / (1 + (0 - sums).op("Exp"))).to(np.float32))
+    scene, cases = scene.best_first(), _cases(scene, step)
+    spreads = any("spread" in name for case in cases for name, _ in _curves(case.numbers))
+    features = describe(scene, spreads) | competition(scene)
+    scores = scene.scores
+    for case in cases[::-1]:
+        sums = scene.settings(case.settings).without_axis(1)
+        for name, points in _curves(case.numbers):
+            at, adds, slopes = points.T
+            sums = sums + adds[0]
+            if len(at) > 1:
+                reached = features[name].with_axis(1).clip(at[:-1], at[1:]) - at[:-1]
+                sums = sums + (reached * slopes[:-1]).sum(1)
+        scores = _if_met(case, features, (1 / (1 + (0 - sums).op("Exp"))).to(np.float32), scores)
+    return scene.rescored(scores)
+
+
+def _cases(scene: Scene, step: Step) -> list[_Case]:
+    """As ``case_for`` in the core reads them, but for those that need a size which isn't known."""
+    cases, settings, numbers = [], step.settings, step.numbers
+    while numbers:
+        conditions, count, own = map(int, numbers[:3])
+        end = 3 + 3 * conditions
+        ranges = {FEATURES[int(numbers[at])]: numbers[at + 1 : at + 3] for at in range(3, end, 3)}
+        if scene.image_size is not None or "usual_size_in_picture" not in ranges:
+            cases.append(_Case(ranges, settings[:count], numbers[end : end + own]))
+        settings, numbers = settings[count:], numbers[end + own :]
+    return cases
+
+
+def _if_met(case: _Case, features: Features, chosen: Tensor, otherwise: Tensor) -> Tensor:
+    met = [
+        (features[name] >= low) & (features[name] <= high)
+        for name, (low, high) in case.ranges.items()
+    ]
+    return where(reduce(and_, met), chosen, otherwise) if met else chosen
 
 
 def _curves(numbers: Sequence[float]) -> Iterator[tuple[str, np.ndarray]]:
@@ -53,83 +89,3 @@ def _curves(numbers: Sequence[float]) -> Iterator[tuple[str, np.ndarray]]:
         end = start + 2 + 3 * int(numbers[start + 1])
         yield FEATURES[int(numbers[start])], np.reshape(numbers[start + 2 : end], (-1, 3))
         start = end
-
-
-def _support(scene: Scene, spreads: bool) -> tuple[Tensor, Tensor, Features]:
-    """What the candidates of its class say about a box: two kernels' votes, and the features."""
-    candidates = scene.candidates or scene
-    ours, theirs = (
-        Boxes(each.boxes.to(np.float64), None if scene.one_class else each.labels, **numbers)
-        for each, numbers in ((scene, {}), (candidates, {"score": candidates.scores.op("Relu")}))
-    )
-    centres, sides = _centres_and_sides(ours.corners)
-    sides = sides.at_least(_LEAST_SIDE)
-    own, units = concat([centres, sides], 1), concat([sides, sides], 1)
-    shapes = concat(list(_centres_and_sides(theirs.corners)), 1)
-
-    def measure(pairs: Pairs) -> Tensor:
-        u = pairs.within_class(pairs.iou)
-        u4 = square(square(u))
-        wide, narrow = u * pairs.b.score, u4 * pairs.b.score
-        others, origin = shapes[pairs.b.positions], own[pairs.a.positions]
-        unit = units[pairs.a.positions]
-        parts = [as_columns([narrow.max(1), (narrow * u4).sum(1)])]
-        for weights in (wide, narrow):
-            total = weights.sum(1).with_axis(1)
-            parts += [total, (weights @ others - total * origin) / unit]
-        if spreads:
-            axes = zip(others.transposed().split(4, 0), origin.split(4, 1), strict=True)
-            scales = (1 / unit).split(4, 1)
-            x, y, w, h = (square((b - a) * per) for (b, a), per in zip(axes, scales, strict=True))
-            distances = (x + y) + (w + h)
-            parts.append(as_columns([(each * distances).sum(1) for each in (wide, narrow)]))
-        return concat(parts, 1)
-
-    table = with_neighbours(ours, theirs, 12 + 2 * spreads, measure)
-    wide, narrow = table.take(2, 1) + 1e-6, table.take(7, 1) + 1e-6
-    width, height = sides.columns(2)
-    features = {
-        "peak": table.take(0, 1),
-        "support": (narrow + 1e-3).op("Log"),
-        "agreement": (table.take(1, 1) + 1e-6) / narrow,
-        "aspect": (width / height).op("Log"),
-        "size": (width * height).op("Log") * 0.5,
-    }
-    if spreads:
-        features["wide_spread"] = (table.take(12, 1) / wide + 0.01).op("Log")
-        features["narrow_spread"] = (table.take(13, 1) / narrow + 0.01).op("Log")
-    wide_votes = table.cut(3, 7, 1) / wide.with_axis(1)
-    return wide_votes, table.cut(8, 12, 1) / narrow.with_axis(1), features
-
-
-def _competition(ranked: Scene) -> Features:
-    """What the other current boxes say about a box."""
-    scores = ranked.scores.op("Relu").to(np.float64)
-    _, first_of_class, classes = ranked.graph.node("Unique", [ranked.labels], [np.int64] * 3)
-    boxes = Boxes(ranked.boxes.to(np.float64), None, score=scores, kind=classes)
-
-    def measure(pairs: Pairs) -> list[Tensor]:
-        a, b = pairs.a, pairs.b
-        same = 1 - (a.kind - b.kind).op("Abs").at_most(1)
-        lead = ((b.score - a.score) * (4 / (b.score + 1e-6))).clip(0, 1) * same
-        weighted = pairs.intersection * lead * b.score
-        return [
-            (pairs.iou * lead).max(1),
-            weighted.max(1) / a.area.without_axis(1).at_least(_LEAST_AREA),
-            (weighted / b.area.at_least(_LEAST_AREA)).max(1),
-            (pairs.iou * b.score * (1 - same)).max(1),
-        ]
-
-    columns = with_neighbours(boxes, boxes, 4, measure).columns(4)
-    logs = (scores + 1e-3).op("Log")
-    features = dict(zip(("overlap", "covered", "covers", "rival"), columns, strict=True))
-    return features | {"score": logs, "relative_score": logs - logs[first_of_class][classes]}
-
-
-def _corners(boxes: Tensor) -> tuple[Tensor, Tensor]:
-    return boxes.cut(0, 2, 1), boxes.cut(2, 4, 1)
-
-
-def _centres_and_sides(boxes: Tensor) -> tuple[Tensor, Tensor]:
-    low, high = _corners(boxes)
-    return (low + high) * 0.5, high - low

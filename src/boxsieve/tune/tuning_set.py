@@ -1,34 +1,38 @@
 """The labelled pictures that a search works on, dealt into folds, and a way to run recipes."""
 
-import time
-from collections.abc import Callable
-from functools import cached_property
-from itertools import combinations
+import timeit
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from boxsieve.boxes.sets import Picture, ScoredBoxes, Truth
+from boxsieve.boxes.sets import BoxSet, ScoredBoxes, Truth
 from boxsieve.recipe import HardNMS, Recipe, Stage
+from boxsieve.recipe.provenance import describe_input, is_multi_label
 from boxsieve.suppress import estimate_angles
+from boxsieve.tune.copies import LoadImage
 from boxsieve.tune.groups import FOLDS, deal_folds
 from boxsieve.tune.ranking import Weights
 
-LoadImage = Callable[[Picture], NDArray[np.uint8]]
 Stages = tuple[Stage, ...]
 PLAIN: Stages = (HardNMS(iou_threshold=0.5),)
+TARGETS_FOR_OWN_SETTING = 30
 
-# The folds that a choice may not see: none for the final recipe, one to test that choice, and two
-# to make the choice again without the fold that tests it.
+# The folds that a choice may not see: none for the final recipe, and one to test that choice.
 Hidden = tuple[int, ...]
-HIDDEN_SETS: tuple[Hidden, ...] = tuple(
-    hidden for size in range(3) for hidden in combinations(range(FOLDS), size)
-)
+HIDDEN_SETS: tuple[Hidden, ...] = ((), *((fold,) for fold in range(FOLDS)))
 _TIMED_PICTURES = 24
 
 
-class Scene:
-    """Aligned candidates and truth, with each picture's group and each group's fold."""
+class TuningSet:
+    """Aligned candidates and truth, with each picture's group and each group's fold.
+
+    Attributes:
+        candidates: Only those of the classes that have targets.
+        sized: Every picture's size is known.
+        description: Of the candidates, for the recipe's ``tuned_on``.
+    """
 
     def __init__(
         self,
@@ -38,13 +42,21 @@ class Scene:
         load_image: LoadImage | None = None,
         threads: int | None = None,
     ) -> None:
-        self.candidates = candidates
         self.truth = truth
         self.targets = truth.select(~truth.ignore)
-        self.classes = np.unique(self.targets.labels)
+        self.classes, self.class_sizes = np.unique(self.targets.labels, return_counts=True)
+        pictures = [
+            ours if ours.width and ours.height else replace(ours, width=t.width, height=t.height)
+            for ours, t in zip(candidates.pictures, truth.pictures, strict=True)
+        ]
+        labelled = candidates.select(np.isin(candidates.labels, self.classes))
+        self.candidates = replace(labelled, pictures=pictures)
+        self.sized = all(picture.width and picture.height for picture in pictures)
+        self.description = describe_input(labelled) | {"multi_label": is_multi_label(candidates)}
         self.groups = groups
         self.group_sizes = np.bincount(groups)
         self.fold_of_group = deal_folds(groups)
+        self.fold_of_picture = self.fold_of_group[groups]
         self.load_image = load_image
         self.threads = threads
         # Now, so that an unreadable picture stops the run before the search and not after it.
@@ -59,19 +71,23 @@ class Scene:
         """The row of weights of each of ``HIDDEN_SETS``."""
         return np.vstack([self.weights(hidden) for hidden in HIDDEN_SETS])
 
-    def visible(self, boxes: ScoredBoxes | Truth, hidden: Hidden) -> NDArray[np.bool_]:
+    def visible(self, boxes: BoxSet, hidden: Hidden) -> NDArray[np.bool_]:
         """Which of these boxes lie outside the hidden folds."""
-        pictures = ~np.isin(self.fold_of_group, hidden)[self.groups]
-        return np.repeat(pictures, np.diff(boxes.offsets))
+        return np.repeat(~np.isin(self.fold_of_picture, hidden), np.diff(boxes.offsets))
 
-    def group_of_row(self, boxes: ScoredBoxes | Truth) -> NDArray[np.int32]:
+    def group_of_row(self, boxes: BoxSet) -> NDArray[np.int32]:
         return np.repeat(self.groups.astype(np.int32), np.diff(boxes.offsets))
 
-    def count_by_group(self, boxes: ScoredBoxes | Truth) -> NDArray[np.float64]:
-        return np.bincount(self.groups, weights=np.diff(boxes.offsets)).astype(np.float64)
+    def targets_by_lane(self, lane_of_class: NDArray[np.integer]) -> NDArray[np.float64]:
+        """How many targets each group has in each lane."""
+        counts = np.zeros((len(self.group_sizes), lane_of_class.max() + 1))
+        lanes = lane_of_class[np.searchsorted(self.classes, self.targets.labels)]
+        np.add.at(counts, (self.group_of_row(self.targets), lanes), 1)
+        return counts
 
-    def recipe(self, stages: Stages) -> Recipe:
-        return Recipe(stages, class_names=self.candidates.class_names or None)
+    def takes(self, stage: Stage) -> bool:
+        """Whether the stage works on the shapes that the candidates have."""
+        return self.candidates.geometry in stage.geometries
 
     def run(self, stages: Stages) -> ScoredBoxes:
         """The detections of these stages on every picture."""
@@ -96,21 +112,23 @@ class Scene:
 
     def microseconds(self, stages: Stages) -> float:
         """The time of one picture's call from Python, on float32 arrays, pictures in memory."""
-        recipe = Recipe(stages)
+        recipe = Recipe(stages, geometry=self.candidates.geometry)
         count = len(self.truth.pictures)
         wanted = _TIMED_PICTURES // 4 if recipe.needs_image else _TIMED_PICTURES
         times = []
         for position in np.linspace(0, count - 1, min(count, wanted)).astype(int):
-            rows = self.candidates.rows(position)
-            boxes = self.candidates.boxes[rows].astype(np.float32)
-            scores = self.candidates.scores[rows].astype(np.float32)
-            image = None
+            one = self.candidates.select_pictures([position])
+            picture, image = one.pictures[0], None
             if recipe.needs_image and self.load_image is not None:
                 image = self.load_image(self.truth.pictures[position])
-            repeats = []
-            for _ in range(3):
-                start = time.perf_counter()
-                recipe(boxes, scores, self.candidates.labels[rows], image)
-                repeats.append(time.perf_counter() - start)
-            times.append(min(repeats))
+            shapes = one.boxes if one.shapes is None else one.shapes
+            if one.geometry != "mask":
+                shapes = shapes.astype(np.float32)
+            call = partial(
+                recipe,
+                *(shapes, one.scores.astype(np.float32), one.labels, image),
+                image_size=(picture.height, picture.width) if self.sized else None,
+                tiles=one.columns.get("tile"),
+            )
+            times.append(min(timeit.repeat(call, number=1, repeat=3)))
         return float(np.mean(times) * 1e6)

@@ -1,1 +1,0 @@
-from boxsieve.evaluate.matching import detection_limit as detection_limit

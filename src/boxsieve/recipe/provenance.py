@@ -1,0 +1,134 @@
+"""What a recipe was tuned on, and how a file of candidates differs from that."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxsieve.boxes.sets import ScoredBoxes
+from boxsieve.errors import InputError
+from boxsieve.recipe.recipe import Recipe
+from boxsieve.suppress.hard import HardNMS
+from boxsieve.suppress.rescore import FittedStage, Refine, Rescore
+
+_LOOSEST_USUAL_NMS = 0.71  # detectors suppress at an IoU from 0.45 to 0.7
+_PICTURES_LOOKED_AT = 50
+_LEAST_PICTURES, _LEAST_CANDIDATES = 3, 20  # fewer can differ by chance
+_OTHER_SCALE = 1.8
+_FAINT = 0.1
+
+
+def describe_input(candidates: ScoredBoxes) -> dict[str, Any]:
+    """The facts for a recipe's ``tuned_on``."""
+    sizes = np.exp(_log_sizes(candidates)[_confident(candidates)])
+    return {
+        "pictures": len(candidates.pictures),
+        "candidates": len(candidates.scores),
+        "lowest_score": float(f"{candidates.scores.min():.3g}"),
+        "suppressed": looks_suppressed(candidates),
+        "box_size": float(f"{np.median(sizes):.3g}"),
+    }
+
+
+def is_multi_label(candidates: ScoredBoxes) -> bool:
+    """Whether the detector offers one box under several classes, not only under its best."""
+    sample = _sample(candidates)
+    rows = np.column_stack([sample.picture_of_row(), sample.boxes, sample.labels])
+    distinct = np.unique(rows, axis=0)[:, :-1]
+    return (
+        bool((distinct[1:] == distinct[:-1]).all(axis=1).mean() > 0.01)
+        if len(distinct) > 1
+        else False
+    )
+
+
+def looks_suppressed(candidates: ScoredBoxes) -> bool:
+    """Whether hardly any two candidates overlap more than an NMS would let them."""
+    sample = _sample(candidates)
+    kept = Recipe([HardNMS(_LOOSEST_USUAL_NMS)]).apply(sample)[0]
+    return len(kept.scores) > 0.995 * len(sample.scores)
+
+
+def input_notes(recipe: Recipe, candidates: ScoredBoxes) -> list[str]:
+    """Sentences on how a whole file plainly differs from what the recipe was tuned on.
+
+    Raises:
+        InputError: The recipe is fitted to sizes in pixels that most of these boxes don't have.
+    """
+    if recipe.classes is not None:
+        candidates = candidates.select(np.isin(candidates.labels, recipe.classes))
+    notes = []
+    if recipe.uses_size and not all(p.width and p.height for p in candidates.pictures):
+        notes.append(
+            "The recipe gains more when it knows the pictures' sizes, which these candidates "
+            "don't give. Add --images, or --index with a COCO file that lists the pictures."
+        )
+    pictures = np.count_nonzero(np.diff(candidates.offsets))
+    if pictures < _LEAST_PICTURES or len(candidates.scores) < _LEAST_CANDIDATES:
+        return notes
+    _check_pixel_sizes(recipe, candidates)
+    if differences := _differences(recipe.tuned_on, describe_input(candidates)):
+        is_fitted = any(isinstance(stage, FittedStage) for stage in recipe.stages)
+        effect = "gain less, as its fitted stages stand aside" if is_fitted else "gain less"
+        notes.append(
+            f"These candidates differ from those that the recipe was tuned on: {differences}. It "
+            f"may {effect}. Tune it on candidates like these."
+        )
+    return notes
+
+
+def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    found = []
+    floor, size = then.get("lowest_score"), then.get("box_size")
+    if isinstance(floor, int | float) and abs(now["lowest_score"] - floor) > 0.035 + floor / 4:
+        found.append(f"their lowest score is {now['lowest_score']:.2g}, not {floor:.2g}")
+    if then.get("suppressed", now["suppressed"]) != now["suppressed"]:
+        found.append(f"they seem {'' if now['suppressed'] else 'not '}to have been through an NMS")
+    if (
+        isinstance(size, int | float)
+        and not size / _OTHER_SCALE <= now["box_size"] <= size * _OTHER_SCALE
+    ):
+        found.append(f"their usual box is {now['box_size']:g} pixels across, not {size:g}")
+    return "; ".join(found)
+
+
+def _check_pixel_sizes(recipe: Recipe, candidates: ScoredBoxes) -> None:
+    """Version 1's fitted stages read the size in pixels, and go wrong beyond what they saw."""
+    rows = _confident(candidates) & (candidates.scores > _FAINT)
+    sizes, labels = _log_sizes(candidates)[rows], candidates.labels[rows]
+    for stage in recipe.stages:
+        if not len(sizes) or not isinstance(stage, FittedStage) or "size" not in stage.reads:
+            continue
+        classes, class_of_row = np.unique(labels, return_inverse=True)
+        low, high = np.array([_size_range(stage, c) for c in classes.tolist()])[class_of_row].T
+        if np.mean(((sizes < low) | (sizes > high)) & (low < high)) > 0.5:
+            raise InputError(
+                f"{candidates.source.path or 'the candidates'}: the recipe's {stage.name} stage "
+                f"was fitted to boxes {np.exp(low.min()):.0f} to {np.exp(high.max()):.0f} pixels "
+                f"across, and most of these lie outside that, with a median of "
+                f"{np.exp(np.median(sizes)):.3g}. Tune again: a new recipe holds at any scale"
+            )
+
+
+def _size_range(stage: FittedStage, label: int) -> tuple[float, float]:
+    if isinstance(stage, Refine):
+        model, at = stage.models.get(label, stage.models["default"]), stage.features.index("size")
+        return model.low[at], model.high[at]
+    assert isinstance(stage, Rescore)
+    return stage.curves["size"].at[0], stage.curves["size"].at[-1]
+
+
+def _sample(candidates: ScoredBoxes) -> ScoredBoxes:
+    filled = np.flatnonzero(np.diff(candidates.offsets))
+    return candidates.select_pictures(filled[:: len(filled) // _PICTURES_LOOKED_AT + 1])
+
+
+def _confident(candidates: ScoredBoxes) -> NDArray[np.bool_]:
+    best = candidates.scores.max()
+    return candidates.scores >= min(best, best / 2)
+
+
+def _log_sizes(candidates: ScoredBoxes) -> NDArray[np.float64]:
+    sides = np.maximum(candidates.boxes[:, 2:] - candidates.boxes[:, :2], 1e-6)
+    return np.log(sides).mean(axis=1)

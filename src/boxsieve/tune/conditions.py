@@ -1,0 +1,36 @@
+"""The input that fitted stages hold for: pictures like those that they were fitted to."""
+
+import numpy as np
+
+from boxsieve.suppress.rescore import UNLIMITED
+from boxsieve.tune.examples import Examples
+from boxsieve.tune.tuning_set import Hidden
+
+# Detectors suppress at an IoU from 0.45 to 0.7, and raw candidates come nearer to each other.
+RAW_OVERLAP = 0.72
+_SURELY_RAW = 0.8
+_OVERLAP_MARGIN, _SCORE_MARGIN, _SIZE_MARGIN = 0.05, 0.05, 0.25
+
+
+def conditions(examples: Examples, hidden: Hidden, sized: bool) -> dict[str, tuple[float, float]]:
+    """The ranges for a fitted stage's ``when``. They leave out a few odd pictures."""
+    detections = examples.detections
+    # Pictures without a found target would widen the ranges to take in nearly anything.
+    rows = detections.offsets[np.unique(detections.picture_of_row()[examples.found(hidden)])]
+
+    def quantiles(name: str, *shares: float) -> list[float]:
+        return np.quantile(examples.features[name][rows], shares).tolist()
+
+    low, usual, high = quantiles("closest_pair", 0.05, 0.25, 0.98)
+    is_raw = usual > RAW_OVERLAP
+    lowest, highest = quantiles("lowest_score", 0, 0.98)
+    ranges = {
+        "closest_pair": (min(max(low, RAW_OVERLAP), _SURELY_RAW), UNLIMITED)
+        if is_raw
+        else (low - _OVERLAP_MARGIN, high + _OVERLAP_MARGIN),
+        "lowest_score": (lowest - _SCORE_MARGIN, max(1.25 * highest, lowest + _SCORE_MARGIN)),
+    }
+    if sized:
+        small, large = quantiles("usual_size_in_picture", 0.02, 0.98)
+        ranges["usual_size_in_picture"] = small - _SIZE_MARGIN, large + _SIZE_MARGIN
+    return {name: (round(low, 3), round(high, 3)) for name, (low, high) in ranges.items()}
