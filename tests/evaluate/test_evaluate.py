@@ -1,6 +1,7 @@
 import copy
 from dataclasses import astuple, replace
 
+import hotcoco
 import numpy as np
 import pytest
 from label_files import coco, write
@@ -134,6 +135,38 @@ def test_annotation_id_zero_is_a_match(tmp_path):
     found, truth = perfect(1)
     assert truth["annotations"][0]["id"] == 0
     assert evaluate(*pair(tmp_path, found, truth)).ap == pytest.approx(1)
+
+
+def test_ignore_marks_a_region_though_pycocotools_overwrites_it(tmp_path):
+    found, truth = perfect(2)
+    truth["annotations"][1] = truth["annotations"][1] | {"ignore": 1, "iscrowd": 0}
+    result = evaluate(*pair(tmp_path, found[:1], truth))
+    assert (result.targets, result.ap) == (1, pytest.approx(1))
+
+
+def test_ap_of_a_crowd_beyond_cocos_limit_equals_hotcoco(tmp_path):
+    rng = np.random.default_rng(0)
+    boxes = rng.uniform([0, 0, 10, 10], [500, 500, 60, 60], (900, 4))
+    rows = [
+        {"image_id": 1 + n % 2, "category_id": 1, "bbox": b} for n, b in enumerate(boxes.tolist())
+    ]
+    found = [
+        row | {"bbox": (row["bbox"] + rng.normal(0, 1.5, 4)).tolist(), "score": rng.random()}
+        for row in rows * 3
+    ]
+    truth = {"images": [{"id": n, "width": 600, "height": 600} for n in (1, 2)]}
+    truth["categories"] = [{"id": 1, "name": "a"}]
+    truth["annotations"] = [
+        row | {"id": n, "area": 1, "iscrowd": 0} for n, row in enumerate(rows, 1)
+    ]
+    result = evaluate(*pair(tmp_path, found, truth))
+    known = hotcoco.COCO(str(tmp_path / "truth.json"))
+    oracle = hotcoco.COCOeval(known, known.loadRes(str(tmp_path / "found.json")), "bbox")
+    oracle.params.maxDets = [1, 10, result.max_detections]
+    oracle.evaluate()
+    oracle.accumulate()
+    expected = np.asarray(oracle.eval["precision"])[:, :, 0, 0, -1].mean()
+    assert (result.max_detections, result.ap) == (900, pytest.approx(expected, abs=1e-12))
 
 
 def test_the_limit_rises_for_crowded_truth(tmp_path):

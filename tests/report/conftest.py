@@ -2,6 +2,7 @@ import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from boxsieve.demo import ring_set, roll_set
@@ -26,6 +27,21 @@ def rolls():
     return SimpleNamespace(result=result, load_image=scene.load_image)
 
 
+@pytest.fixture(scope="package")
+def thirds():
+    """A real result for F1 with three classes: the rings of the left, the middle and the right."""
+    scene = ring_set(10)
+
+    def by_place(boxes):
+        labels = 1 + np.digitize(
+            boxes.boxes[:, 0], np.quantile(scene.truth.boxes[:, 0], [0.3, 0.6])
+        )
+        return replace(boxes, labels=labels, class_names={1: "left", 2: "middle", 3: "right"})
+
+    candidates = scene.candidates.select(scene.candidates.scores > 0.1)
+    return tune(by_place(candidates), by_place(scene.truth), goal="f1", trials=4)
+
+
 @pytest.fixture
 def no_gain(rings):
     result = rings.result
@@ -34,7 +50,10 @@ def no_gain(rings):
         verdict="No gain.",
         improved=False,
         chosen=result.baseline,
+        certainty="",
         after=result.before,
+        unseen_after=result.unseen_before,
+        evaluation_after=result.evaluation_before,
         changed=result.changed[:0],
         curves=result.curves[:1],
     )

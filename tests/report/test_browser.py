@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+import pytest
+
+from boxsieve.evaluate import evaluate
 from boxsieve.report import write_report
 
 MARKUP = '</script><b id="markup">a & "b"</b><!-- {{ 7 * 7 }} 沟槽'
@@ -27,7 +30,7 @@ def test_a_report_with_pictures(rings, open_report, tmp_path):
     assert page.inner_text("h1") == rings.result.verdict
     assert page.locator("#methods tbody tr").count() == len(rings.result.methods) + 1
     assert page.locator("#methods tr.chosen").count() == 1
-    assert_charts_are_drawn(page, "curves", "settings", "search")
+    assert_charts_are_drawn(page, "errors", "curves", "settings", "search")
 
     first = page.locator("article").first
     before, after = first.locator("figure").all()
@@ -71,6 +74,42 @@ def test_the_recall_goal_without_pictures_on_a_phone(rolls, open_report, tmp_pat
     for cell in page.locator("tr.chosen td:visible, .tiles dd").all():
         box = cell.bounding_box()
         assert box["x"] + box["width"] <= 390
+
+
+def test_the_slider_shows_what_its_line_of_code_gives(thirds, open_report, tmp_path):
+    write_report(thirds, tmp_path / "report.html")
+    page = open_report(tmp_path / "report.html")
+
+    def shown(*names):
+        return [page.inner_text(f"[data-shows={name}]") for name in names]
+
+    def assert_counts(counts):
+        assert shown("misses", "false") == [f"{counts.misses:,}", f"{counts.false_boxes:,}"]
+        assert float(*shown("recall")) == pytest.approx(counts.recall, abs=6e-4)
+        assert float(*shown("precision")) == pytest.approx(counts.precision, abs=6e-4)
+
+    def move(scope, stop):
+        page.select_option("select", label=scope)
+        page.fill("[type=range]", str(stop))
+        names = {"recipe": thirds.recipe}
+        exec(*shown("code"), names)
+        return names["recipe"]
+
+    assert_counts(thirds.evaluation_after)
+    assert move("left", 70).thresholds == {
+        **thirds.recipe.thresholds,
+        1: float(*shown("threshold")),
+    }
+    lowered = move("all classes", 3)
+    kept, own = (each.cut().apply(thirds.candidates)[0] for each in (lowered, thirds.recipe))
+    assert lowered.thresholds < kept.scores.min() < own.scores.min()
+    thresholds = move("middle", 90).thresholds
+    expected = evaluate(thirds.unseen_after, thirds.truth, score_threshold=thresholds)
+    assert_counts(expected.classes[1])
+    page.select_option("select", label="all classes")
+    assert_counts(expected)
+    page.click(".reset")
+    assert_counts(thirds.evaluation_after)
 
 
 def test_names_stay_text_where_nothing_was_gained(no_gain, open_report, tmp_path):

@@ -2,7 +2,7 @@ import html
 import json
 import re
 import shlex
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import plotly.graph_objects
@@ -10,9 +10,9 @@ import pytest
 
 from boxsieve.boxes.sets import Picture, ScoredBoxes
 from boxsieve.errors import InputError
+from boxsieve.evaluate import evaluate
 from boxsieve.formats import write_boxes
 from boxsieve.recipe import (
-    STAGES,
     AnisotropicNMS,
     Calibrate,
     HardNMS,
@@ -22,8 +22,9 @@ from boxsieve.recipe import (
     SoftNMS,
     TopK,
 )
-from boxsieve.report import gallery, words, write_report
+from boxsieve.report import breakdown, gallery, words, write_report
 from boxsieve.report.reasons import Account
+from boxsieve.tune.result import View
 
 BOX, HALF, ALONG = [0, 0, 30, 10], [0, 0, 30, 5], [100, 0, 130, 10]
 
@@ -39,6 +40,11 @@ def data_of(page):
 
     text = re.search(r'type="application/json">(.*?)</script>', page, re.S)[1]
     return json.loads(text, parse_constant=refuse)
+
+
+def text_of(page, section):
+    part = re.search(rf'<section id="{section}".*?</section>', page, re.S)[0]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", part)).split())
 
 
 def story(recipe, row, boxes=(BOX, HALF, ALONG), scores=(0.9, 0.8, 0.2)):
@@ -98,11 +104,7 @@ def test_only_the_panels_that_the_recipe_uses_are_shown(no_gain, tmp_path):
     assert 'id="overlaps"' in page_of(no_gain, tmp_path)
     soft = replace(no_gain.chosen, recipe=no_gain.recipe.replace(stages=[SoftNMS()]))
     page = page_of(replace(no_gain, chosen=soft, sensitivity=()), tmp_path)
-    assert not re.search('(id="|#)(overlaps|settings|ghosts)"', page)
-
-
-def test_every_stage_has_a_title():
-    assert all(words.stage_title(name) for name in STAGES)
+    assert not re.search('(id="|#)(overlaps|settings|ghosts|views|classes)"', page)
 
 
 def test_settings_by_class_show_the_class_names():
@@ -125,8 +127,18 @@ def test_the_marks_agree_with_the_tuners_counts(scene, request):
 
 def test_plotly_accepts_every_chart(rolls, tmp_path):
     ghosts = replace(rolls.result.ghosts, in_recipe=True)
-    page = page_of(replace(rolls.result, ghosts=ghosts), tmp_path)
+    views = tuple(
+        View(name=name, passes=passes, seconds=passes / 50, ap=ap, chosen=passes == 1)
+        for name, passes, ap in [("<b>tiles", 7, 0.26), ("whole", 1, 0.2), ("mirror", 2, 0.19)]
+    )
+    page = page_of(replace(rolls.result, ghosts=ghosts, views=views), tmp_path)
     charts = data_of(page)["charts"]
+    frontier, *points = charts[0]["data"]
+    assert (frontier["x"], frontier["y"]) == ([20, 140], [20, 26])
+    assert [each["name"] for each in points[::2]] == [
+        "whole (1 pass, chosen)",
+        "&lt;b&gt;tiles (7 passes)",
+    ]
     assert len(charts) == page.count("data-chart=")
     assert any(shape["type"] == "circle" for c in charts for shape in c["layout"].get("shapes", ()))
     for chart in charts:
@@ -138,9 +150,9 @@ def test_each_count_of_false_boxes_is_named_and_agrees_with_the_curve(rolls, tmp
     page = page_of(result, tmp_path)
     text = " ".join(re.sub(r"<[^>]*>", " ", page.partition("<script")[0]).split())
     low, high = recall.stretch
-    assert re.search(rf"in use (\S+ → )?{recall.false_boxes:.2f} ", text)
+    assert re.search(rf"False boxes a picture (\S+ → )?{recall.false_boxes:.2f} ", text)
     assert f"Mean false boxes a picture, recalls {low:.3g} to {high:.3g}" in text
-    band = data_of(page)["charts"][1]["layout"]["shapes"][-1]
+    band = data_of(page)["charts"][2]["layout"]["shapes"][-1]
     assert (band["x0"], band["x1"]) == (low, high)
 
     plain = result.curves[0]
@@ -155,14 +167,45 @@ def test_the_lines_of_code_run(rings, cli, tmp_path, monkeypatch):
     result.recipe.save(path)
     write_boxes("candidates.json", result.candidates)
     page = page_of(result, tmp_path, recipe_path=path)
-    python, command = map(html.unescape, re.findall(r"<pre>(.*?)</pre>", page, re.S)[:2])
+    python, apply, export = map(html.unescape, re.findall(r"<pre>(.*?)</pre>", page, re.S)[:3])
 
-    names = {"boxes": [BOX, BOX], "scores": [0.9, 0.8], "labels": [1, 1]}
+    picture = result.candidates.select_pictures([0])
+    names = vars(picture) | asdict(result.truth.pictures[0])
     exec(python, names)
     assert names["recipe"] == result.recipe
-    assert names["detections"].indices[0] == 0
-    assert cli(*shlex.split(command)[1:]).code == 0
-    assert (tmp_path / "detections.json").exists()
+    assert len(names["detections"]) == len(result.recipe.cut().apply(picture)[0].scores) > 0
+    assert cli(*shlex.split(apply)[1:]).code == 0
+    written = json.loads((tmp_path / "detections.json").read_text())
+    assert len(written["annotations"]) == len(
+        result.recipe.cut().apply(result.candidates)[0].scores
+    )
+    pytest.importorskip("onnxruntime")
+    assert cli(*shlex.split(export)[1:]).code == 0
+
+
+def test_the_tables_hold_the_unseen_results_of_both_sides(thirds, tmp_path):
+    page = page_of(replace(thirds, improved=True), tmp_path)
+    before, after = thirds.evaluation_before, thirds.evaluation_after
+    errors, classes = text_of(page, "errors"), text_of(page, "classes")
+    assert f"its target {before.errors.duplicate} → {after.errors.duplicate} " in errors
+    assert f"targets {before.misses} → {after.misses} " in errors
+    aps = [
+        f"{100 * evaluate(boxes, thirds.truth).classes[1].ap:.1f}"
+        for boxes in (thirds.unseen_before, thirds.unseen_after)
+    ]
+    assert f"middle {after.classes[1].targets} {' → '.join(aps)} " in classes
+
+
+def test_classes_beyond_the_matrix_share_a_row_and_a_column(thirds, monkeypatch):
+    monkeypatch.setattr(breakdown, "MAX_MATRIX", 1)
+    counts = thirds.evaluation_after
+    matrix = breakdown.confusion([breakdown.Results("", counts, counts)])
+    (table,) = np.array(matrix.counts)
+    assert matrix.names[1:] == ["all others"] and table.shape == (3, 3)
+    assert (table[:-1].sum(), table[:, :-1].sum()) == (
+        counts.targets,
+        counts.found + counts.false_boxes,
+    )
 
 
 def test_a_bad_picture_file_costs_only_that_picture(rings, tmp_path):
@@ -199,7 +242,7 @@ def test_crowds_are_cut_to_a_limit_and_say_so(rings, monkeypatch):
 
 
 def test_a_recipe_that_needs_pictures_asks_for_them(rolls, tmp_path):
-    recipe = Recipe([AnisotropicNMS(direction="tensor")])
+    recipe = Recipe([AnisotropicNMS(direction="tensor")], thresholds=0.3)
     result = replace(rolls.result, chosen=replace(rolls.result.chosen, recipe=recipe))
     with pytest.raises(ValueError, match="needs load_image"):
         write_report(result, tmp_path / "report.html")

@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boxsieve.tune.result import Ellipse, GhostMap, Overlaps, Sensitivity, TuneResult
+from boxsieve.report.breakdown import Results
+from boxsieve.tune.result import (
+    Ellipse,
+    GhostMap,
+    Overlaps,
+    RecallEvidence,
+    Sensitivity,
+    TuneResult,
+)
 
 Chart = dict[str, Any]
 
@@ -17,6 +25,7 @@ Chart = dict[str, Any]
 BLUE, ORANGE, GREEN, GREY, INK = "#1769d6", "#e06a10", "#00916e", "#8a93a1", "#1b2330"
 MAX_POINTS = 2000
 _LEGEND = {"orientation": "h", "x": 0, "y": 1.07, "yanchor": "bottom", "itemsizing": "constant"}
+_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross")
 _LEAST_SPAN = 2.0  # in points of AP or F1, so that a flat curve looks flat
 
 
@@ -39,12 +48,69 @@ def false_boxes_chart(result: TuneResult) -> Chart:
     heights = [np.where(each.false_boxes > 0, each.false_boxes, np.nan) for each in result.curves]
     y_axis = _log_axis("false boxes a picture", np.concatenate(heights))
     chart = _recall_chart(result, heights, y_axis, "%{y:.3~g} false boxes")
-    if result.recall:
-        low, high = result.recall.stretch
+    if recall := _pooled_recall(result):
+        low, high = recall.stretch
         band = {"type": "rect", "x0": low, "x1": high, "yref": "paper", "y0": 0, "y1": 1}
         style = {"fillcolor": "rgba(23,105,214,0.07)", "line": {"width": 0}, "layer": "below"}
         chart["layout"]["shapes"].append(band | style)
     return chart
+
+
+def reliability_chart(results: Sequence[Results]) -> Chart:
+    """How often a box is right against its score. A larger dot stands for more boxes."""
+    diagonal = {"color": INK, "width": 1, "dash": "dash"}
+    traces = [
+        {
+            "name": html.escape(side.title),
+            "x": _numbers([each.mean_score for each in bins]),
+            "y": _numbers([each.precision for each in bins]),
+            "customdata": [each.detections for each in bins],
+            "mode": "lines+markers",
+            "line": {"color": BLUE if side is results[-1] else GREY},
+            "marker": {"size": _numbers([4 + 3 * math.log10(each.detections) for each in bins])},
+            "hovertemplate": "%{customdata:,} near %{x:.2f}: %{y:.0%} right<extra></extra>",
+        }
+        for side in results
+        if (bins := side.ranking.reliability)
+    ]
+    span = [-0.03, 1.03]
+    chart = _chart(traces, _axis("score", range=span), _axis("right", range=span, tickformat=".0%"))
+    chart["layout"]["shapes"] = [
+        {"type": "line", "x0": 0, "y0": 0, "x1": 1, "y1": 1, "line": diagonal, "layer": "below"}
+    ]
+    return chart
+
+
+def views_chart(result: TuneResult) -> Chart:
+    """AP against the time a picture. A line joins the views that no quicker one beats."""
+    views = sorted(result.views, key=lambda view: view.seconds)
+    times, aps = np.array([[1000 * view.seconds, 100 * view.ap] for view in views]).T
+    best = aps >= np.maximum.accumulate(aps)
+    frontier = {
+        "x": _numbers(times[best]),
+        "y": _numbers(aps[best]),
+        "mode": "lines",
+        "line": {"color": GREY, "width": 1},
+        "hoverinfo": "skip",
+        "showlegend": False,
+    }
+    points = [
+        {
+            "name": f"{html.escape(view.name)} ({view.passes:.3g} pass{'es' * (view.passes != 1)}"
+            f"{', chosen' * view.chosen})",
+            "x": _numbers(times[[place]]),
+            "y": _numbers(aps[[place]]),
+            "mode": "markers",
+            "marker": {
+                "color": BLUE if view.chosen else (INK, ORANGE, GREEN)[place % 3],
+                "symbol": "star" if view.chosen else _SYMBOLS[place % len(_SYMBOLS)],
+                "size": 16 if view.chosen else 10,
+            },
+            "hovertemplate": "%{fullData.name}: AP %{y:.1f} in %{x:,.3~r} ms<extra></extra>",
+        }
+        for place, view in enumerate(views)
+    ]
+    return _chart([frontier, *points], _log_axis("milliseconds a picture", times), _axis("AP"))
 
 
 def sensitivity_chart(sweep: Sensitivity, result: TuneResult) -> Chart:
@@ -64,7 +130,7 @@ def sensitivity_chart(sweep: Sensitivity, result: TuneResult) -> Chart:
     }
     x_axis = _log_axis("", sweep.values) if sweep.log else _axis("")
     y_axis = _axis(f"change in {result.goal_label}")
-    if result.goal != "recall" and np.ptp(changes) < _LEAST_SPAN:
+    if not result.lower_is_better and np.ptp(changes) < _LEAST_SPAN:
         y_axis["range"] = _numbers(changes.max() + _LEAST_SPAN * np.array([-1.05, 0.2]))
     chart = _chart([trace], x_axis, y_axis, legend=False)
     return _mark(chart, sweep.best, f"{sweep.best:.3g}")
@@ -88,11 +154,11 @@ def overlap_chart(overlaps: Overlaps) -> Chart:
             ("neighbours", overlaps.neighbours, GREEN),
         )
     ]
-    name = {"iou": "IoU", "diou": "DIoU"}[overlaps.measure]
+    name, method = {"iou": ("IoU", "hard NMS"), "diou": ("DIoU", "DIoU-NMS")}[overlaps.measure]
     y_axis = _axis("share", tickformat=".0%", rangemode="nonnegative")
     chart = _chart(traces, _axis(f"{name} with a target’s best candidate"), y_axis)
     chart["layout"]["barmode"] = "overlay"
-    return _mark(chart, overlaps.threshold, f"best threshold {overlaps.threshold:.2f}")
+    return _mark(chart, overlaps.threshold, f"best for {method}: {overlaps.threshold:.2f}")
 
 
 def ellipse_counts(ghosts: GhostMap, ellipse: Ellipse) -> EllipseCounts:
@@ -151,7 +217,7 @@ def trials_chart(result: TuneResult) -> Chart:
     """Every recipe that the search tried, and the best so far, against the best of all."""
     numbers = np.array([trial.number for trial in result.trials])
     scores = np.array([trial.score for trial in result.trials]) * result.display_scale
-    best = (np.fmin if result.goal == "recall" else np.fmax).accumulate(scores)
+    best = (np.fmin if result.lower_is_better else np.fmax).accumulate(scores)
     scores, best = scores - best[-1], best - best[-1]
     shown = _sample(len(scores))
     tried = {
@@ -223,10 +289,16 @@ def _recall_chart(
     # The curves are all alike until the first false box, so the axis starts shortly before it.
     first = min(curve.recall[curve.false_boxes > 0].min(initial=1) for curve in result.curves)
     last = max(curve.recall.max(initial=0) for curve in result.curves)
-    marked = [result.recall.wanted, *result.recall.stretch] if result.recall else []
-    span = [max(0, min(first, last, *marked) - 0.05), max([last, *marked]) + 0.01]
+    recall = _pooled_recall(result)
+    marked = [recall.wanted, *recall.stretch] if recall else []
+    span = [max(0, min([first, last, *marked]) - 0.05), max([last, *marked]) + 0.01]
     chart = _chart(traces, _axis("recall", range=_numbers(span)), y_axis)
-    return _mark(chart, marked[0], f"wanted {marked[0]:g}") if marked else chart
+    return _mark(chart, recall.wanted, f"wanted {recall.wanted:g}") if recall else chart
+
+
+def _pooled_recall(result: TuneResult) -> RecallEvidence | None:
+    """The curves pool all classes, so one class's wanted recall has no place on them."""
+    return next((each for each in result.recalls if not each.subject), None)
 
 
 def _sample(count: int) -> NDArray[np.int64]:

@@ -47,11 +47,10 @@ class Exhibit:
 
 
 def sides_of(result: TuneResult) -> list[Side]:
-    """Plain NMS, and the chosen recipe if it changes anything."""
-    sides = [Side("Plain NMS", result.baseline.recipe, result.before.score_threshold)]
-    if len(result.changed):
-        sides.append(Side("The recipe", result.recipe, result.after.score_threshold))
-    return sides
+    """The baseline, and the chosen recipe if it is another."""
+    if not result.improved:
+        return [Side(result.chosen.name, result.recipe)]
+    return [Side(result.baseline.name, result.baseline.recipe), Side("The recipe", result.recipe)]
 
 
 def exhibits(result: TuneResult, load_image: ImageLoader | None) -> list[Exhibit]:

@@ -50,7 +50,11 @@ class Side:
 
     title: str
     recipe: Recipe
-    thresholds: ScoreThreshold
+
+    @property
+    def thresholds(self) -> ScoreThreshold:
+        assert self.recipe.thresholds is not None  # the tuner sets them
+        return self.recipe.thresholds
 
 
 class MatchedPicture:

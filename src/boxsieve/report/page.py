@@ -8,10 +8,12 @@ import numpy as np
 from plotly.offline import get_plotlyjs
 
 from boxsieve.output import PathLike, whole_file
-from boxsieve.recipe import DiouNMS, HybridNMS
-from boxsieve.report import charts, words
+from boxsieve.recipe import STAGES, DiouNMS, HybridNMS, MatrixNMS, SoftNMS
+from boxsieve.report import breakdown, charts, words
 from boxsieve.report.gallery import ImageLoader, exhibits, sides_of
-from boxsieve.tune.result import Entry, Overlaps, TuneResult
+from boxsieve.report.slider import slider_data
+from boxsieve.tune.result import Entry, Overlaps, TuneResult, figure
+from boxsieve.tune.verdict import in_sentence
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +58,8 @@ def _render(
     result: TuneResult, load_image: ImageLoader | None, recipe_path: str, subject: str
 ) -> str:
     pictures = exhibits(result, load_image)
+    sides = sides_of(result)
+    results, thresholds = breakdown.results_of(result, sides), sides[-1].thresholds
     figures: list[charts.Chart] = []
 
     def add_chart(chart: charts.Chart) -> int:
@@ -63,9 +67,9 @@ def _render(
         return len(figures) - 1
 
     def score(value: float) -> str:
-        return f"{value * result.display_scale:.{digits}f}" if math.isfinite(value) else "n/a"
+        return figure(result.goal, value) if math.isfinite(value) else "n/a"
 
-    digits = 2 if result.goal == "recall" else 1
+    digits = 2 if result.lower_is_better else 1
     names = result.truth.class_names
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("boxsieve.report", "assets"),
@@ -76,46 +80,52 @@ def _render(
     return environment.get_template("page.html").render(
         result=result,
         subject=subject,
-        targets=int((~result.truth.ignore).sum()),
+        before=in_sentence(result.baseline.name),
         groups=len(np.unique(result.groups)),
         goal=result.goal_label[0].upper() + result.goal_label[1:],
-        gain_label="Saved" if result.goal == "recall" else "Gain",
+        gain_label="Saved" if result.lower_is_better else "Gain",
         stretch=words.stretch(result.recall) if result.recall else "",
         stages=[words.describe_stage(stage, names) for stage in result.recipe.stages],
         usage=words.usage(result.recipe, recipe_path),
         rows=_rows(result),
         overlaps=_overlaps_in_use(result),
         overlap_finding=words.overlap_finding,
-        sides=sides_of(result),
+        thresholds=words.setting_text(thresholds, names),
+        results=results,
+        classes=breakdown.class_rows(results, thresholds),
+        max_classes=breakdown.MAX_CLASSES,
+        matrix=breakdown.confusion(results),
         pictures=pictures,
         charts=charts,
         add_chart=add_chart,
         score=score,
         gain=lambda value: words.signed(value * result.display_scale, digits),
         duration=words.duration,
-        stage_title=words.stage_title,
-        data={"charts": figures, "pictures": [each.to_dict() for each in pictures]},
+        stages_by_name=STAGES,
+        data={
+            "charts": figures,
+            "slider": slider_data(result, thresholds),
+            "pictures": [each.to_dict() for each in pictures],
+        },
         plotly=get_plotlyjs(),
     )
 
 
 def _overlaps_in_use(result: TuneResult) -> Overlaps | None:
-    """The histogram of the overlap that the recipe has a threshold for, if there is one."""
+    """The histogram of the overlap above which the recipe drops boxes, if it drops any so."""
     measures = [
         "diou" if isinstance(stage, DiouNMS | HybridNMS) else getattr(stage, "overlap", "iou")
         for stage in result.recipe.stages
-        if isinstance(stage, DiouNMS | HybridNMS)
-        or (hasattr(stage, "iou_threshold") and "iou_threshold" not in stage.idle_settings)
+        if stage.is_method and not isinstance(stage, SoftNMS | MatrixNMS)
+        if "iou_threshold" not in stage.idle_settings
     ]
     own = (each for each in result.overlaps if each.measure in measures and each.duplicates.any())
     return next(own, None)
 
 
 def _rows(result: TuneResult) -> list[_Row]:
-    """The recipe with the verdict's figures, then all other rows, best first."""
-    chosen = result.chosen
-    others = [each for each in (result.baseline, *result.methods) if each.recipe != chosen.recipe]
-    entries = [chosen, *sorted(others, key=lambda entry: -entry.gain.value)]
+    """The methods and the baseline, best first."""
+    entries = sorted([result.baseline, *result.methods], key=lambda entry: -entry.gain.value)
     ends = np.array([[0, each.gain.low, each.gain.value, each.gain.high] for each in entries])
     finite = ends[np.isfinite(ends)]
     places = np.interp(np.nan_to_num(ends), [finite.min() - 1e-9, finite.max() + 1e-9], [4, 96])
@@ -123,8 +133,8 @@ def _rows(result: TuneResult) -> list[_Row]:
         _Row(
             entry,
             words.outline(entry.recipe, result.truth.class_names),
-            entry is chosen,
-            entry.recipe == result.baseline.recipe,
+            entry.recipe is result.recipe,
+            entry is result.baseline,
             *place,
         )
         for entry, place in zip(entries, places.round(1).tolist(), strict=True)

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from boxsieve.boxes.sets import ScoredBoxes
 from boxsieve.evaluate.summary import class_thresholds
 from boxsieve.recipe import FATES, AnisotropicNMS, Explanation, Recipe, ScoreFilter, Stage, TopK
-from boxsieve.report.words import stage_title
 
 _DROPPED = FATES.index("dropped")
 
@@ -34,8 +33,9 @@ class Account:
             each.explain_picture(candidates, 0, load_image=lambda _: image)
             for each in (*beginnings, recipe)
         ]
-        self.last = replace(candidates, boxes=self._steps[-1].boxes, scores=self._steps[-1].scores)
-        self.kept = self._steps[-1].fate != _DROPPED
+        last = self._steps[-1]
+        self.last = replace(candidates, boxes=last.boxes, scores=last.scores, shapes=last.shapes)
+        self.kept = last.fate != _DROPPED
 
     def story(self, row: int, cause_name: str = "the blue box") -> tuple[list[str], int | None]:
         """What happened to a candidate, in sentences, and the row of the box that caused it."""
@@ -50,7 +50,7 @@ class Account:
         }
         cause = blames[max(blames)][0] if blames else None
         for position, stage, step in events:
-            title = stage_title(stage.name)
+            title = stage.title
             by, overlap = blames.get(position, (None, None))
             culprit = cause_name if by == cause else "a better box"
             if step.fate[row] == _DROPPED:

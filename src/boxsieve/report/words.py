@@ -9,24 +9,7 @@ from typing import Any
 
 from boxsieve.recipe import Recipe, Stage, settings_of
 from boxsieve.tune.result import Overlaps, RecallEvidence
-from boxsieve.tune.space import active_settings
 
-_STAGES = {
-    "score_filter": ("Score filter", "drops low scores."),
-    "top_k": ("Top-k", "keeps only the best scores."),
-    "hard": ("Hard NMS", "drops boxes that overlap a better one."),
-    "diou": ("DIoU-NMS", "drops boxes that overlap a better one and lie near its centre."),
-    "soft": ("Soft-NMS", "lowers the scores of boxes that overlap a better one."),
-    "hybrid": ("Hybrid NMS", "drops near duplicates, then lowers the scores of other overlaps."),
-    "anisotropic": ("Anisotropic NMS", "drops duplicates, then weak boxes in an ellipse."),
-    "cluster": ("Cluster-NMS", "suppresses boxes that overlap a better one."),
-    "weighted": ("Weighted NMS", "merges each box with its duplicates."),
-    "matrix": ("Matrix NMS", "lowers the scores of boxes that overlap a better one."),
-    "fuse": ("Box fusion", "merges overlapping boxes."),
-    "calibrate": ("Calibration", "undoes the detector’s steady shift and scale."),
-    "refine": ("Refinement", "corrects each box from the candidates around it."),
-    "rescore": ("Rescoring", "scores each box anew from its neighbourhood."),
-}
 _MAX_CLASSES = 12
 
 
@@ -39,24 +22,23 @@ class StageText:
     settings: str
 
 
-def stage_title(name: str) -> str:
-    """The name for people of the stage that has this name in a recipe file."""
-    return _STAGES[name][0]
-
-
 def describe_stage(stage: Stage, class_names: Mapping[int, str]) -> StageText:
     """Shows the tuned settings that have an effect, and any other that is not at its default."""
     kind: type = type(stage)
     declared = settings_of(kind)
     if any(setting.kind == "model" for setting in declared):
-        return StageText(*_STAGES[stage.name], "fitted to these pictures")
-    tuned = active_settings(stage) if stage.is_method else declared
+        return StageText(stage.title, stage.summary, "fitted to these pictures")
+    tables = sum(isinstance(getattr(stage, setting.name), Mapping) for setting in declared)
+    if tables > 2:
+        return StageText(stage.title, stage.summary, "set for each class")
     settings = [
-        f"{setting.name} {_value(value, class_names)}"
+        f"{setting.name} {setting_text(value, class_names)}"
         for setting in declared
-        if (value := getattr(stage, setting.name)) != setting.default or setting in tuned
+        if setting.name not in stage.idle_settings
+        if (value := getattr(stage, setting.name)) != setting.default
+        or (setting.search if stage.is_method else value is not None)
     ]
-    return StageText(*_STAGES[stage.name], ", ".join(settings))
+    return StageText(stage.title, stage.summary, ", ".join(settings))
 
 
 def outline(recipe: Recipe, class_names: Mapping[int, str]) -> str:
@@ -66,19 +48,26 @@ def outline(recipe: Recipe, class_names: Mapping[int, str]) -> str:
 
 
 def usage(recipe: Recipe, recipe_path: str) -> dict[str, str]:
-    """The lines that apply a saved recipe, under their titles."""
-    image, folder = (", image=image", " --images pictures/") if recipe.uses_image else ("", "")
-    return {
+    """The lines that run a saved recipe at its thresholds, under their titles."""
+    needs_tiles = any(step.needs_tiles for step in recipe.plan.steps)
+    arguments = ["masks" if recipe.geometry == "mask" else "boxes", "scores", "labels"]
+    arguments += ["image=image"] * recipe.uses_image + ["tiles=tiles"] * needs_tiles
+    arguments += ["image_size=(height, width)"] * recipe.uses_size + ["cut=True"]
+    option = f"--recipe {shlex.quote(recipe_path)}"
+    reading = " --images pictures/" * recipe.uses_image
+    reading += f" --geometry {recipe.geometry}" * (recipe.geometry != "upright")
+    lines = {
         "Use it in Python": (
             "import boxsieve\n\n"
             f"recipe = boxsieve.Recipe.load({json.dumps(recipe_path, ensure_ascii=False)})\n"
-            f"detections = recipe(boxes, scores, labels{image})"
+            f"detections = recipe({', '.join(arguments)})"
         ),
-        "or on the command line": (
-            f"boxsieve apply candidates.json --recipe {shlex.quote(recipe_path)}{folder} "
-            "-o detections.json"
-        ),
+        "On files": f"boxsieve apply candidates.json {option}{reading} --cut -o detections.json",
     }
+    if recipe.geometry != "mask" and not needs_tiles:
+        lines["Export it to ONNX"] = f"boxsieve export {option} -o recipe.onnx"
+        lines["or append it to your model"] = f"boxsieve export model.onnx {option} -o final.onnx"
+    return lines
 
 
 def duration(microseconds: float) -> str:
@@ -115,10 +104,16 @@ def overlap_finding(overlaps: Overlaps) -> str:
     )
 
 
-def _value(value: Any, class_names: Mapping[int, str]) -> str:
+def setting_text(value: Any, class_names: Mapping[int, str]) -> str:
+    """A number, a table of them by class, or groups of classes."""
     if isinstance(value, Mapping):
         if len(value) > _MAX_CLASSES:
             return "(for each class)"
-        each = (f"{class_names.get(key, key)}: {_value(v, {})}" for key, v in value.items())
+        each = (f"{class_names.get(key, key)}: {setting_text(v, {})}" for key, v in value.items())
         return f"({', '.join(each)})"
+    if value and isinstance(value, tuple) and isinstance(value[0], tuple):
+        if sum(map(len, value)) > _MAX_CLASSES:
+            return f"({len(value):,} of them)"
+        groups = (" + ".join(class_names.get(n, str(n)) for n in group) for group in value)
+        return f"({', '.join(groups)})"
     return f"{value:.3g}" if isinstance(value, float) else str(value)

@@ -18,7 +18,7 @@ def verdict(
     validation: CrossValidation, finalists: Sequence[Finalist], chosen: Finalist, name: str
 ) -> str:
     goal, baseline = validation.goal, validation.baseline
-    today = _in_sentence(baseline.strategy.name)
+    today = in_sentence(baseline.strategy.name)
     if chosen is baseline:
         return _no_gain(validation, finalists, today)
     measure, verb = _MEASURES.get(goal.name, goal.name.upper()), "raises"
@@ -95,7 +95,7 @@ def _no_gain(validation: CrossValidation, finalists: Sequence[Finalist], today: 
     return f"No gain: nothing is expected to beat {today} on new pictures{tried}, so keep {today}."
 
 
-def _in_sentence(name: str) -> str:
+def in_sentence(name: str) -> str:
     return name[0].lower() + name[1:]
 
 
