@@ -18,7 +18,7 @@ namespace boxsieve {
     constexpr const char* k##Name##Names = #__VA_ARGS__
 
 BOXSIEVE_ENUM(Method, score_filter, top_k, calibrate, hard, weighted, soft, ellipse, cluster, matrix, fuse,
-              refine, rescore);
+              refine, rescore, stitch);
 BOXSIEVE_ENUM(Overlap, iou, giou, diou, ciou, ios);
 BOXSIEVE_ENUM(Decay, gaussian, linear);
 BOXSIEVE_ENUM(Direction, tensor, gradient, box, fixed);
@@ -141,8 +141,10 @@ struct Result {
     Column<std::int64_t> indices, labels;
     Column<T> scores, boxes;  // the boxes are upright: of other shapes, their bounds
     Column<T> rotated;
+    std::vector<Runs> masks;  // none, unless stitching has joined one of them
+    MaskSource mask_size;
     // For an explanation, one entry for each input row.
-    Column<std::int64_t> stage, by;
+    Column<std::int64_t> stage, by, part_of;
     Column<T> overlap, last_scores, last_boxes;
 };
 

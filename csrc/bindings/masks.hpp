@@ -114,6 +114,15 @@ nb::tuple gather(std::size_t count, Append&& append) {
     return nb::make_tuple(run_array, offset_array, size_array);
 }
 
+// None if there are no masks.
+inline nb::object to_python(const std::vector<Runs>& masks, const MaskSource& size) {
+    if (masks.empty()) return nb::none();
+    return gather(masks.size(), [&](std::size_t row, Runs& runs) {
+        runs.insert(runs.end(), masks[row].begin(), masks[row].end());
+        return size;
+    });
+}
+
 inline std::vector<double> numbers_of(nb::handle object, const char* fault) {
     std::vector<double> numbers;
     if (!nb::try_cast(object, numbers)) throw std::invalid_argument(fault);

@@ -84,8 +84,15 @@ bool every_class_has_settings(const Program& program, const Picture<T>& picture)
 }
 
 template <class T>
+bool tiles_are_sound(const Program& program, const Picture<T>& picture) {
+    if (picture.tiles) return boxes_are_sound(picture.tiles, picture.count);
+    const auto stitches = [](const Step& step) { return step.method == Method::stitch; };
+    return !picture.count || std::none_of(program.steps.begin(), program.steps.end(), stitches);
+}
+
+template <class T>
 bool is_sound(const Program& program, const Picture<T>& picture) {
-    return shapes_are_sound(program.geometry, picture) &&
+    return shapes_are_sound(program.geometry, picture) && tiles_are_sound(program, picture) &&
            all_within(picture.scores, picture.count, program.lowest_score, program.highest_score) &&
            every_class_has_settings(program, picture);
 }

@@ -44,16 +44,45 @@ BOXSIEVE_INLINE void suppress_around(Field<Shape>& field, const OverlapTest<Shap
         });
 }
 
+// `rows` are best first.
+template <bool Weighted, class Shape, class T = NumberOf<Shape>>
+__attribute__((noinline)) void suppress_class(Scene<Shape>& scene, const u32* rows, u32 count,
+                                              const OverlapTest<Shape> test, u32 limit, std::uint8_t* kept,
+                                              Shape* means) {
+    if (count == 1) return void(kept[rows[0]] = 1);
+    Trace<T>* trace = scene.trace;
+    const bool plain = !Weighted && !trace && test.is_iou();
+    // Sums follow the order of the blocks, which must not depend on the instruction set.
+    const u32 scan_limit = Weighted ? 128 : kScanLimit<T> / (plain ? 1 : 4);
+    Field<Shape> field(scene.arena, scene.boxes, rows, count, scan_limit, test.growth());
+    if (plain) return keep_by_iou(field, test, limit, kept);
+    field.each_live([&](u32 slot) {
+        const u32 keeper = field.row(slot);
+        MeanBox<Shape> mean(field.box(slot), scene.scores[keeper]);
+        suppress_around(field, test, field.box(slot), [&](u32 block, Lanes lanes, const Pack<T>& overlaps) {
+            if (!Weighted && !trace) return;
+            each_bit(lanes, [&](u32 lane) {
+                const u32 row = field.row(block, lane);
+                if (Weighted)
+                    mean.add(field.block(block).box(lane), double(scene.scores[row]) * overlaps[lane]);
+                if (trace) trace->dropped(row, keeper, overlaps[lane]);
+            });
+        });
+        if (Weighted) means[keeper] = mean.box();
+        kept[keeper] = 1;
+        return --limit > 0;
+    });
+}
+
 template <bool Weighted, class Shape, class T = NumberOf<Shape>>
 void hard_nms(Scene<Shape>& scene, const Step& step) {
     Shape* means = Weighted ? scene.edit_boxes() : nullptr;
     Arena::Scope scope(scene.arena);
     std::uint8_t* kept = scene.no_rows();
-    Trace<T>* trace = scene.trace;
     // Peaks find the same boxes, but not in turn, and not which keeper reaches a box first.
     constexpr bool kHasPeaks = !Weighted && std::is_same_v<Shape, Box<T>>;
-    const bool by_peaks = kHasPeaks && !trace && scene.count > kPeaksFrom && step.limit >= scene.count &&
-                          !step.settings[0].has_negative();
+    const bool by_peaks = kHasPeaks && !scene.trace && scene.count > kPeaksFrom &&
+                          step.limit >= scene.count && !step.settings[0].has_negative();
     if (!by_peaks) scene.rank();
     scene.each_class(step, [&](const u32* rows, u32 count, std::int64_t label) {
         const OverlapTest<Shape> test(Overlap(step.option), step.settings[0].of(label),
@@ -62,30 +91,7 @@ void hard_nms(Scene<Shape>& scene, const Step& step) {
             if (by_peaks && test.is_iou()) return PeakSearch<T, true>(scene, rows, count, test, kept).run();
             if (by_peaks) return PeakSearch<T, false>(scene, rows, count, test, kept).run();
         }
-        const bool plain = !Weighted && !trace && test.is_iou();
-        // Sums follow the order of the blocks, which must not depend on the instruction set.
-        const u32 scan_limit = Weighted ? 128 : kScanLimit<T> / (plain ? 1 : 4);
-        Field<Shape> field(scene.arena, scene.boxes, rows, count, scan_limit, test.growth());
-        if (plain) return keep_by_iou(field, test, step.limit, kept);
-        u32 left = step.limit;
-        field.each_live([&](u32 slot) {
-            const u32 keeper = field.row(slot);
-            MeanBox<Shape> mean(field.box(slot), scene.scores[keeper]);
-            suppress_around(field, test, field.box(slot),
-                            [&](u32 block, Lanes lanes, const Pack<T>& overlaps) {
-                                if (!Weighted && !trace) return;
-                                each_bit(lanes, [&](u32 lane) {
-                                    const u32 row = field.row(block, lane);
-                                    if (Weighted)
-                                        mean.add(field.block(block).box(lane),
-                                                 double(scene.scores[row]) * overlaps[lane]);
-                                    if (trace) trace->dropped(row, keeper, overlaps[lane]);
-                                });
-                            });
-            if (Weighted) means[keeper] = mean.box();
-            kept[keeper] = 1;
-            return --left > 0;
-        });
+        suppress_class<Weighted>(scene, rows, count, test, step.limit, kept, means);
     });
     scene.keep(kept);
 }

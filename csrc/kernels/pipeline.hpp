@@ -12,6 +12,7 @@
 #include "rowwise.hpp"
 #include "shapes.hpp"
 #include "soft.hpp"
+#include "stitch.hpp"
 
 namespace boxsieve::BOXSIEVE_ISA {
 
@@ -36,6 +37,7 @@ void run_step(Scene<Shape>& scene, const Step& step) {
         case Method::soft: return soft_nms(scene, step);
         case Method::ellipse: return ellipse_nms(scene, step);
         case Method::matrix: return matrix_nms(scene, step);
+        case Method::stitch: return stitch(scene, step);
         case Method::rescore:
             if constexpr (Shape::kGeometry == Geometry::upright) return rescore(scene, step);
             else throw std::invalid_argument("rescore takes upright boxes");
@@ -71,6 +73,21 @@ Column<Value> column(std::size_t count, ValueOf value_of) {
     return values;
 }
 
+template <class Shape>
+bool is_joined_mask(const Scene<Shape>& scene, u32 row) {
+    if constexpr (Shape::kGeometry == Geometry::mask)
+        return scene.boxes[row].bits != scene.candidates[row].bits;
+    return false;
+}
+
+template <class T>
+void collect_masks(const Scene<MaskShape<T>>& scene, Result<T>& result) {
+    const u32 *rows = scene.rows, *end = rows + scene.count;
+    if (std::none_of(rows, end, [&](u32 row) { return is_joined_mask(scene, row); })) return;
+    result.mask_size = {scene.input.masks->height, scene.input.masks->width};
+    for (; rows < end; ++rows) result.masks.push_back(runs_of(*scene.boxes[*rows].bits, result.mask_size));
+}
+
 template <class Shape, class T>
 void collect(const Scene<Shape>& scene, Want want, Result<T>& result) {
     const u32 *rows = scene.rows, count = result.count = scene.count;
@@ -81,7 +98,9 @@ void collect(const Scene<Shape>& scene, Want want, Result<T>& result) {
     result.labels = column<std::int64_t>(count, [&](std::size_t i) { return scene.label(rows[i]); });
     constexpr bool kRotated = Shape::kGeometry == Geometry::rotated;
     // Masks carry the boxes that came with them.
-    const auto carries_box = [&](u32) { return Shape::kGeometry == Geometry::mask && scene.input.boxes; };
+    const auto carries_box = [&](u32 row) {
+        return Shape::kGeometry == Geometry::mask && scene.input.boxes && !is_joined_mask(scene, row);
+    };
     result.boxes.reset(new T[4 * std::size_t{count}]);
     if (kRotated) result.rotated.reset(new T[5 * std::size_t{count}]);
     for (u32 i = 0; i < count; ++i) {
@@ -90,6 +109,7 @@ void collect(const Scene<Shape>& scene, Want want, Result<T>& result) {
             .put(result.boxes.get(), i);
         if (kRotated) shape.put(result.rotated.get(), i);
     }
+    if constexpr (Shape::kGeometry == Geometry::mask) collect_masks(scene, result);
     if (want == Want::detections) return;
     result.last_scores = column<T>(scene.input.count, [&](std::size_t i) { return scene.scores[i]; });
     T* last = new T[numbers_in(Shape::kGeometry) * scene.input.count];
@@ -110,9 +130,10 @@ void run_steps(const Program& program, const Picture<T>& picture, Want want, Res
         const auto nobody = [](std::size_t) { return -1; };
         result.stage = column<std::int64_t>(picture.count, nobody);
         result.by = column<std::int64_t>(picture.count, nobody);
+        result.part_of = column<std::int64_t>(picture.count, nobody);
         result.overlap =
             column<T>(picture.count, [](std::size_t) { return std::numeric_limits<T>::quiet_NaN(); });
-        trace = {result.stage.get(), result.by.get(), result.overlap.get(), 0};
+        trace = {result.stage.get(), result.by.get(), result.part_of.get(), result.overlap.get(), 0};
     }
     Scene<Shape> scene(arena, picture, Shape::read(arena, picture), traced ? &trace : nullptr);
     Scope shown = Scope::all;

@@ -10,7 +10,7 @@ namespace boxsieve::BOXSIEVE_ISA {
 // What became of each input row. Absent unless an explanation is wanted.
 template <class T>
 struct Trace {
-    std::int64_t *stage, *by;
+    std::int64_t *stage, *by, *part_of;
     T* overlap;
     int current_stage;
 

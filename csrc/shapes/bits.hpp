@@ -12,6 +12,7 @@ constexpr std::uint32_t kStripWidth = 64;
 struct BitMask {
     MaskExtent extent;
     std::uint32_t first_line = 0, end_line = 0, first_strip = 0, end_strip = 0;
+    bool by_columns = true;
     std::uint64_t* words = nullptr;
 
     BitMask() = default;
@@ -20,11 +21,23 @@ struct BitMask {
           first_line(by_columns ? extent.x1 : extent.y1),
           end_line(by_columns ? extent.x2 : extent.y2),
           first_strip((by_columns ? extent.y1 : extent.x1) / kStripWidth),
-          end_strip(((by_columns ? extent.y2 : extent.x2) + kStripWidth - 1) / kStripWidth) {}
+          end_strip(((by_columns ? extent.y2 : extent.x2) + kStripWidth - 1) / kStripWidth),
+          by_columns(by_columns) {}
 
     std::size_t word_count() const { return std::size_t{end_line - first_line} * (end_strip - first_strip); }
     std::uint64_t* at(std::uint32_t strip, std::uint32_t line) const {
         return words + std::size_t{strip - first_strip} * (end_line - first_line) + (line - first_line);
+    }
+    // For a pixel within its bounds.
+    bool has(std::uint32_t x, std::uint32_t y) const {
+        const std::uint32_t along = by_columns ? y : x;
+        return *at(along / kStripWidth, by_columns ? x : y) >> along % kStripWidth & 1;
+    }
+    // For a part within its bounds. The area is left as it was.
+    void add(const BitMask& part) {
+        for (std::uint32_t strip = part.first_strip; strip < part.end_strip; ++strip)
+            for (std::uint32_t line = part.first_line; line < part.end_line; ++line)
+                *at(strip, line) |= *part.at(strip, line);
     }
 };
 
@@ -57,6 +70,48 @@ static inline std::uint32_t shared_pixels(const BitMask& a, const BitMask& b) {
             shared += __builtin_popcountll(ours[line] & theirs[line]);
     }
     return std::uint32_t(shared);
+}
+
+// For a window within its bounds.
+static inline std::uint32_t pixels_within(const BitMask& mask, MaskExtent window) {
+    constexpr std::uint64_t kAll = ~std::uint64_t{0};
+    const BitMask part(window, mask.by_columns);
+    const std::uint32_t first = mask.by_columns ? window.y1 : window.x1,
+                        end = mask.by_columns ? window.y2 : window.x2;
+    std::uint32_t pixels = 0;
+    for (std::uint32_t strip = part.first_strip; strip < part.end_strip; ++strip) {
+        const std::uint64_t inside = (strip == part.first_strip ? kAll << first % kStripWidth : kAll) &
+                                     (strip + 1 == part.end_strip ? kAll >> -end % kStripWidth : kAll);
+        for (std::uint32_t line = part.first_line; line < part.end_line; ++line)
+            pixels += __builtin_popcountll(*mask.at(strip, line) & inside);
+    }
+    return pixels;
+}
+
+// In a picture of this size.
+inline Runs runs_of(const BitMask& mask, const MaskSource& size) {
+    std::vector<std::uint32_t> borders;
+    const auto word = [&](std::uint32_t strip, std::uint32_t line) {
+        const bool inside = strip >= mask.first_strip && strip < mask.end_strip && line >= mask.first_line &&
+                            line < mask.end_line;
+        return inside ? *mask.at(strip, line) : 0;
+    };
+    for (std::uint32_t line = mask.first_line; line <= mask.end_line; ++line)
+        for (std::uint32_t strip = mask.first_strip; strip <= mask.end_strip; ++strip) {
+            const std::uint64_t own = word(strip, line);
+            const std::uint64_t above = mask.by_columns
+                                            ? own << 1 | word(strip - 1, line) >> (kStripWidth - 1)
+                                            : word(strip, line - 1);
+            for (std::uint64_t changes = own ^ above; changes; changes &= changes - 1) {
+                const std::uint32_t along = strip * kStripWidth + __builtin_ctzll(changes);
+                borders.push_back(mask.by_columns ? line * size.height + along : along * size.height + line);
+            }
+        }
+    std::vector<Span> spans;
+    append_spans_between(borders, spans);
+    Runs runs;
+    append_runs(spans, size.height * size.width, runs);
+    return runs;
 }
 
 }  // namespace boxsieve

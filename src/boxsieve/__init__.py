@@ -31,6 +31,7 @@ from boxsieve.suppress import (
     matrix_nms,
     nms,
     soft_nms,
+    stitch,
     weighted_nms,
 )
 
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
         Rescore,
         ScoreFilter,
         SoftNMS,
+        Stitch,
         TopK,
         WeightedNMS,
     )
@@ -72,6 +74,7 @@ __all__ = [
     "Rescore",
     "ScoreFilter",
     "SoftNMS",
+    "Stitch",
     "TopK",
     "WeightedNMS",
     "anisotropic_nms",
@@ -97,6 +100,7 @@ __all__ = [
     "set_instruction_set",
     "set_threads",
     "soft_nms",
+    "stitch",
     "to_supervision",
     "weighted_nms",
 ]

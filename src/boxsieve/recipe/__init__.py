@@ -15,6 +15,7 @@ from boxsieve.suppress.rowwise import Calibrate, ScoreFilter, TopK
 from boxsieve.suppress.settings import Setting, settings_of
 from boxsieve.suppress.soft import SoftNMS
 from boxsieve.suppress.stage import Stage
+from boxsieve.suppress.stitch import Stitch
 from boxsieve.suppress.weighted import WeightedNMS
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "Setting",
     "SoftNMS",
     "Stage",
+    "Stitch",
     "TopK",
     "WeightedNMS",
     "settings_of",

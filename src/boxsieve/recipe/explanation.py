@@ -1,6 +1,7 @@
 """What became of every candidate, and why."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ class Explanation:
         stage_names: The names of the recipe's stages, and then of its baseline's.
         detections: The recipe's output.
         shapes: The last rotated box that it had, or the mask that it came with.
+        part_of: The row that stitching joined it into, as a part of one object; -1 if none.
     """
 
     fate: NDArray[np.int8]
@@ -48,6 +50,7 @@ class Explanation:
     stage_names: tuple[str, ...]
     detections: Detections
     shapes: Any = None
+    part_of: Any = None
 
     def __len__(self) -> int:
         return len(self.fate)
@@ -60,8 +63,25 @@ class Explanation:
         shapes = self.shapes[rows] if is_rotated else self.detections.shapes
         return Detections(self.boxes[rows], self.scores[rows], self.labels[rows], rows, shapes)
 
+    def parts(self, row: int) -> list[int]:
+        """The rows of other tiles that stitching joined into this one."""
+        return list(self._parts.get(row, ()))
+
     def describe(self, row: int) -> str:
         """One row's fate in words."""
+        if self.part_of[row] >= 0:
+            return f"joined into row {self.part_of[row]} at stitch (match {self.overlap[row]:.2f})"
+        parts = ", ".join(map(str, self.parts(row)))
+        return self._own_fate(row) + (parts and f"; its parts in other tiles: {parts}")
+
+    @cached_property
+    def _parts(self) -> dict[int, list[int]]:
+        parts: dict[int, list[int]] = {}
+        for part in np.flatnonzero(self.part_of >= 0).tolist():
+            parts.setdefault(int(self.part_of[part]), []).append(part)
+        return parts
+
+    def _own_fate(self, row: int) -> str:
         if self.fate[row] == KEPT:
             return "kept"
         stage = self.stage_names[self.stage[row]]
@@ -78,11 +98,11 @@ def explain(plan: Plan, given: Inputs, stage_names: tuple[str, ...]) -> Explanat
     boxes, scores, labels, rows, stage, by, overlap, last_scores, last_boxes = result[:9]
     shapes = last_shapes = None
     if plan.geometry == "rotated":
-        shapes, last_shapes, last_boxes = result[9], last_boxes, rotated_bounds(last_boxes)
+        shapes, last_shapes, last_boxes = result[10], last_boxes, rotated_bounds(last_boxes)
         last_boxes[rows] = boxes
     elif plan.geometry == "mask":
         last_shapes = inputs.shapes if is_tensor(given.boxes) else given.boxes
-        shapes = kept_masks(last_shapes, rows, result[9])
+        shapes = kept_masks(last_shapes, rows, result[10])
     fate = np.full(len(stage), DROPPED, np.int8)
     fate[rows] = scores < inputs.scores[rows]
     return Explanation(
@@ -96,4 +116,5 @@ def explain(plan: Plan, given: Inputs, stage_names: tuple[str, ...]) -> Explanat
         stage_names,
         Detections(boxes, scores, labels, rows, shapes),
         last_shapes,
+        result[9],
     )

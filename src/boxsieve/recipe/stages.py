@@ -11,6 +11,7 @@ from boxsieve.suppress.rescore import Refine, Rescore
 from boxsieve.suppress.rowwise import Calibrate, ScoreFilter, TopK
 from boxsieve.suppress.soft import SoftNMS
 from boxsieve.suppress.stage import Stage
+from boxsieve.suppress.stitch import Stitch
 from boxsieve.suppress.weighted import WeightedNMS
 
 _TYPES: tuple[type[Stage], ...] = (
@@ -25,6 +26,7 @@ _TYPES: tuple[type[Stage], ...] = (
     WeightedNMS,
     MatrixNMS,
     FuseBoxes,
+    Stitch,
     Calibrate,
     Refine,
     Rescore,

@@ -9,6 +9,7 @@ from boxsieve.suppress.hybrid import hybrid_nms
 from boxsieve.suppress.matrix import matrix_nms
 from boxsieve.suppress.overlap import box_iou, mask_iou
 from boxsieve.suppress.soft import soft_nms
+from boxsieve.suppress.stitch import stitch
 from boxsieve.suppress.tracing import register_with_torch
 from boxsieve.suppress.weighted import weighted_nms
 
@@ -26,6 +27,7 @@ __all__ = [
     "matrix_nms",
     "nms",
     "soft_nms",
+    "stitch",
     "weighted_nms",
 ]
 
