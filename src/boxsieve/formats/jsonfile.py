@@ -1,7 +1,9 @@
 """JSON into typed records, with errors that say where. Long lists are read a piece at a time."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,14 +14,19 @@ from boxsieve.formats.wording import quote
 
 Record = TypeVar("Record")
 
+MAX_FIELDS = 500
+
 _BETWEEN_RECORDS = re.compile(r"\}\s*,\s*\{")
+_NOT_FINITE = re.compile(r'"(?:[^"\\]|\\.)*+"?|(NaN|-?Infinity)')
+_NULL = msgspec.Raw(b"null")
+_RAW_VALUES = msgspec.json.Decoder(float_hook=float)  # 1e999 is infinity, and no error
 _FAILURES = (msgspec.DecodeError, RecursionError)
 
 
 def decode(text: str, kind: type[Record], path: Path) -> Record:
     """A whole document. Numbers in quotes, and ``3.0`` for an integer, are accepted."""
     try:
-        return msgspec.json.decode(text, type=kind, strict=False)
+        return _decode(text, kind)
     except _FAILURES as error:
         before = _text_before(error, text)
         line = "" if before is None else f", line {before.count(chr(10)) + 1}"
@@ -32,10 +39,20 @@ def decode_list(
     """The records of a JSON list in batches, so that memory holds only a few as objects.
 
     The text is cut where one record seems to end. A cut inside a string or a nested list can't
-    give valid JSON, so a piece that decodes was cut rightly.
+    give valid JSON, so a piece that decodes was cut rightly. A ``kind`` that forbids unknown
+    fields gains each as it is met; :func:`further_fields` gives them.
     """
-    list_of_kind: Any = list[kind]  # type: ignore[valid-type]
-    decoder = msgspec.json.Decoder(list_of_kind, strict=False)
+
+    def decode_piece(text: str) -> list[Record]:
+        nonlocal kind
+        while True:
+            try:
+                return _decode(text, list[kind])  # type: ignore[valid-type]
+            except msgspec.ValidationError as error:
+                if not (unknown := re.match(r"Object contains unknown field `(.*)` - ", str(error))):
+                    raise
+                kind = _with_field(kind, unknown[1], path)
+
     pending: list[str] = []
     size = enough = done = 0
     for block in blocks:
@@ -50,7 +67,7 @@ def decode_list(
             continue
         piece = text[: cut.start() + 1] + "]"
         try:
-            records = decoder.decode(piece)
+            records = decode_piece(piece)
         except _FAILURES as error:
             if _is_near_end(error, piece):
                 continue
@@ -61,9 +78,45 @@ def decode_list(
         yield records
     text = "".join(pending)
     try:
-        yield decoder.decode(text)
+        yield decode_piece(text)
     except _FAILURES as error:
         raise _list_error(error, text, f"{path}, {noun}", done) from None
+
+
+def further_fields(records: Sequence[Any]) -> dict[str, Callable[[], list[Any]]]:
+    """For each field that a batch's kind has gained, a function that decodes its values."""
+
+    def values(name: str) -> list[Any]:
+        texts = b",".join(map(attrgetter(name), records))
+        return _RAW_VALUES.decode(b"[" + texts + b"]")  # type: ignore[no-any-return]
+
+    first = records[0] if records else msgspec.Struct()
+    names = zip(first.__struct_fields__, first.__struct_encode_fields__, strict=True)
+    return {shown: partial(values, name) for name, shown in names if name.startswith("further_")}
+
+
+def _with_field(kind: Any, name: str, path: Path) -> Any:
+    number = len(kind.__struct_fields__)
+    if number >= MAX_FIELDS:
+        raise InputError(f"{path}: the records have over the limit of {MAX_FIELDS} fields")
+    field = (f"further_{number}", msgspec.Raw, msgspec.field(default=_NULL, name=name))
+    try:
+        return msgspec.defstruct(kind.__name__, [field], bases=(kind,))
+    except ValueError:
+        raise InputError(f"{path}: the field {quote(name)} has an unusable name") from None
+
+
+def _decode(text: str, kind: type[Record]) -> Record:
+    """Python's own encoder writes NaN and Infinity, which are no JSON until they are quoted."""
+    try:
+        return msgspec.json.decode(text, type=kind, strict=False)
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError:
+        if "NaN" not in text and "Infinity" not in text:
+            raise
+    quoted = _NOT_FINITE.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], text)
+    return msgspec.json.decode(quoted, type=kind, strict=False)
 
 
 def _last_cut(text: str) -> re.Match[str] | None:
@@ -108,7 +161,5 @@ def _cause(error: Exception, text: str) -> str:
     if len(before) == len(text):
         return "the JSON ends too early; was the file cut short?"
     near = text[max(len(before) - 1, 0) :][:30]
-    if re.match(r".?(NaN|Infinity)", near):
-        return f"a number must be finite, but there is {'NaN' if 'NaN' in near[:4] else 'infinity'}"
     reason = re.sub(r"^JSON is malformed: | \(byte \d+\)$", "", str(error))
     return f"not valid JSON ({reason}) near {quote(near)}"

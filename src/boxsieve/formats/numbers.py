@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +12,8 @@ from boxsieve.formats.wording import quote
 
 MAX_CLASS_ID = 2**31 - 1
 
+_FLAGS = dict.fromkeys(("true", "yes", "y", "x"), True)
+_FLAGS |= dict.fromkeys(("", "false", "no", "n", "none", "nan", "unspecified"), False)
 _WHOLE = re.compile(r"\+?(-?[0-9]{1,18})(?:[.,]0*)?")
 _SCIENTIFIC = re.compile(r"[0-9]\.[0-9]+[eE]\+[0-9]{2}")  # numpy.savetxt's default
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -24,6 +27,32 @@ def whole_number(text: str) -> int | None:
     if _SCIENTIFIC.fullmatch(text) and float(text).is_integer():
         return int(float(text))
     return None
+
+
+def flag(value: object, place: str) -> bool:
+    """Yes or no, however it is spelled: ``1``, ``0.0``, ``true``, ``No``, or nothing."""
+    word = str(value).strip().lower()
+    if word in _FLAGS:
+        return _FLAGS[word]
+    if (number := whole_number(word)) is None or number < 0:
+        raise InputError(f"{place}: {quote(value)} is not 0 or 1")
+    return number > 0
+
+
+def side_length(value: object) -> int | None:
+    """A picture's width or height, or None where a file has 0 or nonsense for it."""
+    try:
+        length = float(str(value))
+    except ValueError:
+        return None
+    return round(length) if 1 <= length < 2**31 else None
+
+
+def _plain_numbers(cells: Sequence[str]) -> NDArray[np.float64]:
+    try:  # several times as fast, but it takes only JSON's spellings
+        return np.array(msgspec.convert(cells, list[float], strict=False), np.float64)
+    except msgspec.ValidationError:
+        return np.array(cells, np.float64)
 
 
 class NumberReader:
@@ -41,7 +70,7 @@ class NumberReader:
     def read(self, cells: Sequence[str], where: Callable[[int], str]) -> NDArray[np.float64]:
         """The cells' values. ``where`` gives the place of a cell, for messages."""
         try:
-            values = np.array(cells, dtype=np.float64)
+            values = _plain_numbers(cells)
         except ValueError:
             return np.array([self._read_cell(cell, i, where) for i, cell in enumerate(cells)])
         if "." not in self._decimal_marks and "." in "".join(cells):

@@ -1,7 +1,7 @@
 """What every reader gives: rows as the file has them, and their checked, grouped form."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count as counter
 from typing import Any, Generic, TypeVar
@@ -9,17 +9,24 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from boxsieve.boxes.columns import Geometry, taken
+from boxsieve.boxes.rotated import rotated_bounds
 from boxsieve.boxes.sets import ClassIds, Picture, ScoredBoxes, Source, Truth, offsets_of
 from boxsieve.choices import BoxFormat
 from boxsieve.errors import InputError
+from boxsieve.formats.columns import MAX_COORDINATE, Columns, Where, checked
+from boxsieve.formats.geometry import FILE_ROW, unrotated
 from boxsieve.formats.numbers import MAX_CLASS_ID, whole_number
 from boxsieve.formats.options import BOX_FORMAT_ADVICE
 from boxsieve.formats.wording import count, quote, some
 
 Key = TypeVar("Key", bound=Hashable)
-Where = Callable[[int], str]
 
-MAX_COORDINATE = 1e15
+EVERY_CLASS = -1  # the label of an ignore region that holds for all classes
+# What LabelMe, KITTI and VisDrone call such a region.
+_IGNORE_LABELS = ("__ignore__", "dontcare", "ignored regions", "ignored-regions", "ignored_regions")
+# If more corners than this are the wrong way round, they are no slips of the hand but sizes.
+_MOST_BACKWARDS = 0.1
 
 
 class Numbering(Generic[Key]):
@@ -46,6 +53,8 @@ class Rows:
         owners: For each row, the position of its picture.
         values: ``(N, 4)`` in ``box_format``. They are turned into corners in place.
         where: The file and the place in it of a row, for messages.
+        angles: The turn of each box about its centre, in radians; NaN where a row has none.
+        columns: The file's further fields.
     """
 
     source: Source
@@ -58,26 +67,29 @@ class Rows:
     where: Where
     scores: NDArray[np.float64] | None = None
     ignore: NDArray[np.bool_] | None = None
+    angles: NDArray[np.float64] | None = None
+    columns: Columns = field(default_factory=dict)
     relative: bool = False
     notes: list[str] = field(default_factory=list)
 
-    def to_candidates(self) -> ScoredBoxes:
+    def to_candidates(self, geometry: Geometry) -> ScoredBoxes:
         assert self.scores is not None
         self._refuse(~np.isfinite(self.scores), "the score is not a finite number")
         order = self._order()
-        return ScoredBoxes(scores=self.scores[order], **self._shared_fields(order))
+        return ScoredBoxes(scores=self.scores[order], **self._shared_fields(order, geometry))
 
-    def to_truth(self) -> Truth:
+    def to_truth(self, geometry: Geometry) -> Truth:
         order = self._order()
-        ignore = np.zeros(len(self.labels), bool) if self.ignore is None else self.ignore
-        truth = Truth(ignore=ignore[order], **self._shared_fields(order))
+        ignore = (self.labels == EVERY_CLASS) | (False if self.ignore is None else self.ignore)
+        truth = Truth(ignore=ignore[order], **self._shared_fields(order, geometry))
         is_empty = (truth.boxes[:, 2:] <= truth.boxes[:, :2]).any(axis=1)
-        if not is_empty.any():
-            return truth
-        empty = int(is_empty.sum())
-        first = int(np.arange(len(self.labels))[order][is_empty.argmax()])
-        note = f"left out {count(empty, 'empty box')} of the truth (first: {self.where(first)})"
-        return replace(truth.select(~is_empty), empty_boxes=empty, notes=(*truth.notes, note))
+        if "rbox" in truth.columns:
+            is_empty |= (truth.columns["rbox"][:, 2:4] == 0).any(axis=1)
+        if empty := int(is_empty.sum()):
+            first = self.where(int(np.arange(len(self.labels))[order][is_empty.argmax()]))
+            note = f"left out {count(empty, 'empty box')} of the truth (first: {first})"
+            truth = replace(truth.select(~is_empty), empty_boxes=empty, notes=(*truth.notes, note))
+        return _with_regions_for_each_class(truth)
 
     def _order(self) -> Any:
         is_grouped = (self.owners[1:] >= self.owners[:-1]).all()
@@ -93,17 +105,40 @@ class Rows:
             if len(set(names)) > 1
         ]
 
-    def _shared_fields(self, order: Any) -> dict[str, Any]:
+    def _shared_fields(self, order: Any, geometry: Geometry) -> dict[str, Any]:
+        corners, columns = self._corners(), checked(self.columns, self.where)
+        if self.angles is not None and (geometry == "rotated" or np.nan_to_num(self.angles).any()):
+            self._rotate(corners, self.angles, columns)
+        if self.relative and "rbox" in columns:
+            raise InputError(
+                f"{self.source.path}: a width and a height that are fractions don't fix a rotated "
+                "box; give it in pixels, or by its four corners"
+            )
+        if self.relative and (np.abs(columns.get("tile", 0)) > 2).any():
+            raise InputError(f"{self.source.path}: the boxes are fractions, but the tiles are not")
+        if geometry != "upright":
+            columns[FILE_ROW] = np.arange(len(corners))
         return {
             "pictures": self.pictures,
             "offsets": offsets_of(np.bincount(self.owners, minlength=len(self.pictures))),
-            "boxes": self._corners()[order],
+            "boxes": corners[order],
             "labels": self.labels[order],
+            "columns": taken(columns, order),
             "class_names": self.class_names,
             "relative": self.relative,
             "source": self.source,
             "notes": (*self.notes, *self._spelling_notes()),
         }
+
+    def _rotate(self, corners: NDArray[np.float64], angles: Any, columns: Columns) -> None:
+        """Give turned boxes their ``rbox``, and their bounds in place of ``corners``."""
+        self._refuse(np.isinf(angles), "the angle is not a finite number")
+        rotated = columns.setdefault("rbox", np.full((len(corners), 5), np.nan))
+        rows = np.flatnonzero(~np.isnan(angles) & np.isnan(rotated[:, 0]))
+        rotated[rows] = unrotated(corners[rows])
+        rotated[rows, 4] = angles[rows]
+        rows = rows[angles[rows] != 0]
+        corners[rows] = rotated_bounds(rotated[rows]).round(10)  # the cosine of 90° is not quite 0
 
     def _corners(self) -> NDArray[np.float64]:
         values = self.values
@@ -114,12 +149,21 @@ class Rows:
         if self.box_format == "xyxy":
             backwards = (third < left) | (fourth < top)
             cause = "the second corner is left of or above the first"
-            if self.scores is not None:
-                cause += f"; if the numbers are not corners, {BOX_FORMAT_ADVICE}"
+            cause += f"; if the numbers are not corners, {BOX_FORMAT_ADVICE}"
+        else:
+            backwards, cause = (third < 0) | (fourth < 0), "the width or the height is negative"
+        rows = np.flatnonzero(backwards)
+        could_be_sizes = self.box_format == "xyxy" and self.source.format in ("coco", "yolo", "csv")
+        is_common = len(rows) > max(1, _MOST_BACKWARDS * len(values))
+        if self.scores is not None or (could_be_sizes and is_common):
             self._refuse(backwards, cause)
-            return values
-        self._refuse((third < 0) | (fourth < 0), "the width or the height is negative")
         to_corners(values, self.box_format)
+        if len(rows):
+            values[rows] = np.sort(values[rows].reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+            self.notes.append(
+                f"swapped the corners of {count(len(rows), 'box')} drawn backwards "
+                f"(first: {self.where(int(rows[0]))})"
+            )
         return values
 
     def _refuse(self, is_wrong: Any, cause: str) -> None:
@@ -127,6 +171,17 @@ class Rows:
             row = int(is_wrong.argmax())
             numbers = ", ".join(f"{value:g}" for value in self.values[row])
             raise InputError(f"{self.where(row)}: in box [{numbers}], {cause}")
+
+
+def _with_regions_for_each_class(truth: Truth) -> Truth:
+    is_shared = truth.labels == EVERY_CLASS
+    if not is_shared.any():
+        return truth
+    classes = sorted({*truth.class_names, *np.unique(truth.labels[~is_shared]).tolist()})
+    copies = np.where(is_shared, len(classes), 1)
+    truth = truth.select(np.repeat(np.arange(len(copies)), copies))
+    truth.labels[truth.labels == EVERY_CLASS] = np.tile(classes, is_shared.sum())
+    return truth
 
 
 def to_corners(values: NDArray[np.float64], box_format: BoxFormat) -> NDArray[np.float64]:
@@ -153,6 +208,7 @@ def resolve_classes(
     where: Where,
     *,
     numerals_are_ids: bool = True,
+    is_truth: bool = False,
 ) -> tuple[NDArray[np.int64], dict[int, str], ClassIds]:
     """Labels, class names and their kind, for rows whose classes are ``words[codes]``."""
 
@@ -170,6 +226,8 @@ def resolve_classes(
         return np.array(numbers, np.int64)[codes], dict(known or {}), "positions"
     names = dict(known or {})
     ids = {name: label for label, name in names.items()}
+    if is_truth:
+        ids.update((word, EVERY_CLASS) for word in words if word.lower() in _IGNORE_LABELS)
     new_names = sorted(set(words).difference(ids))
     ids.update(zip(new_names, counter(max(names, default=-1) + 1)))
     names.update((ids[name], name) for name in new_names)
