@@ -4,9 +4,11 @@ from typing import Any, Literal, get_args
 
 from boxsieve.errors import InputError
 
-CandidatesFormat = Literal["coco", "yolo", "csv", "npz"]
-TruthFormat = Literal["coco", "yolo", "voc", "labelme", "csv"]
+_EitherFormat = Literal["coco", "yolo", "csv", "label-studio", "mot", "dota", "kitti", "visdrone"]
+CandidatesFormat = Literal[_EitherFormat, "npz", "ultralytics", "darknet"]
+TruthFormat = Literal[_EitherFormat, "voc", "labelme", "cvat"]
 Format = Literal[TruthFormat, CandidatesFormat]
+Geometry = Literal["upright", "rotated", "mask"]
 OutputFormat = Literal["coco", "coco-results", "yolo", "csv", "npz"]
 BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 ScoreColumn = Literal["last", "second"]

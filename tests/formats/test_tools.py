@@ -10,6 +10,7 @@ from boxsieve.errors import InputError
 from boxsieve.evaluate import evaluate
 from boxsieve.formats import read_candidates, read_pair, read_truth, write_boxes
 from boxsieve.formats.detect import has_scores
+from boxsieve.formats.options import Request
 
 
 def roboflow(heading):
@@ -104,9 +105,9 @@ def test_lists_and_notes_beside_labels_are_no_second_format(tmp_path, writer):
 
 def test_polygons_with_scores_are_candidates(tmp_path):
     polygon = "0 0.1 0.1 0.5 0.1 0.3 0.4"
-    assert has_scores(write(tmp_path / "a.txt", f"{polygon} 0.9"))
-    assert not has_scores(write(tmp_path / "a.txt", polygon))
-    assert not has_scores(write(tmp_path / "a.txt", "0 0.5 0.5 0.2 0.2 0.5 0.5 2.000000"))
+    assert has_scores(write(tmp_path / "a.txt", f"{polygon} 0.9"), Request(scored=True))
+    assert not has_scores(write(tmp_path / "a.txt", polygon), Request(scored=True))
+    assert not has_scores(write(tmp_path / "a.txt", "0 0.5 0.5 0.2 0.2 0.5 0.5 2.000000"), Request(scored=True))
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 """``boxsieve inspect``"""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 from cyclopts import Parameter
 
@@ -45,14 +45,28 @@ def run(
     from boxsieve.evaluate.survey import survey
     from boxsieve.formats.detect import has_scores
     from boxsieve.formats.locate import with_nearby_files
+    from boxsieve.formats.read import make_request
     from boxsieve.formats.sizes import with_true_sizes
     from boxsieve.output import check_output
     from boxsieve.pictures import save_picture
     from boxsieve.pictures.overview import overview
 
     if kind is None:
-        scored = has_scores(path, reading.format or reading.truth_format, reading.encoding)
-        kind = "candidates" if scored else "truth"
+        request = make_request(
+            reading.images,
+            reading.names,
+            scored=True,
+            format=reading.format or reading.truth_format,
+            columns=reading.columns or reading.truth_columns,
+            encoding=reading.encoding,
+        )
+        kind = "candidates" if has_scores(path, request) else "truth"
+    # With one file, either option names its format.
+    reading = replace(
+        reading,
+        truth_format=reading.truth_format or cast(Any, reading.format),
+        format=reading.format or cast(Any, reading.truth_format),
+    )
     boxes: ScoredBoxes | Truth
     if kind == "truth":
         boxes = reading.truth(path, allow_relative=True)

@@ -11,6 +11,7 @@ from cyclopts import Group, Parameter
 from boxsieve.choices import (
     BoxFormat,
     CandidatesFormat,
+    Geometry,
     ScoreColumn,
     SizeMismatch,
     TruthFormat,
@@ -51,6 +52,9 @@ class _Reading:
         Path | None,
         Parameter(help="Names for class ids: a data.yaml, one name a line, or a COCO file."),
     ] = None
+    geometry: Annotated[
+        Geometry, Parameter(help="Take the files' rotated boxes or masks, and not only their bounds.")
+    ] = "upright"
     encoding: Annotated[str, Parameter(help="Of text files, such as cp1252 or gbk.")] = "utf-8"
     size_mismatch: Annotated[
         SizeMismatch | None,
@@ -77,6 +81,9 @@ class TruthReading(_Reading):
     truth_box_format: Annotated[
         BoxFormat | None, Parameter(help="Where the truth doesn't show the form of its boxes.")
     ] = None
+    truth_columns: Annotated[
+        str | None, Parameter(help="The fields of truth in text, as in class,x1,y1,x2,y2.")
+    ] = None
 
     def truth(
         self, path: Path, *, default_split: str | None = None, allow_relative: bool = False
@@ -91,6 +98,9 @@ class TruthReading(_Reading):
                 split=self.split or default_split,
                 format=self.truth_format,
                 box_format=self.truth_box_format,
+                columns=self.truth_columns,
+                geometry=self.geometry,
+                further=False,
                 encoding=self.encoding,
                 allow_relative=allow_relative,
                 size_mismatch=self.size_mismatch,
@@ -117,6 +127,10 @@ class CandidatesReading(_Reading):
     score_column: Annotated[
         ScoreColumn | None, Parameter(help="Where the score is in YOLO text.")
     ] = None
+    columns: Annotated[
+        str | None,
+        Parameter(help="The fields of a detector's text, as in class,cx,cy,w,h,keypoints,score."),
+    ] = None
 
     def candidates(self, path: Path, *, allow_relative: bool = False) -> "ScoredBoxes":
         from boxsieve.formats import read_candidates
@@ -130,6 +144,8 @@ class CandidatesReading(_Reading):
                 format=self.format,
                 box_format=self.box_format,
                 score_column=self.score_column,
+                columns=self.columns,
+                geometry=self.geometry,
                 encoding=self.encoding,
                 allow_relative=allow_relative,
                 size_mismatch=self.size_mismatch,

@@ -72,6 +72,12 @@ def from_ultralytics(fields: Mapping[str, Any]) -> dict[str, Any]:
     return turned
 
 
+def ultralytics_box(box: Mapping[str, Any]) -> list[Any]:
+    """The two or four corners of ``{"x1": ..., "y1": ...}``, or nothing if it has other keys."""
+    keys = [f"{axis}{corner}" for corner in range(1, len(box) // 2 + 1) for axis in "xy"]
+    return [box[key] for key in keys] if len(box) in (4, 8) and box.keys() == set(keys) else []
+
+
 def columns_of(rows: Sequence[Mapping[str, Any]]) -> Columns:
     """Columns from each row's fields."""
     names = dict.fromkeys(name for row in rows for name in row)

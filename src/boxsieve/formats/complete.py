@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from boxsieve.boxes.sets import BoxSet, ScoredBoxes, Truth
-from boxsieve.choices import BoxFormat
+from boxsieve.choices import BoxFormat, Geometry
 from boxsieve.errors import InputError
 from boxsieve.formats import locate
 from boxsieve.formats.classes import used_labels, with_names
 from boxsieve.formats.coco import check_not_corners, read_index
+from boxsieve.formats.columns import Where
+from boxsieve.formats.geometry import with_shapes
 from boxsieve.formats.matching import match_pictures
 from boxsieve.formats.options import Request
 from boxsieve.formats.sizes import with_true_sizes
@@ -41,6 +43,18 @@ def complete_candidates(
     elif candidates.relative and locate.unsized(candidates):
         candidates = locate.with_nearby_files(candidates)
     return _sized(candidates, request, allow_relative)
+
+
+def with_geometry(boxes: locate.Boxes, where: Where, geometry: Geometry) -> locate.Boxes:
+    if geometry != "upright":
+        return with_shapes(locate.in_pixels(boxes), geometry, where)
+    if "rbox" in boxes.columns:
+        advice = "rotated boxes count as their upright bounds; --geometry rotated keeps them"
+    elif "segmentation" in boxes.columns and isinstance(boxes, ScoredBoxes):
+        advice = "masks and polygons count as their boxes; --geometry mask or rotated uses them"
+    else:
+        return boxes
+    return replace(boxes, notes=(*boxes.notes, f"{boxes.source.path}: {advice}"))
 
 
 def check_form(boxes: BoxSet, box_format: BoxFormat | None) -> None:

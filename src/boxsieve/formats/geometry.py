@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from boxsieve.boxes.affine import mapped
 from boxsieve.boxes.arrays import is_tensor
 from boxsieve.boxes.columns import Geometry
 from boxsieve.boxes.masks import Masks
@@ -166,72 +167,45 @@ def _masks(make: Callable[..., Masks], rows: Any, place: Where, *arguments: Any)
 def moved(boxes: Boxes, matrices: Floats) -> Boxes:
     """Boxes, shapes and points under a ``(2, 3)`` map for each picture, which keeps it upright."""
     of_row = np.repeat(matrices, np.diff(boxes.offsets), axis=0)
-    is_moved = (of_row != np.eye(2, 3)).any(axis=(1, 2))
-    coded = (isinstance(cell, dict) for cell in boxes.columns.get("segmentation", ()))
-    has_pixels = boxes.geometry == "mask" or any(a and b for a, b in zip(coded, is_moved))  # noqa: B905
-    if has_pixels and is_moved.any() and not boxes.relative:
-        raise InputError(
-            f"{boxes.source.path or 'boxes'}: masks of pixels can't be scaled or turned; "
-            "give the pictures that they were made for"
-        )
-    columns = {name: _moved_column(name, each, of_row) for name, each in boxes.columns.items()}
-    if boxes.geometry == "rotated":
-        shapes = _moved_rotated(boxes.shapes, of_row)
-        return replace(boxes, boxes=rotated_bounds(shapes), shapes=shapes, columns=columns)
-    return replace(boxes, boxes=_moved_corners(boxes.boxes, of_row), columns=columns)
+    is_moved = (of_row != np.eye(2, 3)).any(axis=(1, 2)) & (not boxes.relative)
+    outlines = boxes.columns.get("segmentation", np.zeros(len(of_row)))
+    has_pixels = any(isinstance(outlines[row], dict) for row in np.flatnonzero(is_moved).tolist())
+    if boxes.geometry == "mask" or has_pixels:
+        raise InputError(f"{boxes.source.path}: masks can't be moved to pictures of another size")
+    fields = mapped(boxes, of_row)
+    columns = fields["columns"]
+    if "rbox" in columns:
+        columns["rbox"] = mapped(replace(boxes, shapes=columns["rbox"]), of_row)["shapes"]
+    if "area" in columns and columns["area"].dtype.kind == "f":
+        columns["area"] = columns["area"] * np.abs(np.linalg.det(of_row[:, :, :2]))
+    for name in {"segmentation", "poly"} & {*columns}:  # ultralytics has "poly" beside "rbox"
+        columns[name] = _moved_polygons(columns[name], of_row)
+    if "keypoints" in columns and columns["keypoints"].dtype == object:
+        pairs = zip(columns["keypoints"], of_row, strict=True)
+        columns["keypoints"] = objects([_moved_keypoints(cell, matrix) for cell, matrix in pairs])
+    return replace(boxes, **fields)
 
 
-def _moved_points(points: NDArray[Any], matrices: Floats) -> Floats:
-    """Each row holds pairs of x and y, in any shape."""
-    x, y = points.reshape(len(points), np.prod(points.shape[1:]) // 2, 2).T
-    axes = [x * row[0] + y * row[1] + row[2] for row in matrices.transpose(1, 2, 0)]
-    return np.stack(axes).T.reshape(points.shape)
+def _moved_polygons(column: NDArray[Any], matrices: Floats) -> NDArray[Any]:
+    """Cells that are no polygons stay as they are."""
+    if column.dtype != object and column.size and column.shape[-1] % 2 == 0 < column.ndim - 1:
+        points = column.reshape(len(column), -1, 2) @ matrices[:, :, :2].transpose(0, 2, 1)
+        return np.asarray(points + matrices[:, None, :, 2]).reshape(column.shape)
+    cells = objects(list(column))
+    for row, matrix in enumerate(matrices):
+        with suppress(InputError):
+            parts = polygons_of(cells[row], "")
+            cells[row] = [(part @ matrix[:, :2].T + matrix[:, 2]).ravel() for part in parts]
+    return cells
 
 
-def _moved_corners(corners: NDArray[Any], matrices: Floats) -> Floats:
-    one, other = np.hsplit(_moved_points(corners, matrices), 2)
-    return np.hstack([np.minimum(one, other), np.maximum(one, other)])
-
-
-def _moved_rotated(rotated: NDArray[Any], matrices: Floats) -> Floats:
-    turned = rotated_from_corners(_moved_points(rotated_corners(rotated), matrices))
-    return np.where((matrices == np.eye(2, 3)).all(axis=(1, 2))[:, None], rotated, turned)
-
-
-def _moved_keypoints(keypoints: NDArray[Any], matrices: Floats) -> Floats:
-    points = keypoints.reshape(len(keypoints), -1, 3) if keypoints.ndim == 2 else keypoints
-    parts = _moved_points(points[..., :2], matrices), points[..., 2:]
-    return np.concatenate(parts, axis=2).reshape(keypoints.shape)
-
-
-_MOVES: dict[str, Callable[[NDArray[Any], Floats], Floats]] = {
-    "rbox": _moved_rotated,
-    "tile": _moved_corners,
-    "keypoints": _moved_keypoints,
-    "segmentation": _moved_points,
-    "poly": _moved_points,  # ultralytics' corners, beside rbox
-    "area": lambda areas, matrices: areas * np.abs(np.linalg.det(matrices[:, :, :2])),
-}
-
-
-def _moved_column(name: str, column: Any, matrices: Floats) -> Any:
-    """What is not of the form that its name suggests stays as it is."""
-
-    def move(values: Any, rows: slice) -> Any:
-        with suppress(ValueError, TypeError, IndexError):
-            return _MOVES[name](np.asarray(values, np.float64), matrices[rows])
-        return values
-
-    def move_cell(row: int, cell: Any) -> Any:
-        if name == "segmentation" and isinstance(cell, list) and not np.isscalar(cell[0]):
-            return [move([part], slice(row, row + 1))[0] for part in cell]
-        return None if cell is None else move([cell], slice(row, row + 1))[0]
-
-    if name not in _MOVES:
-        return column
-    if getattr(column, "dtype", object) != object:
-        return move(column, slice(None))
-    return objects([move_cell(row, cell) for row, cell in enumerate(column)])
+def _moved_keypoints(cell: Any, matrix: Floats) -> Any:
+    with suppress(ValueError, TypeError):
+        given = np.array(cell, np.float64)
+        points = given if given.ndim == 2 else given.reshape(-1, 3)
+        points[:, :2] = points[:, :2] @ matrix[:, :2].T + matrix[:, 2]
+        return given.tolist()
+    return cell
 
 
 def written_columns(boxes: BoxSet) -> Columns:

@@ -4,19 +4,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from boxsieve.boxes.affine import mapped
 from boxsieve.boxes.sets import BoxSet, Picture
 from boxsieve.errors import InputError
+from boxsieve.formats.geometry import Boxes as Boxes
+from boxsieve.formats.geometry import moved as moved
 from boxsieve.formats.matching import match_pictures
 from boxsieve.formats.wording import count, some
 from boxsieve.pictures import list_pictures, picture_size
-
-Boxes = TypeVar("Boxes", bound=BoxSet)
 
 BY_NUMBER = "took image ids for the numbers in file names; if they are not, give --index"
 _USUAL_FOLDERS = ("images", "Images", "JPEGImages", "img", "imgs")
@@ -108,13 +106,6 @@ def in_pixels(boxes: Boxes) -> Boxes:
 def stretched(boxes: Boxes, factors: NDArray[np.float64]) -> Boxes:
     """The boxes after each picture is resized by its factors of x and y."""
     return moved(boxes, factors[:, :, None] * np.eye(2, 3))
-
-
-def moved(boxes: Boxes, matrices: NDArray[np.float64]) -> Boxes:
-    """The boxes under a ``(2, 3)`` affine map for each picture, which keeps them upright."""
-    if boxes.geometry == "mask":
-        raise InputError(f"{boxes.source.path}: masks can't be moved to pictures of another size")
-    return replace(boxes, **mapped(boxes, np.repeat(matrices, np.diff(boxes.offsets), axis=0)))
 
 
 def moved_to(boxes: Boxes, pictures: Sequence[Picture], positions: Sequence[int]) -> Boxes:

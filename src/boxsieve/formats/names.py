@@ -51,6 +51,22 @@ def read_yaml(path: Path, encoding: str) -> dict[str, Any]:
     return {key.strip().lower(): value for key, value in document.items()}
 
 
+def read_keypoint_shape(path: Names | None, encoding: str) -> tuple[int, int] | None:
+    """The ``kpt_shape`` of a data.yaml, if this is one."""
+    if not isinstance(path, str | Path) or suffix_of(Path(path)) not in ("yaml", "yml"):
+        return None
+    return keypoint_shape_in(read_yaml(Path(path), encoding), Path(path))
+
+
+def keypoint_shape_in(document: Mapping[str, Any], path: Path | None) -> tuple[int, int] | None:
+    if not (stated := document.get("kpt_shape")):
+        return None
+    match [whole_number(str(each)) for each in stated]:
+        case [int(points), 2 | 3 as axes] if 0 < points < 2**31:
+            return points, int(axes)
+    raise InputError(f"{path}: 'kpt_shape' must be the number of keypoints, and 2 or 3")
+
+
 def names_in_yaml(document: Mapping[str, Any], path: Path) -> dict[int, str]:
     listed = document.get("names") or []
     if isinstance(listed, list):

@@ -7,6 +7,7 @@ from pathlib import Path
 from boxsieve.choices import (
     BoxFormat,
     Format,
+    Geometry,
     ScoreColumn,
     SizeMismatch,
     UnmatchedPictures,
@@ -23,9 +24,17 @@ BOX_FORMAT_ADVICE = (
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Request:
-    """What every format's reader is asked. ``scored`` tells candidates from truth."""
+    """What every format's reader is asked: the keywords of ``read_truth`` and ``read_candidates``.
+
+    ``scored`` tells candidates from truth.
+    """
 
     scored: bool
+    format: Format | None = None
+    geometry: Geometry = "upright"
+    further: bool = True
+    columns: str | None = None
+    keypoint_shape: tuple[int, int] | None = None
     encoding: str = "utf-8"
     images: Path | None = None
     class_names: Mapping[int, str] | None = None
@@ -35,6 +44,13 @@ class Request:
     size_mismatch: SizeMismatch | None = None
 
     def __post_init__(self) -> None:
+        check_choice("format", self.format, Format)
+        check_choice("geometry", self.geometry, Geometry)
         check_choice("box_format", self.box_format, BoxFormat)
         check_choice("score_column", self.score_column, ScoreColumn)
         check_choice("size_mismatch", self.size_mismatch, SizeMismatch)
+
+    def wants(self, column: str) -> bool:
+        """Whether a further field is to be read."""
+        is_shape = self.geometry != "upright" and column in ("segmentation", "segments")
+        return self.further or is_shape or column == "rbox"

@@ -1,12 +1,15 @@
 """Reading candidates and their truth together."""
 
+from dataclasses import replace
+
 from boxsieve.boxes.sets import ScoredBoxes, Truth
-from boxsieve.choices import BoxFormat, Format, ScoreColumn, SizeMismatch, UnmatchedPictures
+from boxsieve.choices import BoxFormat, Format, Geometry, ScoreColumn, SizeMismatch, UnmatchedPictures
 from boxsieve.formats.align import align
 from boxsieve.formats.classes import ClassMap
-from boxsieve.formats.complete import check_form
+from boxsieve.formats.complete import check_form, with_geometry
 from boxsieve.formats.names import Names
-from boxsieve.formats.read import read_candidates, read_truth
+from boxsieve.formats.read import make_request, read_bounds
+from boxsieve.formats.yolo.dataset import keypoint_shape_near
 from boxsieve.output import PathLike
 
 
@@ -31,31 +34,38 @@ def read_pair(
     pair_pictures: str | None = None,
     pair_classes: str | None = None,
     size_mismatch: SizeMismatch | None = None,
+    geometry: Geometry = "upright",
+    columns: str | None = None,
+    truth_columns: str | None = None,
 ) -> tuple[ScoredBoxes, Truth]:
     """:func:`read_candidates`, :func:`read_truth` and :func:`align` in one call."""
-    known = read_truth(
-        truth,
-        images=images,
-        names=names,
+    request = make_request(
+        images,
+        names,
+        scored=False,
         split=split,
         format=truth_format,
         box_format=truth_box_format,
+        columns=truth_columns,
+        further=False,
         encoding=encoding,
-        allow_relative=True,
         size_mismatch=size_mismatch,
+        geometry=geometry,
     )
-    found = read_candidates(
-        candidates,
-        images=None if all(picture.path for picture in known.pictures) else images,
-        index=index,
-        names=names,
+    known, where_known = read_bounds(truth, request, allow_relative=True)
+    request = replace(
+        request,
+        scored=True,
+        images=None if all(picture.path for picture in known.pictures) else request.images,
+        split=None,
         format=format,
         box_format=box_format,
         score_column=score_column,
-        encoding=encoding,
-        allow_relative=True,
-        size_mismatch=size_mismatch,
+        columns=columns,
+        further=True,
+        keypoint_shape=request.keypoint_shape or keypoint_shape_near(known.source, encoding),
     )
+    found, where_found = read_bounds(candidates, request, allow_relative=True, index=index)
     found, known = align(
         found,
         known,
@@ -68,4 +78,4 @@ def read_pair(
         size_mismatch=size_mismatch,
     )
     check_form(found, box_format)  # only now are the pictures' sizes known
-    return found, known
+    return with_geometry(found, where_found, geometry), with_geometry(known, where_known, geometry)

@@ -1,30 +1,47 @@
 """Reading truth and candidates in any format."""
 
+import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from boxsieve.boxes.sets import ScoredBoxes, Truth
-from boxsieve.choices import BoxFormat, Format, ScoreColumn, SizeMismatch, check_choice
+from boxsieve.choices import BoxFormat, Format, Geometry, ScoreColumn, SizeMismatch
 from boxsieve.errors import InputError
 from boxsieve.formats.coco import read_coco
-from boxsieve.formats.complete import complete_candidates, complete_truth
+from boxsieve.formats.columns import Where
+from boxsieve.formats.complete import complete_candidates, complete_truth, with_geometry
+from boxsieve.formats.datasets import read_dota, read_kitti, read_mot, read_visdrone
 from boxsieve.formats.detect import detect_format
-from boxsieve.formats.names import Names, read_names
+from boxsieve.formats.names import Names, read_keypoint_shape, read_names
 from boxsieve.formats.npz import read_npz
 from boxsieve.formats.options import Request
 from boxsieve.formats.rows import Rows
-from boxsieve.formats.shapes import read_labelme, read_voc
 from boxsieve.formats.table import read_csv
+from boxsieve.formats.tools.cvat import read_cvat
+from boxsieve.formats.tools.detectors import read_darknet, read_ultralytics
+from boxsieve.formats.tools.label_studio import read_label_studio
+from boxsieve.formats.tools.labelme import read_labelme
+from boxsieve.formats.tools.voc import read_voc
 from boxsieve.formats.yolo import read_yolo
 from boxsieve.output import PathLike
 
 _READERS: dict[Format, Callable[[Path, Request], Rows]] = {
     "coco": read_coco,
     "yolo": read_yolo,
-    "voc": read_voc,
-    "labelme": read_labelme,
     "csv": read_csv,
     "npz": read_npz,
+    "voc": read_voc,
+    "labelme": read_labelme,
+    "cvat": read_cvat,
+    "label-studio": read_label_studio,
+    "ultralytics": read_ultralytics,
+    "darknet": read_darknet,
+    "mot": read_mot,
+    "dota": read_dota,
+    "kitti": read_kitti,
+    "visdrone": read_visdrone,
 }
 
 
@@ -39,8 +56,11 @@ def read_truth(
     encoding: str = "utf-8",
     allow_relative: bool = False,
     size_mismatch: SizeMismatch | None = None,
+    geometry: Geometry = "upright",
+    columns: str | None = None,
+    further: bool = True,
 ) -> Truth:
-    """Read labelled boxes: COCO, YOLO, Pascal VOC, LabelMe or CSV.
+    """Read labelled boxes: COCO, YOLO, Pascal VOC, LabelMe, CVAT, Label Studio, CSV and more.
 
     Crowds and difficult objects become ignore regions. Empty boxes are left out and counted.
 
@@ -57,18 +77,25 @@ def read_truth(
         size_mismatch: Where the labels state another size than a picture's file has: ``"keep"``
             the boxes, ``"scale"`` them, ``"turn"`` them as its EXIF data says, or ``"ignore"``
             the file. By default that is an error.
+        geometry: ``"rotated"`` or ``"mask"`` gives the set its ``shapes``. By default each shape
+            gives its upright bounds.
+        columns: What the fields of text without a header are, as in ``"class,x1,y1,x2,y2"``.
+        further: Keep the file's other fields, such as keypoints, as the set's ``columns``.
     """
-    request = _request(
-        False,
+    request = make_request(
         images,
         names,
-        encoding,
+        scored=False,
+        encoding=encoding,
+        format=format,
         box_format=box_format,
         split=split,
         size_mismatch=size_mismatch,
+        geometry=geometry,
+        columns=columns,
+        further=further,
     )
-    truth = _read_rows(Path(path), format, request).to_truth()
-    return complete_truth(truth, request, allow_relative)
+    return with_geometry(*read_bounds(path, request, allow_relative), geometry)  # type: ignore[no-any-return]
 
 
 def read_candidates(
@@ -83,8 +110,10 @@ def read_candidates(
     encoding: str = "utf-8",
     allow_relative: bool = False,
     size_mismatch: SizeMismatch | None = None,
+    geometry: Geometry = "upright",
+    columns: str | None = None,
 ) -> ScoredBoxes:
-    """Read a detector's boxes: COCO results, COCO with scores, YOLO text, CSV or ``.npz``.
+    """Read a detector's boxes: COCO, YOLO text, ultralytics' results, CSV, ``.npz`` and more.
 
     Args:
         path: A file, or a folder with a file for each picture.
@@ -97,39 +126,50 @@ def read_candidates(
         encoding: Of text files without a byte order mark.
         allow_relative: As in :func:`read_truth`.
         size_mismatch: Likewise.
+        geometry: Likewise.
+        columns: Likewise.
     """
-    request = _request(
-        True,
+    request = make_request(
         images,
         names,
-        encoding,
+        scored=True,
+        encoding=encoding,
+        format=format,
         box_format=box_format,
         score_column=score_column,
         size_mismatch=size_mismatch,
+        geometry=geometry,
+        columns=columns,
     )
-    candidates = _read_rows(Path(path), format, request).to_candidates()
-    return complete_candidates(candidates, request, index, allow_relative)
+    return with_geometry(*read_bounds(path, request, allow_relative, index), geometry)  # type: ignore[no-any-return]
 
 
-def _request(
-    scored: bool, images: PathLike | None, names: Names | None, encoding: str, **rest: object
-) -> Request:
-    return Request(
-        scored=scored,
-        encoding=encoding,
-        images=None if images is None else Path(images),
-        class_names=None if names is None else read_names(names, encoding),
-        **rest,  # type: ignore[arg-type]
+def make_request(images: PathLike | None, names: Names | None, **options: Any) -> Request:
+    request = Request(images=None if images is None else Path(images), **options)
+    if names is None:
+        return request
+    return replace(
+        request,
+        class_names=read_names(names, request.encoding),
+        keypoint_shape=read_keypoint_shape(names, request.encoding),
     )
 
 
-def _read_rows(path: Path, format: Format | None, request: Request) -> Rows:
-    check_choice("format", format, Format)
-    option = "--format" if request.scored else "--truth-format"
-    path, format = detect_format(path, format, request.encoding, option)
+def read_bounds(
+    path: PathLike, request: Request, allow_relative: bool, index: PathLike | None = None
+) -> tuple[Any, Where]:
+    """Boxes whose shapes are still columns, as making those can need sizes from another file."""
     try:
-        return _READERS[format](path, request)
+        found, format = detect_format(Path(path), request)
+        rows = _READERS[format](found, request)
+        rows.columns = {k: v for k, v in rows.columns.items() if request.wants(k) or k == "area"}
+        boxes = (rows.to_candidates if request.scored else rows.to_truth)(request.geometry)
     except InputError as error:
         if request.scored:
             raise
-        raise InputError(str(error).replace(" --box-format", " --truth-box-format")) from None
+        raise InputError(re.sub(r" --(box-format|columns)", r" --truth-\1", str(error))) from None
+    where = rows.where
+    del rows
+    if isinstance(boxes, Truth):
+        return complete_truth(boxes, request, allow_relative), where
+    return complete_candidates(boxes, request, index, allow_relative), where

@@ -5,6 +5,7 @@ import io
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import IO, cast
 
@@ -79,16 +80,21 @@ def read_text(path: Path, encoding: str, limit: int = MAX_BYTES) -> str:
     return "".join(text_blocks(path, encoding, limit))
 
 
-def read_lines(path: Path, encoding: str, limit: int = MAX_BYTES) -> Iterator[str]:
-    """The file's lines with their endings, whichever system wrote them."""
+def line_blocks(path: Path, encoding: str, limit: int = MAX_BYTES) -> Iterator[list[str]]:
+    """The file's lines with their endings, whichever system wrote them, a block at a time."""
     rest = ""
     for block in text_blocks(path, encoding, limit):
-        *whole, rest = io.StringIO(rest + block, newline="").readlines()
-        yield from whole
+        lines = io.StringIO(rest + block, newline="").readlines()
+        rest = "" if lines[-1].endswith("\n") else lines.pop()
+        yield lines
         if len(rest) > MAX_LINE_LENGTH:
             raise InputError(f"{path}: a line is over the limit of {MAX_LINE_LENGTH:,} characters")
     if rest:
-        yield rest
+        yield [rest]
+
+
+def read_lines(path: Path, encoding: str, limit: int = MAX_BYTES) -> Iterator[str]:
+    return chain.from_iterable(line_blocks(path, encoding, limit))
 
 
 @contextmanager

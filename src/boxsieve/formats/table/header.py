@@ -1,11 +1,15 @@
 """Finding a table's header row, its delimiter, and what its columns mean."""
 
 import csv
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from boxsieve.choices import BoxFormat
 from boxsieve.errors import InputError
@@ -31,6 +35,7 @@ _SPELLINGS = {
     "y1": "ymin y1 miny top ytl y0",
     "x2": "xmax x2 maxx right xbr",
     "y2": "ymax y2 maxy bottom ybr",
+    **{corner: corner for corner in ("x3", "y3", "x4", "y4")},
     "cx": "cx xc xcenter xcentre centerx centrex",
     "cy": "cy yc ycenter ycentre centery centrey",
     "x": "x",
@@ -38,14 +43,24 @@ _SPELLINGS = {
     "w": "boxwidth w width",
     "h": "boxheight h height",
     "bbox": "bbox box",
+    "rbox": "rbox xywhr",
+    "angle": "angle rotation theta anglerad angledeg rotationrad rotationdeg angleradians "
+    "angledegrees rotationradians rotationdegrees",
+    "tile_x1": "tilex1 tilexmin tileleft",
+    "tile_y1": "tiley1 tileymin tiletop",
+    "tile_x2": "tilex2 tilexmax tileright",
+    "tile_y2": "tiley2 tileymax tilebottom",
 }
 _BOX_COLUMNS: tuple[tuple[tuple[str, ...], BoxFormat | None], ...] = (
+    (("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4"), "xyxy"),
     (("x1", "y1", "x2", "y2"), "xyxy"),
     (("cx", "cy", "w", "h"), "cxcywh"),
     (("x1", "y1", "w", "h"), "xywh"),
     (("x", "y", "w", "h"), None),
     (("bbox",), None),
+    (("rbox",), "xyxy"),
 )
+TILE_ROLES = ("tile_x1", "tile_y1", "tile_x2", "tile_y2")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,14 +83,14 @@ def find_header(lines: Iterator[str], path: Path) -> Header:
             titles = next(
                 csv.reader([line[:20_000]], delimiter=delimiter, skipinitialspace=True), []
             )
-            columns = _roles(titles)
+            columns = roles_of(titles)
             widest = max(widest, titles, key=len)
-            for box, box_format in _BOX_COLUMNS:
-                if all(role in columns for role in box) and len(titles) > 1:
-                    _check_titles(titles, columns, f"{path}, line {number}")
-                    if box_format == "xyxy":
-                        _take_size_for_picture(titles, columns)
-                    return Header(number, delimiter, titles, columns, box, box_format)
+            box, box_format = box_roles(columns)
+            if box and len(titles) > 1:
+                _check_titles(titles, columns, f"{path}, line {number}")
+                if box_format == "xyxy":
+                    _take_size_for_picture(titles, columns)
+                return Header(number, delimiter, titles, columns, box, box_format)
     if not "".join(widest).strip():
         raise InputError(f"{path}: the file is empty")
     raise InputError(
@@ -89,12 +104,33 @@ def _plain(title: str) -> str:
     return re.sub(r"^b?box(?=[xywhcltrb].*)(?!width|height)|^b(?=box.)", "", word)
 
 
-def _roles(titles: list[str]) -> dict[str, int]:
+def box_roles(columns: dict[str, int]) -> tuple[tuple[str, ...], BoxFormat | None]:
+    """The roles that hold the box, if any, and its form where they show it."""
+    fitting = (each for each in _BOX_COLUMNS if all(role in columns for role in each[0]))
+    return next(fitting, ((), None))
+
+
+def angles_in_radians(
+    angles: NDArray[np.float64], title: str, form: BoxFormat, path: Path
+) -> NDArray[np.float64]:
+    """A bare ``angle`` is taken only as boxsieve has it: beside a centre, and in radians."""
+    if re.search("deg|°", title.lower()):
+        return np.radians(angles)
+    largest = np.abs(np.nan_to_num(angles)).max(initial=0)
+    if "rad" in title.lower() or not largest or (form == "cxcywh" and largest <= 2 * math.pi):
+        return angles
+    raise InputError(
+        f"{path}: if the column {title.strip()!r} turns each box about its centre, from +x towards "
+        "+y, call it angle_deg or angle_rad; if it is something else, give it another name"
+    )
+
+
+def roles_of(titles: Sequence[str]) -> dict[str, int]:
     positions = {_plain(title): position for position, title in enumerate(titles)}
-    if "x0" in positions and "x1" in positions and "x2" not in positions:  # corners 0 and 1
-        for old, new in (("x1", "x2"), ("y1", "y2")):
+    if {"x0", "x1"} <= {*positions} and ("x2" in positions) == ("x3" in positions):  # from 0
+        for old in ("x3", "y3", "x2", "y2", "x1", "y1"):
             if old in positions:
-                positions[new] = positions.pop(old)
+                positions[f"{old[0]}{int(old[1]) + 1}"] = positions.pop(old)
     columns = {}
     for role, spellings in _SPELLINGS.items():
         found = [positions[spelling] for spelling in spellings.split() if spelling in positions]
@@ -110,8 +146,6 @@ def _roles(titles: list[str]) -> dict[str, int]:
 
 def _check_titles(titles: list[str], columns: dict[str, int], place: str) -> None:
     words = [_plain(title) for title in titles]
-    if "x3" in words and "y3" in words:
-        raise InputError(f"{place}: boxes of four corners are not read; give their bounds")
     for position in columns.values():
         if words.count(words[position]) > 1:
             raise InputError(f"{place}: two columns are called {titles[position].strip()!r}")

@@ -1,9 +1,8 @@
 """A table of boxes as rows."""
 
-import csv
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,38 +10,48 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from boxsieve.boxes.rotated import rotated_bounds
 from boxsieve.boxes.sets import ClassIds, Picture, Source
 from boxsieve.choices import BoxFormat
 from boxsieve.errors import InputError
 from boxsieve.formats import layout
-from boxsieve.formats.numbers import NumberReader, whole_number
+from boxsieve.formats.columns import (
+    ColumnBatches,
+    Columns,
+    checked,
+    columns_of,
+    from_ultralytics,
+    ultralytics_box,
+)
+from boxsieve.formats.geometry import polygon_bounds
+from boxsieve.formats.numbers import NumberReader, flag, whole_number
 from boxsieve.formats.options import BOX_FORMAT_ADVICE, Request
 from boxsieve.formats.rows import Numbering, Rows, Where, joined, resolve_classes
+from boxsieve.formats.table.batches import batches
 from boxsieve.formats.table.cells import plain_text, typed_id
-from boxsieve.formats.table.header import Header, find_header
+from boxsieve.formats.table.further import is_index, read_cells
+from boxsieve.formats.table.header import TILE_ROLES, Header, angles_in_radians, find_header
 from boxsieve.formats.text import read_lines
-from boxsieve.formats.wording import count, quote, some
+from boxsieve.formats.wording import quote, some
 from boxsieve.pictures.names import without_suffix
 
-ROWS_PER_BATCH = 5_000
 _PICTURE_ROLES = ("image_id", "file", "image_width", "image_height", "id_type")
 _CLASS_ROLES = ("category_id", "class_id", "class", "second_class")
-_OPTIONAL = ("ignore", "id_type")
 _NOTHING = frozenset({"", "na", "n/a", "nan", "null", "none", "-", "[]"})
-_YES, _NO = ("1", "true", "yes", "y", "x"), ("0", "false", "no", "n", "")
 _ROUNDED = re.compile(r"[1-9]([.,][0-9]{1,5})?E\+[0-9]{2}")  # how Excel saves a long number
 _CORNER = re.compile(r"""['"](\w+)['"]\s*:\s*([^\s,}]+)""")
 
 Cells = tuple[str, ...]
+Matrix = NDArray[np.object_]
 
 
 def read_csv(path: Path, request: Request) -> Rows:
     lines = read_lines(path, request.encoding)
     header = find_header(lines, path)
     _check_columns(header, request, path)
-    table = _Table(path, header, request.scored)
-    for line_numbers, rows in _batches(lines, header, path):
-        table.add(line_numbers, rows)
+    table = _Table(path, header, request)
+    for line_numbers, cells in batches(lines, header, path):
+        table.add(line_numbers, cells)
     return table.finish(request)
 
 
@@ -57,111 +66,118 @@ def _check_columns(header: Header, request: Request, path: Path) -> None:
             )
 
 
-def _batches(
-    lines: Iterator[str], header: Header, path: Path
-) -> Iterator[tuple[list[int], list[list[str]]]]:
-    """Rows of the header's width, without empty ones and repeats of the header."""
-    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=False)
-    width = len(header.titles)
-    needed = max(position for role, position in header.columns.items() if role not in _OPTIONAL) + 1
-    line_numbers, rows = [], []
-    line = header.line + 1
-    try:
-        for row in reader:
-            if "".join(row).strip() and row != header.titles:
-                if len(row) != width:
-                    is_comment = row[0].startswith("#")
-                    if not is_comment and (len(row) < needed or "".join(row[width:]).strip()):
-                        raise InputError(
-                            f"{path}, line {line}: the row has {count(len(row), 'cell')}, "
-                            f"and the header {width}"
-                        )
-                    row = [] if is_comment else (row + [""] * width)[:width]
-                if row:
-                    line_numbers.append(line)
-                    rows.append(row)
-            if len(rows) == ROWS_PER_BATCH:
-                yield line_numbers, rows
-                line_numbers, rows = [], []
-            line = header.line + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {line}: not valid CSV ({error})") from None
-    if rows:
-        yield line_numbers, rows
-
-
 class _Table:
     """Collects batches of rows as arrays. Text is kept once for each picture and class."""
 
-    def __init__(self, path: Path, header: Header, scored: bool) -> None:
-        self.path, self.header, self.scored = path, header, scored
+    def __init__(self, path: Path, header: Header, request: Request) -> None:
+        self.path, self.header, self.scored = path, header, request.scored
         self.numbers = NumberReader(point_may_group=header.delimiter == ";")
         self.pictures: Numbering[Cells] = Numbering()
         self.classes: Numbering[Cells] = Numbering()
         self.stated_format = header.box_format
         self.first_lines: dict[int, int] = {}
         self.parts: dict[str, list[NDArray[Any]]] = defaultdict(list)
+        self.further = ColumnBatches()
+        self.has_tiles = all(role in header.columns for role in TILE_ROLES)
+        read = (*_PICTURE_ROLES, *_CLASS_ROLES, *header.box, "w", "h", "score", "ignore", "angle")
+        taken = {header.columns.get(role) for role in read + TILE_ROLES * self.has_tiles}
+        names = {at: plain_text(title) for at, title in enumerate(header.titles)}
+        if "rbox" in header.columns:
+            names[header.columns["rbox"]] = "rbox"
+        self.further_at = {
+            name: at
+            for at, name in names.items()
+            if at not in taken and not is_index(name) and request.wants(name)
+        }
 
-    def add(self, line_numbers: list[int], rows: list[list[str]]) -> None:
-        owners = self.pictures.number(self._cells(rows, _PICTURE_ROLES))
+    def add(self, lines: NDArray[np.int64], cells: Matrix) -> None:
+        owners = self._numbered(cells, _PICTURE_ROLES, self.pictures)
         for owner, row in zip(*np.unique(owners, return_index=True), strict=True):
-            self.first_lines.setdefault(int(owner), line_numbers[row])
-        box = [self.header.columns[role] for role in self.header.box]
-        boxed = [  # a row without a box lists a picture that has none
-            i
-            for i, row in enumerate(rows)
-            if row[box[0]][-1:].isdigit()
-            or any(row[c].strip().lower() not in _NOTHING for c in box)
-        ]
-        if not boxed:
+            self.first_lines.setdefault(int(owner), int(lines[row]))
+        box = cells[:, [self.header.columns[role] for role in self.header.box]]
+        has_box = (box[:, 0] >= "0") & (box[:, 0] < ":")  # it starts with a digit
+        for row in np.flatnonzero(~has_box).tolist():  # a row without one lists a background
+            has_box[row] = any(cell.strip().lower() not in _NOTHING for cell in box[row])
+        if not has_box.any():
             return
-        rows, lines = [rows[i] for i in boxed], np.array(line_numbers)[boxed]
+        if not has_box.all():
+            cells, lines, owners = cells[has_box], lines[has_box], owners[has_box]
         self.parts["lines"].append(lines)
-        self.parts["owners"].append(owners[boxed])
-        self.parts["classes"].append(self.classes.number(self._cells(rows, _CLASS_ROLES)))
-        if len(box) == 1:
-            self.parts["values"].append(self._packed_boxes(rows, lines))
-        else:
-            sides = [self._numbers(rows, lines, role) for role in self.header.box]
-            self.parts["values"].append(np.column_stack(sides))
+        self.parts["owners"].append(owners)
+        self.parts["classes"].append(self._numbered(cells, _CLASS_ROLES, self.classes))
+        further = self._further(cells, lines)
+        self.parts["values"].append(self._boxes(cells, lines, further))
+        self.further.add(len(lines), further)
+        if "angle" in self.header.columns:
+            cells[cells[:, self.header.columns["angle"]] == "", self.header.columns["angle"]] = "0"
+            self.parts["angles"].append(self._numbers(cells, lines, "angle"))
         if self.scored:
-            self.parts["scores"].append(self._numbers(rows, lines, "score"))
+            self.parts["scores"].append(self._numbers(cells, lines, "score"))
         elif "ignore" in self.header.columns:
-            self.parts["ignore"].append(self._flags(rows, lines))
+            words = cells[:, self.header.columns["ignore"]].tolist()
+            firsts = dict(zip(words[::-1], lines[::-1].tolist(), strict=True))
+            flags = {word: flag(word, self._place(line, "ignore")) for word, line in firsts.items()}
+            self.parts["ignore"].append(np.array([flags[word] for word in words]))
 
-    def _cells(self, rows: list[list[str]], roles: Sequence[str]) -> list[Cells]:
+    def _numbered(self, cells: Matrix, roles: Sequence[str], keys: Numbering[Cells]) -> Any:
+        """Each row's number by its cells of these roles, which mostly repeat the row before."""
         positions = [self.header.columns.get(role) for role in roles]
-        columns = [[""] * len(rows) if at is None else [r[at] for r in rows] for at in positions]
-        return list(zip(*columns, strict=True))
+        is_new = np.arange(len(cells)) == 0
+        for at in set(positions).difference({None}):
+            is_new[1:] |= cells[1:, at] != cells[:-1, at]
+        rows = np.flatnonzero(is_new)
+        columns = [[""] * len(rows) if at is None else cells[rows, at].tolist() for at in positions]
+        return keys.number(list(zip(*columns, strict=True)))[is_new.cumsum() - 1]
 
     def _place(self, line: int, role: str) -> str:
         title = self.header.titles[self.header.columns[role]].strip()
         return f"{self.path}, line {line}, column {quote(title)}"
 
-    def _numbers(self, rows: list[list[str]], lines: Any, role: str) -> NDArray[np.float64]:
-        at = self.header.columns[role]
-        return self.numbers.read([row[at] for row in rows], lambda i: self._place(lines[i], role))
+    def _numbers(self, cells: Matrix, lines: Any, *roles: str) -> NDArray[np.float64]:
+        if len(roles) > 1:
+            return np.column_stack([self._numbers(cells, lines, role) for role in roles])
+        texts = cells[:, self.header.columns[roles[0]]].tolist()
+        return self.numbers.read(texts, lambda i: self._place(lines[i], roles[0]))
 
-    def _packed_boxes(self, rows: list[list[str]], lines: Any) -> NDArray[np.float64]:
-        at = self.header.columns["bbox"]
-        if rows[0][at].startswith("{"):  # ultralytics: {'x1': 10.5, 'y1': ...}
-            self.stated_format = "xyxy"
-            boxes = [_named_corners(row[at]) for row in rows]
+    def _further(self, cells: Matrix, lines: Any) -> Columns:
+        further = {name: read_cells(cells[:, at].tolist()) for name, at in self.further_at.items()}
+        for name in {"segments", "keypoints"} & {*further}:
+            further |= columns_of([from_ultralytics({name: c}) for c in further.pop(name).tolist()])
+        if self.has_tiles:
+            further["tile"] = self._numbers(cells, lines, *TILE_ROLES)
+        return further
+
+    def _boxes(self, cells: Matrix, lines: Any, further: Columns) -> NDArray[np.float64]:
+        role = self.header.box[0]
+        texts = cells[:, self.header.columns[role]].tolist()
+
+        def place(row: int) -> str:
+            return self._place(lines[row], role)
+
+        if role == "rbox":
+            rotated = checked({role: read_cells(texts)}, place).get(role)
+            if rotated is None:
+                raise InputError(f"{place(0)}: expected a list such as [cx, cy, w, h, angle]")
+            further[role] = rotated
+            return rotated_bounds(rotated)
+        if role != "bbox":
+            values = self._numbers(cells, lines, *self.header.box)
         else:
-            boxes = [re.findall(r"[^\s,;\[\]()]+", row[at]) for row in rows]
-        for line, box in zip(lines, boxes, strict=True):
-            if len(box) != 4:
-                raise InputError(f"{self._place(line, 'bbox')}: expected four numbers")
-        cells = list(chain.from_iterable(boxes))
-        return self.numbers.read(cells, lambda i: self._place(lines[i // 4], "bbox")).reshape(-1, 4)
-
-    def _flags(self, rows: list[list[str]], lines: Any) -> NDArray[np.bool_]:
-        words = [row[self.header.columns["ignore"]].strip().lower() for row in rows]
-        words = [word if whole_number(word) is None else str(whole_number(word)) for word in words]
-        for line, word in zip(lines, words, strict=True):
-            if word not in _YES + _NO:
-                raise InputError(f"{self._place(line, 'ignore')}: {quote(word)} is not 0 or 1")
-        return np.isin(words, _YES)
+            if texts[0].lstrip().startswith("{"):  # ultralytics: {'x1': 10.5, 'y1': ...}
+                self.stated_format = "xyxy"
+                boxes = [ultralytics_box(dict(_CORNER.findall(text))) for text in texts]
+            else:
+                boxes = [re.findall(r"[^\s,;\[\]()]+", text) for text in texts]
+            width = 8 if len(boxes[0]) == 8 and self.stated_format else 4
+            for row, box in enumerate(boxes):
+                if len(box) != width:
+                    raise InputError(f"{place(row)}: expected four numbers")
+            flat = list(chain.from_iterable(boxes))
+            values = self.numbers.read(flat, lambda i: place(i // width)).reshape(-1, width)
+        if values.shape[1] == 8:
+            further["segmentation"] = values[:, None]
+            return polygon_bounds(values)
+        return values
 
     def finish(self, request: Request) -> Rows:
         lines = joined(self.parts["lines"])
@@ -182,7 +198,7 @@ class _Table:
         notes: list[str] = []
         if not any(role in self.header.columns for role in _CLASS_ROLES):
             notes.append(f"{self.path}: no column for the class, so all boxes are of one class")
-        return Rows(
+        rows = Rows(
             source=Source(
                 path=self.path,
                 format="csv",
@@ -199,9 +215,14 @@ class _Table:
             where=where,
             scores=joined(self.parts["scores"]) if self.scored else None,
             ignore=joined(self.parts["ignore"]) if "ignore" in self.parts else None,
+            columns=self.further.joined(),
             relative=relative,
             notes=notes,
         )
+        if "angles" in self.parts:
+            title, angles = self.header.titles[self.header.columns["angle"]], self.parts["angles"]
+            rows.angles = angles_in_radians(joined(angles), title, rows.box_format, self.path)
+        return rows
 
     def _check_names_are_pictures(
         self, pictures: list[Picture], owners: Any, labels: Any, class_ids: ClassIds
@@ -296,7 +317,8 @@ class _Table:
         has_ids = {r: None not in map(whole_number, words[r]) for r in roles}
         roles.sort(key=lambda role: not has_ids[role] and role in ("class", "second_class"))
         first = words[roles[0]] if roles else ["0"] * len(keys)
-        labels, names, class_ids = resolve_classes(first, codes, request.class_names, where)
+        labels, names, class_ids = resolve_classes(
+ first, codes, request.class_names, where, is_truth=not self.scored)
         of_names = [role for role in roles[1:] if role in ("class", "second_class")]
         of_names.sort(key=lambda role: has_ids[role])
         if class_ids != "invented" and of_names:
@@ -310,9 +332,3 @@ class _Table:
                     )
         is_given = class_ids != "invented" and "category_id" in roles
         return labels, names, "given" if is_given else class_ids
-
-
-def _named_corners(cell: str) -> list[str]:
-    corners = dict(_CORNER.findall(cell))
-    keys = ("x1", "y1", "x2", "y2")
-    return [corners[key] for key in keys] if corners.keys() == set(keys) else []

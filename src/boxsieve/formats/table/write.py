@@ -13,15 +13,34 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.boxes.sets import BoxSet, Picture, ScoredBoxes, Truth
+from boxsieve.formats.columns import Columns
+from boxsieve.formats.geometry import written_columns
 from boxsieve.formats.table.cells import spreadsheet_text, typed_id
+from boxsieve.formats.table.further import written_cells
+from boxsieve.formats.table.header import TILE_ROLES, roles_of
 from boxsieve.formats.text import suffix_of, writing
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 def write_csv(path: Path, boxes: ScoredBoxes | Truth) -> None:
-    if isinstance(boxes, ScoredBoxes):
-        write_table(path, boxes, {"score": boxes.scores})
-    else:
-        write_table(path, boxes, {"ignore": boxes.ignore.astype(np.int8)})
+    """A list or a record, such as a mask or keypoints, is one cell of JSON."""
+    columns: Columns = (
+        {"score": boxes.scores}
+        if isinstance(boxes, ScoredBoxes)
+        else {"ignore": boxes.ignore.astype(np.int8)}
+    )
+    further = written_columns(boxes)
+    if isinstance(boxes, Truth):
+        further.pop("area", None)
+    if "tile" in further and further["tile"].ndim == 2:
+        columns.update(zip(TILE_ROLES, further.pop("tile").T, strict=True))
+    own = [*_picture_columns(boxes), *_class_columns(boxes), *_CORNERS, *columns]
+    for name, column in further.items():
+        # A field of the user's must not be taken for one of ours when the table is read.
+        is_taken = name != "rbox" and roles_of([*own, name]) != roles_of(own)
+        columns[f"other_{name}" if is_taken else _cell(name)] = written_cells(column)
+    write_table(path, boxes, columns)
 
 
 def write_table(path: Path, boxes: BoxSet, columns: Mapping[str, NDArray[Any]]) -> None:
@@ -31,7 +50,7 @@ def write_table(path: Path, boxes: BoxSet, columns: Mapping[str, NDArray[Any]]) 
     """
     of_pictures = _picture_columns(boxes)
     of_classes = _class_columns(boxes)
-    of_boxes = dict(zip(("xmin", "ymin", "xmax", "ymax"), _tidy(boxes.boxes).T, strict=True))
+    of_boxes = dict(zip(_CORNERS, _tidy(boxes.boxes).T, strict=True))
     of_boxes.update(columns)
 
     def rows_of(position: int, picture: Picture) -> Iterator[tuple[Any, ...]]:
@@ -45,7 +64,8 @@ def write_table(path: Path, boxes: BoxSet, columns: Mapping[str, NDArray[Any]]) 
         yield from (start + row for row in zip(*cells, strict=True))
 
     delimiter = "\t" if suffix_of(path) == "tsv" else ","
-    texts = chain(boxes.class_names.values(), map(str, boxes.pictures))
+    words = (each.tolist() for each in of_boxes.values() if each.dtype == object)
+    texts = map(str, chain(boxes.class_names.values(), boxes.pictures, of_boxes, *words))
     with writing(path) as file:
         if not all(text.isascii() for text in texts):
             file.write(codecs.BOM_UTF8)  # without it, Excel reads the local code page

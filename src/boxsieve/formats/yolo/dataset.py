@@ -6,19 +6,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from boxsieve.boxes.sets import Source
 from boxsieve.errors import InputError
-from boxsieve.formats.names import names_in_yaml, read_names, read_yaml
+from boxsieve.formats.names import keypoint_shape_in, names_in_yaml, read_keypoint_shape, read_names, read_yaml
 from boxsieve.formats.options import Request
 from boxsieve.formats.text import read_lines, suffix_of
-from boxsieve.formats.wording import quote, some
-from boxsieve.formats.yolo.lines import NUMBER, split_line
+from boxsieve.formats.wording import count, quote, some
+from boxsieve.formats.yolo.index import INDEX_FILE
+from boxsieve.formats.yolo.lines import ANY_BYTES, NUMBER, first_fields
 from boxsieve.pictures.folder import list_files, list_pictures
 from boxsieve.pictures.names import without_suffix
 
-INDEX_FILE = "boxsieve-index.json"
-
-_ANY_BYTES = "x-user-defined"  # for a look at the ASCII in files that may be none of ours
 _SPLITS = ("train", "val", "valid", "validation", "test")
+_NO_PICTURES = ("txt", "json", "xml", "npy", "cache")
 _YAML_FILES = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
 _NAMES_FILES = ("classes.txt", "labels.txt", "names.txt", "class_names.txt", "_darknet.labels")
 _OTHER_TEXT = re.compile(
@@ -34,7 +34,7 @@ class Dataset:
     labels: dict[str, Path]
     pictures: dict[str, Path]
     class_names: dict[int, str] = field(default_factory=dict)
-    has_keypoints: bool = False
+    keypoint_shape: tuple[int, int] | None = None
     notes: tuple[str, ...] = ()
 
 
@@ -64,8 +64,16 @@ def find_dataset(path: Path, request: Request) -> Dataset:
     return replace(
         dataset,
         class_names=dict(names or request.class_names or {}),
-        has_keypoints="kpt_shape" in document,
+        keypoint_shape=keypoint_shape_in(document, described_by),
     )
+
+
+def keypoint_shape_near(source: Source, encoding: str) -> tuple[int, int] | None:
+    """That of the data.yaml of YOLO truth, which also holds for a detector's lines."""
+    if source.format != "yolo" or source.path is None:
+        return None
+    own = read_keypoint_shape(source.path, encoding) if source.path.is_file() else None
+    return own or read_keypoint_shape(_find_description(source.path.resolve()), encoding)
 
 
 def _find_description(path: Path) -> Path | None:
@@ -96,7 +104,7 @@ def _find_description(path: Path) -> Path | None:
 def _lists_names(file: Path) -> bool:
     """Whether this is a data.yaml that is named after its data set, as ``coco8.yaml`` is."""
     is_yaml = suffix_of(file) in ("yaml", "yml")
-    return is_yaml and any(line.startswith("names:") for line in read_lines(file, _ANY_BYTES))
+    return is_yaml and any(line.startswith("names:") for line in read_lines(file, ANY_BYTES))
 
 
 def _split_folders(root: Path) -> dict[str, Any]:
@@ -145,8 +153,8 @@ def is_other_text(file: Path) -> bool:
 
 
 def starts_with_box(file: Path) -> bool:
-    fields = next(filter(None, map(split_line, read_lines(file, _ANY_BYTES))), [])
-    return len(fields) > 4 and all(map(NUMBER.fullmatch, fields[1:]))
+    fields = first_fields([file])
+    return len(fields) > 4 and sum(not NUMBER.fullmatch(field) for field in fields) <= 1
 
 
 def _split_of(document: dict[str, Any], path: Path, request: Request) -> Dataset:
@@ -163,9 +171,8 @@ def _split_of(document: dict[str, Any], path: Path, request: Request) -> Dataset
     if not isinstance(entries, list) or not all(e and isinstance(e, str) for e in entries):
         raise InputError(f"{path}: no split {quote(split)}; give --split, one of {some(offered)}")
     notes = (f"{path}: read the split {split!r}; --split chooses another",) * (len(offered) > 1)
-    root = document.get("path")
-    roots = [home / root, home] if isinstance(root, str) else [home]
-    pictures = []
+    roots = _roots(document.get("path"), home)
+    pictures, folders = [], set()
     for entry in entries:
         found = _listed_pictures(entry, roots, request.encoding)
         if not found and len(entries) == 1 and (alone := _labels_alone(entry, split, roots)):
@@ -173,21 +180,41 @@ def _split_of(document: dict[str, Any], path: Path, request: Request) -> Dataset
         if not found:
             raise InputError(f"{path}: found no pictures for {quote(entry)} in {roots[0]}")
         pictures += found
+        if (place := _resolve(entry, roots)) and place.is_dir():
+            folders |= {picture.parent for picture in found}
     if not pictures:
         raise InputError(f"{path}: the split {quote(split)} has no pictures")
     common = os.path.commonpath([picture.parent for picture in pictures])
     named = {picture.relative_to(common).as_posix(): picture for picture in pictures}
-    labels = {}
+    stems = {without_suffix(name).casefold(): without_suffix(name) for name in named}
+    labels, strays = {}, []
     for parent in dict.fromkeys(picture.parent for picture in pictures):
         folder = _counterpart(parent, "images", "labels") or parent
+        start = "".join(f"{part}/" for part in parent.relative_to(common).parts)
+        # A picture of a type that we don't know still has its labels counted.
+        others = {file.stem for file in parent.iterdir() if suffix_of(file) not in _NO_PICTURES}
         for file in list_files(folder, {"txt"}, deep=False):
-            labels[(parent / file.stem).relative_to(common).as_posix().casefold()] = file
-    stems = (without_suffix(name) for name in named)
-    return Dataset(
-        {stem: labels[stem.casefold()] for stem in stems if stem.casefold() in labels},
-        named,
-        notes=notes,
-    )
+            if stem := stems.get((start + file.stem).casefold()):
+                labels[stem] = file
+            elif parent in folders and file.stem in others:
+                labels[start + file.stem] = file
+            elif parent in folders and not is_other_text(file):
+                strays.append(file)
+    if strays:
+        notes += (f"left out {count(len(strays), 'label file')} without a picture ({strays[0]})",)
+    return Dataset(labels, named, notes=notes)
+
+
+def _roots(stated: Any, home: Path) -> list[Path]:
+    """Where a data.yaml's ``path`` may lead: as written, into ultralytics' ``datasets``, or by its
+    last folders if it is another machine's."""
+    if not isinstance(stated, str):
+        return [home]
+    parts = PurePosixPath(stated.replace("\\", "/")).parts
+    bases = (home, home / "datasets", home / ".." / "datasets")
+    places = [base.joinpath(*parts[start:]) for start in range(len(parts)) for base in bases]
+    # The data set's own folder comes before one that only shares the last name.
+    return [*places[:1], home, *(place for place in places[1:] if os.path.isdir(place))]  # noqa: PTH112
 
 
 def _resolve(name: str, roots: list[Path]) -> Path | None:

@@ -1,108 +1,152 @@
-"""The lines of one YOLO label file."""
+"""Lines of text as numbers, before anything is known of what they mean."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from boxsieve.errors import InputError
-from boxsieve.formats.numbers import NumberReader, whole_number
-from boxsieve.formats.options import Request
-from boxsieve.formats.text import MAX_LABEL_FILE_BYTES, read_lines
-from boxsieve.formats.wording import count, quote
+from boxsieve.formats.columns import Where
+from boxsieve.formats.numbers import NumberReader
+from boxsieve.formats.rows import joined
+from boxsieve.formats.text import MAX_LABEL_FILE_BYTES, line_blocks, read_lines
 
 NUMBER = re.compile(r"[-+−]?([.,]?\d[\d.,]*([eE][-+]?\d+)?%?|nan|inf)", re.IGNORECASE)
+LINES_PER_BATCH = 10_000
+
+ANY_BYTES = "x-user-defined"  # for a look at the ASCII in files that may be none of ours
+_NO_DATA = ("#", "\x1a", "imagesource:", "gsd:")  # the last two head DOTA's files
+
+Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Lines:
-    """For each box its line, its class as written, and four numbers, or five with a score.
+    """Line ``i`` has ``widths[i]`` numbers from ``starts[i]`` on. Words are places in ``words``."""
 
-    A polygon is given as the centre and size of its bounds, with any score last.
-    """
+    numbers: Floats
+    starts: NDArray[np.int64]
+    widths: NDArray[np.int64]
+    words: list[str]
+    file_of_row: NDArray[np.int64]
+    where: Where
 
-    line_numbers: NDArray[np.int64]
-    classes: list[str]
-    numbers: NDArray[np.float64]
-    polygons: int
+    def field(self, at: int) -> Floats:
+        """One field of every line, counted from the end if negative; -1 where a line is shorter."""
+        places = self.starts + (at if at >= 0 else self.widths + at)
+        return np.where(self.widths > max(at, -1 - at), self.numbers.take(places, mode="clip"), -1)
+
+    def fields(self, positions: Sequence[int]) -> Floats:
+        return np.column_stack([self.field(at) for at in positions])
+
+    def words_at(self, at: int) -> tuple[list[str], NDArray[np.int64]]:
+        """The distinct words of a field, and each line's place among them."""
+        codes = self.field(at).astype(np.int64)
+        is_used = np.bincount(codes, minlength=len(self.words)) > 0
+        used = [self.words[code].strip('"') for code in np.flatnonzero(is_used)]
+        return used, (is_used.cumsum() - 1)[codes]
 
 
-def read_label_file(
-    file: Path, request: Request, reader: NumberReader, has_keypoints: bool
+def read_fields(
+    files: Sequence[Path], encoding: str, word_fields: Sequence[int], header: str | None = None
 ) -> Lines:
-    line_numbers, classes, cells = [], [], []
-    for number, line in enumerate(read_lines(file, request.encoding, MAX_LABEL_FILE_BYTES), 1):
-        fields = split_line(line)
-        if fields:
-            line_numbers.append(number)
-            classes.append(fields[0])
-            cells.append(fields[1:])
-    starts = np.cumsum([0, *map(len, cells)])
+    """All the files' lines, but for empty ones, comments and ``header``."""
+    counts = [0] * len(files)
+
+    def data_lines(file: Path) -> Iterator[list[str]]:
+        for block in line_blocks(file, encoding, MAX_LABEL_FILE_BYTES):
+            lines = map(str.strip, block)
+            yield [line for line in lines if line and line != header and not line.startswith(_NO_DATA)]
+
+    def all_lines() -> Iterator[list[str]]:
+        for number, file in enumerate(files):
+            for lines in data_lines(file):
+                counts[number] += len(lines)
+                yield lines
 
     def where(row: int) -> str:
-        return f"{file}, line {line_numbers[row]}"
+        """Only a message needs a line's number, so the file is read again for it."""
+        ends = np.cumsum(counts)
+        at = int(np.searchsorted(ends, row, side="right"))
+        lines = enumerate(map(str.strip, read_lines(files[at], encoding)), 1)
+        numbers = (number for number, line in lines if line != header and split_line(line))
+        return f"{files[at]}, line {next(islice(numbers, row - ends[at] + counts[at], None))}"
 
-    for word in dict.fromkeys(classes):
-        if NUMBER.fullmatch(word) and whole_number(word) is None:
-            raise InputError(
-                f"{where(classes.index(word))}: a line starts with its class, not {quote(word)}"
-            )
-    values = reader.read(
-        list(chain.from_iterable(cells)),
-        lambda cell: where(int(np.searchsorted(starts, cell, side="right")) - 1),
-    )
-    width = 4 + request.scored
-    polygons = 0
-    if (np.diff(starts) != width).any():
-        rows = np.split(values, starts[1:-1])
-        boxes = [_box(row, request.scored, has_keypoints, where(i)) for i, row in enumerate(rows)]
-        values = np.array([numbers for numbers, _ in boxes])
-        polygons = sum(is_polygon for _, is_polygon in boxes)
-    return Lines(np.array(line_numbers, np.int64), classes, values.reshape(-1, width), polygons)
+    codes: defaultdict[str, int] = defaultdict()
+    codes.default_factory = codes.__len__
+    reader, source = NumberReader(), chain.from_iterable(all_lines())
+    numbers, widths, done = [], [], 0
+    while batch := list(islice(source, LINES_PER_BATCH)):
+        if (table := _uniform(batch, word_fields, codes)) is not None:
+            numbers.append(table.ravel())
+            widths.append(np.full(len(table), table.shape[1]))
+        else:
+            rows = list(map(split_line, batch))
+            widths.append(np.array(list(map(len, rows))))
+            numbers.append(_ragged(rows, word_fields, codes, reader, where, done))
+        done += len(batch)
+    reader.finish()
+    lengths = joined(widths, dtype=np.int64)
+    file_of_row = np.repeat(np.arange(len(files)), counts)
+    return Lines(joined(numbers), lengths.cumsum() - lengths, lengths, [*codes], file_of_row, where)
+
+
+def _uniform(batch: list[str], word_fields: Sequence[int], codes: dict[str, int]) -> Floats | None:
+    """The quick way, for lines of one length whose numbers are as a program writes them."""
+    width = len(split_line(batch[0]))
+    converters = {at: codes.__getitem__ for at in word_fields if -width <= at < width}
+    delimiter = "," if "," in batch[0] else None
+    with suppress(ValueError):
+        table = np.loadtxt(batch, delimiter=delimiter, comments=None, converters=converters, ndmin=2)  # type: ignore[arg-type]
+        return table if table.shape == (len(batch), width) else None
+    return None
+
+
+def _ragged(
+    rows: list[list[str]],
+    word_fields: Sequence[int],
+    codes: dict[str, int],
+    reader: NumberReader,
+    where: Where,
+    done: int,
+) -> Floats:
+    for at in word_fields:
+        for row in rows:
+            if -len(row) <= at < len(row):
+                row[at] = str(codes[row[at]])
+
+    def place(cell: int) -> str:
+        ends = np.cumsum(list(map(len, rows)))
+        return where(done + int(np.searchsorted(ends, cell, side="right")))
+
+    return reader.read(list(chain.from_iterable(rows)), place)
 
 
 def split_line(line: str) -> list[str]:
-    """The class and the numbers. Commas separate them only where spaces don't."""
+    """The fields of a line. Commas separate them only where spaces don't."""
     fields = line.split()
-    if not fields or fields[0].startswith("#") or fields == ["\x1a"]:
+    if not fields or fields[0].startswith(_NO_DATA):
         return []
     if ";" in line or ("," in line and (len(fields) < 5 or ", " in line)):
         separator = ";" if ";" in line else ","
-        return [field.strip() for field in line.strip().rstrip(separator).split(separator)]
-    if fields[0].isdigit():
+        return [field.strip() for field in line.strip().removesuffix(separator).split(separator)]
+    if NUMBER.fullmatch(fields[0]):
         return fields
     end = next((i for i in range(1, len(fields)) if NUMBER.fullmatch(fields[i])), len(fields))
-    return [" ".join(fields[:end]).strip('"'), *fields[end:]]  # a name can hold spaces
+    return [" ".join(fields[:end]), *fields[end:]]  # a name can hold spaces
 
 
-def _box(
-    numbers: NDArray[np.float64], scored: bool, has_keypoints: bool, place: str
-) -> tuple[list[float], bool]:
-    """The box and any score of a line of any length, and whether the line is a polygon."""
-    shape, score = (numbers[:-1], numbers[-1:]) if scored else (numbers, ())
-    if len(shape) == 4 or (len(shape) > 4 and (has_keypoints or _ends_in_keypoints(shape))):
-        return [*shape[:4], *score], False
-    if len(shape) >= 6 and len(shape) % 2 == 0 and (np.abs(shape) <= 1.5).all():
-        low, high = shape.reshape(-1, 2).min(axis=0), shape.reshape(-1, 2).max(axis=0)
-        return [*(low + high) / 2, *(high - low), *score], True
-    expected = "a box and a score" if scored else "a box or a polygon"
-    advice = {
-        (True, 4): "; YOLO writes scores with save_conf=True",
-        (False, 5): "; are these candidates, and not truth?",
-    }.get((scored, len(numbers)), "")
-    raise InputError(
-        f"{place}: expected a class and {expected}, "
-        f"but the class is followed by {count(len(numbers), 'number')}{advice}"
-    )
+def first_lines(files: Sequence[Path], encoding: str = ANY_BYTES) -> Iterator[tuple[Path, str]]:
+    """The lines that aren't empty, each with its file, for a look at the first few."""
+    for file in files:
+        lines = map(str.strip, read_lines(file, encoding))
+        yield from ((file, line) for line in lines if line)
 
 
-def _ends_in_keypoints(shape: NDArray[np.float64]) -> bool:
-    """Whether the box is followed by x, y and a visibility of 0, 1 or 2 for each keypoint."""
-    visibility = shape[6::3]
-    could_be_polygon = len(shape) % 2 == 0 and not (visibility == 2).any()
-    return (
-        len(shape) % 3 == 1 and bool(np.isin(visibility, (0, 1, 2)).all()) and not could_be_polygon
-    )
+def first_fields(files: Sequence[Path]) -> list[str]:
+    return next(filter(None, (split_line(line) for _, line in first_lines(files))), [])

@@ -4,101 +4,60 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from boxsieve.boxes.sets import Picture, Source
+from boxsieve.boxes.sets import Picture
 from boxsieve.errors import InputError
-from boxsieve.formats import layout
-from boxsieve.formats.coco import read_index
 from boxsieve.formats.matching import match_pictures
-from boxsieve.formats.numbers import NumberReader, whole_number
 from boxsieve.formats.options import Request
-from boxsieve.formats.rows import Numbering, Rows, Where, joined, resolve_classes
-from boxsieve.formats.wording import count, quote
-from boxsieve.formats.yolo.dataset import INDEX_FILE, Dataset, find_dataset
-from boxsieve.formats.yolo.lines import read_label_file
-from boxsieve.formats.yolo.write import label_names
+from boxsieve.formats.rows import EVERY_CLASS, Rows
+from boxsieve.formats.yolo.dataset import Dataset, find_dataset
+from boxsieve.formats.yolo.fields import read_titled, rows_of
+from boxsieve.formats.yolo.index import read_folder_index
+from boxsieve.formats.yolo.titles import BOX, find_titles, yolo_titles
 
 
 def read_yolo(path: Path, request: Request) -> Rows:
-    dataset = find_dataset(path, request)
-    source = Source(path=path, format="yolo", has_picture_ids=False, class_ids="positions")
-    known_names = dataset.class_names
-    is_ours = (path / INDEX_FILE).is_file()
-    if is_ours:
-        index = read_index(path / INDEX_FILE)
-        source = replace(index.source, path=path, format="yolo")
-        known_names = dict(index.class_names or request.class_names or {})
-        listed = dict(zip(label_names(index.pictures), index.pictures, strict=True))
-        dataset = _without_other_folders(dataset, listed)
-        pictures, owner_of_file = _indexed_pictures(dataset, listed)
-        request = replace(request, box_format="cxcywh", score_column="last")
+    dataset, index = find_dataset(path, request), read_folder_index(path)
+    names = dataset.class_names
+    request = replace(request, keypoint_shape=dataset.keypoint_shape or request.keypoint_shape)
+    if index:
+        names = dict(index.tables.class_names or request.class_names or {})
+        dataset = _without_other_folders(dataset, index.pictures)
+        own = index.columns or ",".join(BOX + ("score",) * request.scored)
+        if "score" in own and not request.scored and not request.columns:
+            raise InputError(f"{path}: the lines have scores; are these candidates, and not truth?")
+        request = replace(request, columns=request.columns or own)
+    files, notes, tracks = list(dataset.labels.values()), list(dataset.notes), None
+    titles, header = find_titles(files, request)
+    lines = read_titled(files, titles or BOX, request.encoding, header)
+    if titles is None:
+        titles, lines, tracks = yolo_titles(lines, request, path, notes)
+    rows = rows_of(lines, titles, request, path, names, relative=bool(index))
+    rows.notes += notes
+    if tracks is not None:
+        rows.columns["track_id"] = tracks
+    if index:
+        rows.source = replace(index.tables.source, path=path, format="yolo")
+        pictures, owner_of_file = _indexed_pictures(dataset, index.pictures)
     else:
+        _check_named(rows)
+        if rows.pictures:
+            return rows
         pictures, owner_of_file = _found_pictures(dataset, with_backgrounds=not request.scored)
-        source = replace(source, lists_every_picture=bool(dataset.pictures) and not request.scored)
+        is_complete = bool(dataset.pictures) and not request.scored
+        rows.source = replace(rows.source, lists_every_picture=is_complete)
+    rows.pictures, rows.owners = pictures, np.array(owner_of_file, np.int64)[rows.owners]
+    return rows
 
-    files = list(dataset.labels.values())
-    reader = NumberReader()
-    words: Numbering[str] = Numbering()
-    codes, numbers, line_numbers, polygons = [], [], [], 0
-    for file in files:
-        lines = read_label_file(file, request, reader, dataset.has_keypoints)
-        codes.append(words.number(lines.classes))
-        numbers.append(lines.numbers)
-        line_numbers.append(lines.line_numbers)
-        polygons += lines.polygons
-    reader.finish()
-    file_of_row = np.repeat(np.arange(len(files)), np.array([len(c) for c in codes], np.int64))
-    line_of_row = joined(line_numbers)
 
-    def where(row: int) -> str:
-        return f"{files[file_of_row[row]]}, line {line_of_row[row]}"
-
-    notes = list(dataset.notes)
-    if polygons:
-        notes.append(f"{path}: took the bounds of {count(polygons, 'polygon')}")
-        request = replace(request, box_format="cxcywh", score_column="last")
-    values, scores = joined(numbers, (0, 4 + request.scored)), None
-    if request.scored:
-        column = request.score_column or layout.find_score_column(values, request.box_format, path)
-        values, scores = map(np.ascontiguousarray, layout.split_scores(values, column))
-        if column == "second" and request.score_column is None:
-            notes.append(f"{path}: read the second column as the score")
-    relative = is_ours or layout.is_relative(values, where)
-    class_codes = joined(codes, dtype=np.int64)
-    _check_not_mixed(words.keys, class_codes, known_names, where)
-    labels, names, class_ids = resolve_classes(words.keys, class_codes, known_names, where)
-    is_unnamed = ~np.isin(labels, list(names))
-    if names and is_unnamed.any() and not is_ours:
+def _check_named(rows: Rows) -> None:
+    names = rows.class_names
+    is_unnamed = ~np.isin(rows.labels, [*names, EVERY_CLASS])
+    if names and is_unnamed.any():
         row = int(is_unnamed.argmax())
         raise InputError(
-            f"{where(row)}: class {labels[row]} has no name; the names go from {min(names)} to "
-            f"{max(names)}"
-        )
-    return Rows(
-        source=source if is_ours else replace(source, class_ids=class_ids),
-        pictures=pictures,
-        owners=np.array(owner_of_file, np.int64)[file_of_row],
-        values=values,
-        box_format=request.box_format or layout.find_box_format(values, relative, path),
-        labels=labels,
-        class_names=names,
-        where=where,
-        scores=scores,
-        relative=relative,
-        notes=notes,
-    )
-
-
-def _check_not_mixed(
-    words: list[str], codes: NDArray[np.int64], names: dict[int, str], where: Where
-) -> None:
-    """One stray word among class ids would turn all the ids into names."""
-    is_word = np.array([whole_number(word) is None for word in words], dtype=bool)[codes]
-    if is_word.any() and is_word.mean() < 0.5 and not set(words) <= set(names.values()):
-        row = int(is_word.argmax())
-        raise InputError(
-            f"{where(row)}: the class is {quote(words[codes[row]])}, but the other classes are ids"
+            f"{rows.where(row)}: class {rows.labels[row]} has no name; the names go from "
+            f"{min(names)} to {max(names)}"
         )
 
 

@@ -1,0 +1,1 @@
+"""The own formats of labelling tools and detectors, which list shapes picture by picture."""

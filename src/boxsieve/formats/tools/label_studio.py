@@ -1,0 +1,153 @@
+"""Label Studio's JSON and JSON-MIN: its annotations as truth, its predictions as candidates."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qs, unquote
+
+import msgspec
+import numpy as np
+
+from boxsieve.boxes.sets import Picture
+from boxsieve.errors import InputError
+from boxsieve.formats import jsonfile
+from boxsieve.formats.numbers import side_length
+from boxsieve.formats.options import Request
+from boxsieve.formats.rows import Rows
+from boxsieve.formats.text import text_blocks
+from boxsieve.formats.tools.pages import Page, Shape, ellipse, rows_of_pages
+from boxsieve.formats.wording import count
+from boxsieve.pictures.names import without_suffix
+
+Record = dict[str, Any]
+
+_UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}-(.+)")
+
+
+class _Annotation(msgspec.Struct):
+    result: list[Record] = []
+    was_cancelled: bool | None = None
+    ground_truth: bool | None = None
+    updated_at: str | None = None
+    created_at: str | None = None
+    score: float | None = None
+
+
+class _Region(msgspec.Struct, rename="camel"):
+    """In percent of the picture. A rectangle turns about its ``x, y``, and an ellipse too."""
+
+    x: float = 0
+    y: float = 0
+    width: float | None = None
+    height: float | None = None
+    radius_x: float | None = None
+    radius_y: float = 0
+    rotation: float | None = None
+    points: list[tuple[float, float]] | None = None
+    score: float | None = None
+
+
+def read_label_studio(path: Path, request: Request) -> Rows:
+    blocks = text_blocks(path, request.encoding)
+    tasks = (task for batch in jsonfile.decode_list(blocks, Record, path, "task") for task in batch)
+    pages: dict[str, Page] = {}
+    unlabelled, several = [], []
+    for number, task in enumerate(tasks, 1):
+        place = f"{path}, task {number}"
+        try:
+            versions = _versions(task, request.scored)
+            if versions:
+                page = _page(task, versions[-1], place, request)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{place}: {error}".replace("`", "'")) from None
+        if not versions:
+            unlabelled.append(place)
+            continue
+        if len(versions) > 1 or str(page.picture) in pages:
+            several.append(place)
+        pages[str(page.picture)] = page
+    noun = "prediction" if request.scored else "annotation"
+    if not pages:
+        raise InputError(f"{path}: none of Label Studio's tasks has a finished {noun}")
+    rows = rows_of_pages(pages.values(), path, "label-studio", request)
+    rows.relative = True
+    for places, words in ((unlabelled, "left out {} without any {}"), (several, "in {}, took the last {}")):
+        if places:
+            rows.notes.append(f"{words.format(count(len(places), 'task'), noun)} (first: {places[0]})")
+    return rows
+
+
+def _versions(task: Record, scored: bool) -> list[_Annotation]:
+    """A task's finished annotations or its predictions, with the one that counts last."""
+    if not isinstance(task.get("data"), dict):  # JSON-MIN has each tag's regions beside the data
+        lists = (value for value in task.values() if isinstance(value, list))
+        regions = [each for values in lists for each in values if isinstance(each, dict)]
+        is_labelled = regions or task.get("annotation_id")
+        return [_Annotation([each | {"value": each} for each in regions])] if is_labelled else []
+    listed = task.get("predictions") if scored else task.get("annotations") or task.get("completions")
+    versions = msgspec.convert(listed or [], list[_Annotation | int], strict=False)
+    finished = [each for each in versions if not isinstance(each, int) and not each.was_cancelled]
+    return sorted(finished, key=lambda a: (bool(a.ground_truth), a.updated_at or a.created_at or ""))
+
+
+def _page(task: Record, annotation: _Annotation, place: str, request: Request) -> Page:
+    # A region whose label is set apart from its shape has several results with one id.
+    regions: dict[str, Record] = {}
+    for number, result in enumerate(annotation.result):
+        value = msgspec.convert(result.get("value") or {}, Record)
+        region = regions.setdefault(str(result.get("id") or number), {})
+        region |= {"score": annotation.score} | result | value | region
+    shapes, size = [], (None, None)
+    for number, region in enumerate(regions.values(), 1):
+        if "rle" in region or "sequence" in region:
+            raise InputError(
+                f"{place}, region {number}: brush masks and video tracks are not read; "
+                "export them as COCO"
+            )
+        if "x" in region or "points" in region:
+            own = tuple(side_length(region.get(f"original_{side}")) for side in ("width", "height"))
+            size = own if all(own) else size  # type: ignore[assignment]
+            shapes.append(_shape(number, region, size, f"{place}, region {number}", request))
+    name = _picture_name(task["data"] if isinstance(task.get("data"), dict) else task, place)
+    original = _UPLOAD_PREFIX.fullmatch(name)
+    return Page(Picture(0, name, *size, alias=original and original[1]), f"{place}, region", shapes)
+
+
+def _picture_name(data: Record, place: str) -> str:
+    texts = [text for text in (data.get("image"), *data.values()) if isinstance(text, str)]
+    for text in texts:
+        address, _, query = text.partition("?")
+        stated = parse_qs(query).get("d") if "local-files" in address else None
+        name = stated[0] if stated else unquote(re.sub(r"^(\w+://[^/]*)?(/data/upload/\d*)?/", "", address))
+        if without_suffix(name) != name:
+            return name
+    raise InputError(f"{place}: the task's data names no picture file")
+
+
+def _shape(number: int, fields: Record, size: Any, place: str, request: Request) -> Shape:
+    """In fractions of the picture."""
+    labels = [each for key, each in fields.items() if key.endswith("labels") and each]
+    name = labels[0][0] if labels and isinstance(labels[0], list) else fields.get("from_name", "")
+    region = msgspec.convert(fields, _Region, strict=False)
+    shape = Shape(number, str(name), score=math.nan if region.score is None else region.score)
+    angle = math.radians(region.rotation or 0)
+    if angle and not all(size):
+        raise InputError(f"{place}: a rotation needs 'original_width' and 'original_height'")
+    aspect = np.array(size if angle else (1, 1), np.float64)  # shapes turn in pixels
+    start = np.array([region.x, region.y]) * aspect
+    if region.points:
+        points = np.array(region.points) * aspect
+    elif region.radius_x is not None:
+        rx, ry = np.array([region.radius_x, region.radius_y]) * aspect
+        points = np.reshape(ellipse(start[0], start[1], rx, ry, angle), (-1, 2))
+    elif region.width is None or region.height is None:  # a keypoint
+        return shape
+    else:
+        sides = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * [region.width, region.height] * aspect
+        points = start + ((sides @ [1, 1j]) * np.exp(1j * angle)).view(np.float64).reshape(4, 2)
+        if not angle and request.geometry == "upright":
+            shape.corners = (points[::2].ravel() / 100).tolist()
+            return shape
+    shape.segmentation = [(points / aspect / 100).ravel().tolist()]
+    return shape

@@ -1,0 +1,144 @@
+"""What the fields of a line of text are: as a header or an option says, or as in YOLO."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxsieve.errors import InputError
+from boxsieve.formats import layout
+from boxsieve.formats.options import Request
+from boxsieve.formats.table.header import box_roles, roles_of
+from boxsieve.formats.wording import count, quote
+from boxsieve.formats.yolo.lines import NUMBER, Lines, first_lines
+
+Titles = tuple[str, ...]
+
+BOX = ("class", "cx", "cy", "w", "h")
+KEYPOINTS = {3: "keypoints", 2: "keypoints_xy"}
+OPEN_ENDED = ("polygon", *KEYPOINTS.values(), "...")  # each stands for any number of fields
+
+
+def split_titles(text: str) -> Titles:
+    return tuple(re.findall(r"[^\s,;#<>\"]+", text.lower()))
+
+
+def find_titles(files: Sequence[Path], request: Request) -> tuple[Titles | None, str | None]:
+    """The titles that the option or a header gives, and the header's line."""
+    stated = None if request.columns is None else split_titles(request.columns)
+    if stated is not None and not _has_box(stated):
+        raise InputError(
+            f"--columns {quote(request.columns)} must name a box (cx,cy,w,h or left,top,w,h or "
+            "x1,y1,x2,y2) or a polygon, and at most one of polygon, keypoints and ..."
+        )
+    for _, line in islice(first_lines(files, request.encoding), 5):
+        titles = split_titles(line)
+        if _has_box(titles) and not any(map(NUMBER.fullmatch, titles)):
+            # Among a comment's words, those before the class are prose.
+            is_prose = line.startswith("#") and titles[0].endswith(":")
+            return stated or titles[is_prose:], line
+    return stated, None
+
+
+def _has_box(titles: Titles) -> bool:
+    is_clear = sum(title in OPEN_ENDED for title in titles) <= 1
+    return is_clear and ("polygon" in titles or len(box_roles(roles_of(titles))[0]) > 1)
+
+
+def yolo_titles(
+    lines: Lines, request: Request, path: Path, notes: list[str]
+) -> tuple[Titles, Lines, NDArray[np.int64] | None]:
+    """The titles of YOLO's own lines, those lines without their track ids, and the ids."""
+    score = ("score",) * request.scored
+    points, axes = request.keypoint_shape or (0, 0)
+    tails = lines.widths - len(BOX) - len(score)
+    is_pose = bool(points) and np.isin(tails - points * axes, (0, request.scored)).any()
+    tracks = None
+    if request.scored and tails.any():
+        ids, scores = lines.field(-1), lines.field(-2)
+        has_spare = tails == points * axes + 1 if is_pose else tails % 2 == 1
+        is_tracked = has_spare & (ids >= 1) & (ids == ids.round()) & (scores >= 0) & (scores <= 1)
+        if is_tracked.any():
+            tracks = np.where(is_tracked, ids.clip(0, 2**53), -1).astype(np.int64)
+            lines, tails = replace(lines, widths=lines.widths - is_tracked), tails - is_tracked
+    if not tails.any():
+        if not request.scored:
+            return ("class", "x", "y", "w", "h"), lines, None
+        return _scored_box(lines, request, tracks is not None, path, notes), lines, tracks
+    if is_pose:
+        is_odd, titles = ~np.isin(tails, (0, points * axes)), (*BOX, KEYPOINTS[axes], *score)
+    else:
+        is_odd, titles = (tails < 0) | (tails % 2 == 1), ("class", "polygon", *score)
+        if not is_odd.any() and request.geometry == "upright" and not _are_polygons(lines, tails):
+            is_odd = tails > 0
+    if is_odd.any():
+        row = int(is_odd.argmax())
+        raise InputError(f"{lines.where(row)}: {_refusal(int(tails[row]), request)}")
+    return titles, lines, tracks
+
+
+def _are_polygons(lines: Lines, tails: NDArray[np.int64]) -> bool:
+    """Lines of keypoints all have one length, and never make a parallelogram with their box."""
+    if np.median(np.abs(lines.fields(range(1, 5)))) > 1.5:
+        return False
+    if tails.min() != tails.max():
+        return True
+    one, two, three, four = np.hsplit(lines.fields(range(1, 9)), 4)
+    return bool(tails[0] == 4 and np.median(np.abs(one + three - two - four).sum(axis=1)) < 2e-3)
+
+
+def _scored_box(
+    lines: Lines, request: Request, is_tracked: bool, path: Path, notes: list[str]
+) -> Titles:
+    numbers = lines.fields(range(1, 6))
+    column = request.score_column or ("last" if is_tracked else None)
+    if column != "second" and not is_tracked and _ends_in_track_ids(numbers, lines):
+        raise InputError(
+            f"{lines.where(0)}: the lines end in whole numbers that look like track ids, and have "
+            "no score; YOLO writes scores with save_conf=True (if these are the scores, give "
+            "--columns class,cx,cy,w,h,score)"
+        )
+    if column is None:
+        column = layout.find_score_column(numbers, request.box_format, path)
+        if column == "second":
+            notes.append(f"{path}: read the second column as the score")
+    box = ("x", "y", "w", "h")
+    return ("class", *box, "score") if column == "last" else ("class", "score", *box)
+
+
+def _ends_in_track_ids(numbers: NDArray[np.float64], lines: Lines) -> bool:
+    last = numbers[:, 4]
+    if last.max(initial=0) <= 1 or (last != last.round()).any() or np.median(numbers[:, :4]) > 1.5:
+        return False
+    return len(np.unique(lines.file_of_row + 1j * last)) == len(last)  # none twice in a picture
+
+
+def _refusal(tail: int, request: Request) -> str:
+    """What a line with ``tail`` numbers more than a plain one's is likely to be."""
+    score = ",score" * request.scored
+    numbers = tail + 4 + request.scored
+    start = (
+        f"expected a class and a box{' and a score' * request.scored}, "
+        f"but the class is followed by {count(numbers, 'number')}"
+    )
+    if request.scored and (tail == -1 or (tail > 1 and tail % 2 and tail % 3)):
+        start += "; YOLO writes scores with save_conf=True"
+    if tail < 0:
+        return start
+    if not request.scored and tail == 1:
+        start += "; are these candidates, and not truth?"
+    box = ",".join(BOX)
+    readings = {
+        f"class,polygon{score} for a polygon or a rotated box's corners": tail % 2 == 0,
+        f"{box},keypoints{score} for YOLO pose": tail % 3 == 0,
+        f"{box},keypoints_xy{score} for keypoints without a confidence": tail % 2 == 0,
+        f"{box}{score},track_id for tracks": tail == 1,
+        f"{box},angle{score} for an angle in radians": tail == 1,
+        f"{box},...{score} to pass over the rest": True,
+    }
+    likely = ", or ".join(reading for reading, fits in readings.items() if fits)
+    return f"{start}{'' if start.endswith('?') else '.'} Say what they are with --columns {likely}"
