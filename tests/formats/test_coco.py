@@ -67,7 +67,7 @@ def test_long_lists_are_cut_only_between_records(tmp_path, indent):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"bbox": [1, 2, 3]}, "length 4.*bbox"),
+        ({"bbox": [1, 2, 3]}, "'bbox' must be four numbers"),
         ({"bbox": [1, 2, -3, 4]}, "negative"),
         ({"bbox": [1, 2, float("inf"), 4]}, "finite"),
         ({"score": float("nan")}, "finite"),

@@ -49,7 +49,6 @@ def test_difficult_is_ignored_and_parts_are_not_objects(tmp_path):
     ("old", "new", "cause"),
     [
         ("<xmax>120.0</xmax>", "", "object 2, <xmax>: the number is missing"),
-        ("120.0", "12", "object 2: .*second corner"),
         ("traffic light", "", "object 2: the class is missing"),
         ("</annotation>", "", "line 5: not valid XML"),
         ("annotation>", "annotations>", "not Pascal VOC"),

@@ -175,7 +175,7 @@ def test_excels_text_with_tabs_is_a_table(tmp_path):
     ("text", "cause"),
     [
         ("image_id,x1,y1,x2,y2\n2.02401E+13,1,2,5,6\n", "line 2: a spreadsheet has rounded"),
-        ("image,x1,y1,x2,y2,x3,y3,x4,y4\na,5,0,9,5,5,9,0,5\n", "line 1: boxes of four corners"),
+        ("image,x1,y1,x2,y2,rotation\na,5,0,9,5,30\n", "call it angle_deg or angle_rad"),
         ("xmin,ymin,xmax,ymax,class,name\n1,2,5,6,0,person\n", "'name' seems to hold classes"),
     ],
 )

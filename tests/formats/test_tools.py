@@ -103,22 +103,23 @@ def test_lists_and_notes_beside_labels_are_no_second_format(tmp_path, writer):
     assert [box[1:] for box in listed(read_truth(tmp_path))] == [box[1:] for box in PLAIN]
 
 
-def test_polygons_with_scores_are_candidates(tmp_path):
-    polygon = "0 0.1 0.1 0.5 0.1 0.3 0.4"
-    assert has_scores(write(tmp_path / "a.txt", f"{polygon} 0.9"), Request(scored=True))
-    assert not has_scores(write(tmp_path / "a.txt", polygon), Request(scored=True))
-    assert not has_scores(write(tmp_path / "a.txt", "0 0.5 0.5 0.2 0.2 0.5 0.5 2.000000"), Request(scored=True))
-
-
 @pytest.mark.parametrize(
-    ("name", "content"),
+    ("name", "content", "scored"),
     [
-        ("createml.json", [{"image": "a.jpg", "annotations": [{"label": BOXES[0][1]}]}]),
-        ("annotations.xml", "<annotations><version>1.1</version></annotations>"),
+        ("a.txt", "0 0.1 0.1 0.5 0.1 0.3 0.4 0.9", True),
+        ("a.txt", "0 0.1 0.1 0.5 0.1 0.3 0.4", False),
+        ("a.txt", "0 0.5 0.5 0.2 0.2 0.5 0.5 2.000000", False),
+        ("a.txt", "0 0.5 0.5 0.2 0.2 0.9 7", True),
+        ("a.json", json.dumps(coco(scored=True), sort_keys=True), True),
+        ("a.json", coco(), False),
     ],
 )
-def test_a_tools_own_format_says_what_to_export(cli, tmp_path, name, content):
-    path = write(tmp_path / name, content)
-    found = write(tmp_path / "found.json", results())
+def test_candidates_are_told_from_truth(tmp_path, name, content, scored):
+    assert has_scores(write(tmp_path / name, content), Request(scored=True)) == scored
+
+
+def test_createml_says_what_to_export(cli, tmp_path):
+    content = [{"image": "a.jpg", "annotations": [{"label": BOXES[0][1]}]}]
+    path, found = write(tmp_path / "t.json", content), write(tmp_path / "found.json", results())
     for outcome in (cli("inspect", path), cli("eval", found, "--truth", path)):
         assert "export COCO, YOLO or Pascal VOC" in outcome.err

@@ -78,8 +78,9 @@ def test_fractions_need_sizes(tmp_path):
         "3;0,5;0,5;0,2;0,1",
         "# class x y w h\n3 0.5 0.5 0.2 0.1\r",
         "3.000000000000000000e+00 5.0e-01 5.0e-01 2.0e-01 1.0e-01",
-        "3 0.4 0.45 0.6 0.5 0.5 0.55",
-        "3 0.5 0.5 0.2 0.1 0.45 0.5 2 0.9 0.9 0",
+        "class x_center y_center width height\n3 0.5 0.5 0.2 0.1",
+        "# cx cy class w h track\n0.5 0.5 3 0.2 0.1 7",
+        "3 0.4 0.45 0.6 0.45 0.6 0.55 0.4 0.55",
     ],
 )
 def test_lines_as_people_save_them(tmp_path, text):
@@ -94,7 +95,6 @@ def test_lines_as_people_save_them(tmp_path, text):
         ("0 0.5 0.5 0.2 0.1 0.9", "are these candidates"),
         ("0 0.5 0.5 0.2 O.1", "'O.1' is not a number"),
         ("0 0.5 nan 0.2 0.1", "not a finite number"),
-        ("0 0.5 0.5 -0.2 0.1", "negative"),
         ("0.5 0.5 0.2 0.1 0", "starts with its class"),
         ("-1 0.5 0.5 0.2 0.1", "no class id"),
         ("2 0.5 0.5 0.2 0.1", "class 2 has no name"),

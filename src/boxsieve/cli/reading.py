@@ -53,7 +53,8 @@ class _Reading:
         Parameter(help="Names for class ids: a data.yaml, one name a line, or a COCO file."),
     ] = None
     geometry: Annotated[
-        Geometry, Parameter(help="Take the files' rotated boxes or masks, and not only their bounds.")
+        Geometry,
+        Parameter(help="Take the files' rotated boxes or masks, and not only their bounds."),
     ] = "upright"
     encoding: Annotated[str, Parameter(help="Of text files, such as cp1252 or gbk.")] = "utf-8"
     size_mismatch: Annotated[

@@ -116,7 +116,7 @@ def _numbers(name: str, column: NDArray[Any], where: Where) -> NDArray[np.float6
     width = len(_FORMS[name])
     if column.shape[1:] == (width,) and column.dtype.kind in "iuf":
         numbers = column.astype(np.float64)
-        is_absent = np.isnan(numbers).all(axis=1)
+        is_absent: Any = np.isnan(numbers).all(axis=1)
     else:
         numbers = np.full((len(column), width), np.nan)
         is_absent = np.array([cell is None for cell in column], bool)

@@ -25,7 +25,9 @@ from boxsieve.pictures.folder import list_files, list_pictures
 from boxsieve.pictures.names import without_suffix
 
 _CORNERS = "x1,y1,x2,y2,x3,y3,x4,y4"
-_KITTI = "class,truncated,occluded,alpha,x1,y1,x2,y2,height_3d,width_3d,length_3d,x_3d,y_3d,z_3d,yaw"
+_KITTI = (
+    "class,truncated,occluded,alpha,x1,y1,x2,y2,height_3d,width_3d,length_3d,x_3d,y_3d,z_3d,yaw"
+)
 _VISDRONE_CLASSES = (
     "pedestrian people bicycle car van truck tricycle awning-tricycle bus motor others"
 )
@@ -59,7 +61,8 @@ def text_format(files: Sequence[Path], option: str) -> Format:
         return "mot"
     raise InputError(
         f"{files[0]}: these lines are not YOLO's; give {option} mot if they are MOT's (frame, id, "
-        "left, top, width, height, ...), or name their fields, as in --columns class,left,top,w,h,..."
+        "left, top, width, height, ...), or name their fields, as in "
+        "--columns class,left,top,w,h,..."
     )
 
 
@@ -189,6 +192,8 @@ def _frames(file: Path, is_one_of_many: bool, encoding: str) -> dict[int, Pictur
     width, height = (side_length(facts.get(key)) for key in ("imWidth", "imHeight"))
     start = f"{info.parent.name}/img1/" * is_one_of_many
     return {
-        n: Picture(n, start + (files[n].name if n in files else f"{n:06d}"), width, height, files.get(n))
+        n: Picture(
+            n, start + (files[n].name if n in files else f"{n:06d}"), width, height, files.get(n)
+        )
         for n in range(1, min(whole_number(facts.get("seqLength", "")) or 0, 10**6) + 1)
     }

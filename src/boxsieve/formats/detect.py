@@ -33,7 +33,7 @@ _ASIDES = ("notes.json", INDEX_FILE)  # the first is Label Studio's
 _ONE_FILE = ("coco", "csv", "cvat", "label-studio", "darknet")
 _SIGNS: dict[Format, str] = {
     "labelme": r'\s*\{.*"(shapes|imageData|imagePath)"\s*:',
-    "label-studio": r'\s*\[.*"(from_name|original_width|annotation_id|was_cancelled|predictions)"\s*:',
+    "label-studio": r'\s*\[.*"(from_name|original_width|predictions|lead_time)"\s*:',
     "darknet": r'\s*\[.*"frame_id"\s*:.{0,1000}?"objects"\s*:',
     "ultralytics": r'\s*\[.*"box"\s*:\s*\{',
     "cvat": r"(?!.*<annotation[\s>]).*<annotations[\s>]",
@@ -86,17 +86,21 @@ def has_scores(path: Path, request: Request) -> bool:
     if format == "csv":
         return "score" in find_header(read_lines(path, encoding), path).columns
     if format == "coco":
-        earlier = ""
-        for block in text_blocks(path, encoding):
-            if first := re.search(r'"(bbox|rbox|score)"\s*:', text := earlier + block):
-                return '"score"' in text[first.start() :].partition('"image_id"')[0] or (
-                    text.lstrip().startswith("[") and not earlier
-                )
-            earlier = block[-1000:]
-        return next(text_blocks(path, encoding), "").lstrip().startswith("[")
+        return _coco_has_scores(path, encoding)
     if format in ("yolo", "dota", "kitti", "visdrone", "mot"):
         return _text_has_scores(path, format, request)
     return format in ("npz", "ultralytics", "darknet")
+
+
+def _coco_has_scores(path: Path, encoding: str) -> bool:
+    blocks = text_blocks(path, encoding)
+    text = next(blocks, "")
+    if text.lstrip().startswith("["):
+        return True
+    while '"annotations"' not in text and (block := next(blocks, "")):
+        text = text[-20:] + block
+    annotations = text.partition('"annotations"')[2] + next(blocks, "")
+    return '"score"' in "".join(annotations.split('"image_id"', 2)[:2])
 
 
 def _text_has_scores(path: Path, format: Format, request: Request) -> bool:
@@ -107,15 +111,14 @@ def _text_has_scores(path: Path, format: Format, request: Request) -> bool:
     fields = first_fields(files) or [""]
     is_whole = whole_number(fields[-1]) is not None
     points, axes = dataset.keypoint_shape or request.keypoint_shape or (0, 0)
+    # A score makes a polygon's fields even in number, and a track id odd again.
+    is_plain_scored = len(fields) in (6, 7) if is_whole else len(fields) % 2 == 0
     return {
-        "dota": not is_whole and len(fields) == 10 or whole_number(fields[0][:1]) is None,
+        "dota": (not is_whole and len(fields) == 10) or whole_number(fields[0][:1]) is None,
         "kitti": len(fields) == 16,
         "visdrone": fields[-1] == "-1",
         "mot": len(fields) != 9 and not any(file.stem == "gt" for file in files),
-        # A score makes a polygon's fields even in number, and a track id odd again.
-        "yolo": len(fields) > 5 + points * axes
-        if points
-        else len(fields) % 2 == 0 or (len(fields) == 7 and is_whole),
+        "yolo": len(fields) > 5 + points * axes if points else is_plain_scored,
     }[format]
 
 
@@ -149,7 +152,7 @@ def _format_of(files: Sequence[Path], encoding: str, option: str, is_alone: bool
         for format, sign in _SIGNS.items():
             if (format == "cvat") == (suffix == "xml") and re.match(sign, start, re.DOTALL):
                 return format
-        if re.match(r'\s*\[.*"coordinates"\s*:', start, re.DOTALL):
+        if re.match(r'\s*\[.*"annotations"\s*:', start, re.DOTALL):
             raise InputError(
                 f"{file}: this looks like CreateML's JSON, which is not read; "
                 "export COCO, YOLO or Pascal VOC"

@@ -90,7 +90,9 @@ def with_shapes(boxes: Boxes, geometry: Geometry, where: Where) -> Boxes:
         shapes, bounds = rotated, rotated_bounds(rotated)
     else:
         cells = objects(list(outlines))
-        cells[~has_outline] = objects(list(rotated_corners(rotated[~has_outline]).reshape(-1, 1, 8)))
+        cells[~has_outline] = objects(
+            list(rotated_corners(rotated[~has_outline]).reshape(-1, 1, 8))
+        )
         shapes = _filled(boxes, cells, place)
         bounds = shapes.bounds()
         # Polygons stay beside their masks, since YOLO text can hold nothing else.
@@ -146,9 +148,10 @@ def _filled(boxes: BoxSet, cells: NDArray[np.object_], place: Where) -> Masks:
         return masks
     if not sizes.all():
         row = int(sizes.all(axis=1).argmin())
+        picture = boxes.pictures[owners[row]]
         raise InputError(
-            f"{place(row)}: filling a polygon needs the size of {quote(boxes.pictures[owners[row]])}"
-            "; give the pictures' folder with --images, or a COCO file that lists them with --index"
+            f"{place(row)}: filling a polygon needs the size of {quote(picture)}; "
+            "give the pictures' folder with --images, or a COCO file that lists them with --index"
         )
     polygons = [[p.ravel().tolist() for p in polygons_of(cells[row], place(row))] for row in drawn]
     filled = _masks(Masks.from_polygons, drawn, place, polygons, sizes[drawn])

@@ -49,7 +49,9 @@ def decode_list(
             try:
                 return _decode(text, list[kind])  # type: ignore[valid-type]
             except msgspec.ValidationError as error:
-                if not (unknown := re.match(r"Object contains unknown field `(.*)` - ", str(error))):
+                if not (
+                    unknown := re.match(r"Object contains unknown field `(.*)` - ", str(error))
+                ):
                     raise
                 kind = _with_field(kind, unknown[1], path)
 
@@ -88,7 +90,7 @@ def further_fields(records: Sequence[Any]) -> dict[str, Callable[[], list[Any]]]
 
     def values(name: str) -> list[Any]:
         texts = b",".join(map(attrgetter(name), records))
-        return _RAW_VALUES.decode(b"[" + texts + b"]")  # type: ignore[no-any-return]
+        return _RAW_VALUES.decode(b"[" + texts + b"]")
 
     first = records[0] if records else msgspec.Struct()
     names = zip(first.__struct_fields__, first.__struct_encode_fields__, strict=True)

@@ -136,7 +136,8 @@ def _owners(
 
 
 def _load(
- file: Path, request: Request, notes: list[str]) -> tuple[dict[str, Any], Columns, BoxFormat]:
+    file: Path, request: Request, notes: list[str]
+) -> tuple[dict[str, Any], Columns, BoxFormat]:
     try:
         with zipfile.ZipFile(file) as archive:
             members = {m.filename.lower().removesuffix(".npy"): m for m in archive.infolist()}
@@ -232,7 +233,7 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[An
 
 
 def write_npz(path: Path, boxes: ScoredBoxes) -> None:
-    """Columns of Python objects, such as masks' RLE, are saved as JSON, since nothing is pickled."""
+    """Columns of Python objects, such as masks' RLE, are saved as JSON, never pickled."""
     arrays: dict[str, Any] = {
         "boxes": boxes.boxes,
         "scores": boxes.scores,

@@ -3,7 +3,14 @@
 from dataclasses import replace
 
 from boxsieve.boxes.sets import ScoredBoxes, Truth
-from boxsieve.choices import BoxFormat, Format, Geometry, ScoreColumn, SizeMismatch, UnmatchedPictures
+from boxsieve.choices import (
+    BoxFormat,
+    Format,
+    Geometry,
+    ScoreColumn,
+    SizeMismatch,
+    UnmatchedPictures,
+)
 from boxsieve.formats.align import align
 from boxsieve.formats.classes import ClassMap
 from boxsieve.formats.complete import check_form, with_geometry

@@ -95,7 +95,7 @@ def read_truth(
         columns=columns,
         further=further,
     )
-    return with_geometry(*read_bounds(path, request, allow_relative), geometry)  # type: ignore[no-any-return]
+    return with_geometry(*read_bounds(path, request, allow_relative), geometry)
 
 
 def read_candidates(
@@ -141,7 +141,7 @@ def read_candidates(
         geometry=geometry,
         columns=columns,
     )
-    return with_geometry(*read_bounds(path, request, allow_relative, index), geometry)  # type: ignore[no-any-return]
+    return with_geometry(*read_bounds(path, request, allow_relative, index), geometry)
 
 
 def make_request(images: PathLike | None, names: Names | None, **options: Any) -> Request:

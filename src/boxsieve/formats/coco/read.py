@@ -164,7 +164,9 @@ def _boxes(
     boxes = [record.bbox or () for record in records]
     if set(map(len, boxes)) <= {4}:
         return np.fromiter(chain.from_iterable(boxes), float, 4 * len(boxes)).reshape(-1, 4)
-    shapes = checked({n: as_column(fields[n]()) for n in {"rbox", "segmentation"} & {*fields}}, where)
+    shapes = checked(
+        {n: as_column(fields[n]()) for n in {"rbox", "segmentation"} & {*fields}}, where
+    )
     bounds = rotated_bounds(shapes.get("rbox", np.full((len(boxes), 5), np.nan)))
     outlines = shapes.get("segmentation", [None] * len(boxes))
     for row, box in enumerate(boxes):
@@ -172,7 +174,9 @@ def _boxes(
             bounds[row] = bounds_of(outlines[row], where(row))
         if len(box) != 4 and (box or math.isnan(bounds[row, 0])):
             advice = "; a rotated box goes in 'rbox', with its angle in radians" * (len(box) == 5)
-            raise InputError(f"{where(row)}: 'bbox' must be four numbers: x, y, width, height{advice}")
+            raise InputError(
+                f"{where(row)}: 'bbox' must be four numbers: x, y, width, height{advice}"
+            )
     if request.box_format != "xyxy":
         bounds[:, 2:] -= bounds[:, :2]
         bounds[:, :2] += bounds[:, 2:] / 2 * (request.box_format == "cxcywh")

@@ -115,5 +115,3 @@ def encode_tables(boxes: BoxSet, **further: Any) -> bytes:
         "categories": [_Category(label, boxes.class_name(label)) for label in labels],
     }
     return JSON.encode(tables | further)
-
-

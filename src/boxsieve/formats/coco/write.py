@@ -72,9 +72,12 @@ def _records(fields: Columns, further: Columns) -> Iterator[list[Any]]:
             points = np.dstack([points, np.full(points.shape[:2], 2)])  # COCO's "visible"
         columns["keypoints"] = points.reshape(len(points), 3 * points.shape[1])
     # A struct is twice as fast as a dict, but its names can't hold what JSON would escape.
-    names = [JSON.encode(name)[1:-1].decode().replace("\\", "_").replace('"', "_") for name in columns]
+    names = [
+        JSON.encode(name)[1:-1].decode().replace("\\", "_").replace('"', "_") for name in columns
+    ]
     declared = [
-        (f"field_{at}", Any, msgspec.field(default=None, name=name)) for at, name in enumerate(names)
+        (f"field_{at}", Any, msgspec.field(default=None, name=name))
+        for at, name in enumerate(names)
     ]
     record = msgspec.defstruct("Record", declared, omit_defaults=True, gc=False)
     for start in range(0, len(fields["image_id"]), ROWS_PER_WRITE):

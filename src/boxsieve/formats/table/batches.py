@@ -45,7 +45,9 @@ def _plain(batch: list[str], header: Header) -> NDArray[np.object_] | None:
     if f'{header.delimiter} "' in text or text.count('"') % 2 or not text.strip():
         return None
     with suppress(ValueError):
-        cells = np.loadtxt(batch, object, None, header.delimiter, quotechar='"', ndmin=2)
+        cells = np.loadtxt(
+            batch, object, None, header.delimiter, quotechar='"', ndmin=2, encoding=None
+        )
         return cells if cells.shape == (len(batch), len(header.titles)) else None
     return None
 
@@ -58,7 +60,9 @@ def _irregular(
     lines = (line for part in (batch, rest) for line in part)
     reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=False)
     width = len(header.titles)
-    needed = 1 + max(at for role, at in header.columns.items() if role not in _OPTIONAL or role in header.box)
+    needed = 1 + max(
+        at for role, at in header.columns.items() if role not in _OPTIONAL or role in header.box
+    )
     numbers, rows = [], []
     while reader.line_num < len(batch):
         line = done + reader.line_num + 1

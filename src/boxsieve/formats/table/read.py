@@ -318,7 +318,8 @@ class _Table:
         roles.sort(key=lambda role: not has_ids[role] and role in ("class", "second_class"))
         first = words[roles[0]] if roles else ["0"] * len(keys)
         labels, names, class_ids = resolve_classes(
- first, codes, request.class_names, where, is_truth=not self.scored)
+            first, codes, request.class_names, where, is_truth=not self.scored
+        )
         of_names = [role for role in roles[1:] if role in ("class", "second_class")]
         of_names.sort(key=lambda role: has_ids[role])
         if class_ids != "invented" and of_names:

@@ -29,9 +29,13 @@ def read_cvat(path: Path, request: Request) -> Rows:
     root = parse_xml(path, request.encoding, MAX_LABEL_FILE_BYTES)
     if root.tag != "annotations":
         raise InputError(f"{path}: not CVAT's XML: it starts with <{root.tag}>, not <annotations>")
-    labels = [label for label in root.iterfind("meta/*/labels/label") if not text_of(label, "parent")]
+    labels = [
+        label for label in root.iterfind("meta/*/labels/label") if not text_of(label, "parent")
+    ]
     names = dict(enumerate(text_of(label, "name") for label in labels))
     is_video = root.find("image") is None
+    if is_video and root.find("track") is None and root.find("meta") is None:
+        raise InputError(f"{path}: not Pascal VOC, nor CVAT's XML: it has no <image> or <track>")
     pages = (_frames if is_video else _images)(root, path, request)
     return rows_of_pages(pages, path, "cvat", request, names)
 
@@ -40,7 +44,9 @@ def _images(root: Element, path: Path, request: Request) -> Iterator[Page]:
     images = root.findall("image")
     subsets = {image.get("subset", "") for image in images}
     if request.split and len(subsets) > 1:
-        images = [i for i in images if i.get("subset", "").lower().startswith(request.split.lower())]
+        images = [
+            i for i in images if i.get("subset", "").lower().startswith(request.split.lower())
+        ]
         if not images:
             raise InputError(
                 f"{path}: no subset {quote(request.split)}; give --split, one of "
@@ -50,7 +56,9 @@ def _images(root: Element, path: Path, request: Request) -> Iterator[Page]:
         if not (name := image.get("name")):
             raise InputError(f"{path}: an <image> has no name")
         name = f"{image.get('subset', '')}/{name}" if len(subsets) > 1 else name
-        picture = Picture(0, name, side_length(image.get("width")), side_length(image.get("height")))
+        picture = Picture(
+            0, name, side_length(image.get("width")), side_length(image.get("height"))
+        )
         page = Page(picture, f"{path}, image {quote(name)}, shape", [])
         for element in image:
             if element.tag != "tag":
@@ -62,7 +70,9 @@ def _frames(root: Element, path: Path, request: Request) -> Iterator[Page]:
     """CVAT writes out every frame of a track, the interpolated ones too."""
     if len({track.get("task_id") for track in root.iterfind("track")}) > 1:
         raise InputError(f"{path}: the tracks are of several tasks; export as 'CVAT for images'")
-    width, height = (side_length(text_of(root, f".//original_size/{s}")) for s in ("width", "height"))
+    width, height = (
+        side_length(text_of(root, f".//original_size/{s}")) for s in ("width", "height")
+    )
     first, size = (whole_number(text_of(root, f"meta//{t}")) or 0 for t in ("start_frame", "size"))
     step = whole_number(text_of(root, "meta//frame_filter").removeprefix("step=")) or 1
     pages: dict[int, Page] = {}

@@ -77,7 +77,9 @@ def _pages(file: Path, own_name: str, encoding: str) -> list[Page]:
         shape = Shape(number, str(result.name), score=result.confidence, label=result.label)
         if not (corners := ultralytics_box(result.box)):
             raise InputError(f"{place} {number}: 'box' must have x1, y1, x2, y2, or four corners")
-        shape.corners, shape.segmentation = (corners, None) if len(corners) == 4 else (None, [corners])
+        shape.corners, shape.segmentation = (
+            (corners, None) if len(corners) == 4 else (None, [corners])
+        )
         shape.further = from_ultralytics(further) if further else further
         if name not in pages:
             pages[name] = Page(Picture(0, name), place, [])

@@ -72,9 +72,14 @@ def read_label_studio(path: Path, request: Request) -> Rows:
         raise InputError(f"{path}: none of Label Studio's tasks has a finished {noun}")
     rows = rows_of_pages(pages.values(), path, "label-studio", request)
     rows.relative = True
-    for places, words in ((unlabelled, "left out {} without any {}"), (several, "in {}, took the last {}")):
+    for places, words in (
+        (unlabelled, "left out {} without any {}"),
+        (several, "in {}, took the last {}"),
+    ):
         if places:
-            rows.notes.append(f"{words.format(count(len(places), 'task'), noun)} (first: {places[0]})")
+            rows.notes.append(
+                f"{words.format(count(len(places), 'task'), noun)} (first: {places[0]})"
+            )
     return rows
 
 
@@ -85,10 +90,14 @@ def _versions(task: Record, scored: bool) -> list[_Annotation]:
         regions = [each for values in lists for each in values if isinstance(each, dict)]
         is_labelled = regions or task.get("annotation_id")
         return [_Annotation([each | {"value": each} for each in regions])] if is_labelled else []
-    listed = task.get("predictions") if scored else task.get("annotations") or task.get("completions")
+    listed = (
+        task.get("predictions") if scored else task.get("annotations") or task.get("completions")
+    )
     versions = msgspec.convert(listed or [], list[_Annotation | int], strict=False)
     finished = [each for each in versions if not isinstance(each, int) and not each.was_cancelled]
-    return sorted(finished, key=lambda a: (bool(a.ground_truth), a.updated_at or a.created_at or ""))
+    return sorted(
+        finished, key=lambda a: (bool(a.ground_truth), a.updated_at or a.created_at or "")
+    )
 
 
 def _page(task: Record, annotation: _Annotation, place: str, request: Request) -> Page:
@@ -119,7 +128,11 @@ def _picture_name(data: Record, place: str) -> str:
     for text in texts:
         address, _, query = text.partition("?")
         stated = parse_qs(query).get("d") if "local-files" in address else None
-        name = stated[0] if stated else unquote(re.sub(r"^(\w+://[^/]*)?(/data/upload/\d*)?/", "", address))
+        name = (
+            stated[0]
+            if stated
+            else unquote(re.sub(r"^(\w+://[^/]*)?(/data/upload/\d*)?/", "", address))
+        )
         if without_suffix(name) != name:
             return name
     raise InputError(f"{place}: the task's data names no picture file")

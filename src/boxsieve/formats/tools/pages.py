@@ -111,7 +111,9 @@ def rows_of_pages(
         columns=columns_of([{"segmentation": s.segmentation, **s.further} for s in shapes]),
     )
     if flat:
-        rows.notes.append(f"left out points and lines: {count(len(flat), 'shape')} (first: {flat[0]})")
+        rows.notes.append(
+            f"left out points and lines: {count(len(flat), 'shape')} (first: {flat[0]})"
+        )
     return rows
 
 
@@ -165,6 +167,5 @@ def check_role(path: Path, format: str, request: Request, *, scored: bool) -> No
     if request.scored != scored:
         what = "hold a detector's boxes" if scored else "are truth and have no scores"
         raise InputError(
-            f"{path}: {format} files {what}; "
-            "are the candidates and the truth the other way round?"
+            f"{path}: {format} files {what}; are the candidates and the truth the other way round?"
         )

@@ -49,4 +49,6 @@ def _page(file: Path, own_name: str, encoding: str) -> Page:
         shapes.append(shape)
     numbers.finish()
     width, height = (side_length(text_of(root, f"size/{side}")) for side in ("width", "height"))
-    return Page(named(own_name, text_of(root, "filename"), width, height), f"{file}, object", shapes)
+    return Page(
+        named(own_name, text_of(root, "filename"), width, height), f"{file}, object", shapes
+    )

@@ -8,7 +8,13 @@ from typing import Any
 
 from boxsieve.boxes.sets import Source
 from boxsieve.errors import InputError
-from boxsieve.formats.names import keypoint_shape_in, names_in_yaml, read_keypoint_shape, read_names, read_yaml
+from boxsieve.formats.names import (
+    keypoint_shape_in,
+    names_in_yaml,
+    read_keypoint_shape,
+    read_names,
+    read_yaml,
+)
 from boxsieve.formats.options import Request
 from boxsieve.formats.text import read_lines, suffix_of
 from boxsieve.formats.wording import count, quote, some

@@ -34,7 +34,13 @@ def read_titled(
 
 
 def rows_of(
-    lines: Lines, titles: Titles, request: Request, path: Path, names: Mapping[int, str], *, relative: bool = False
+    lines: Lines,
+    titles: Titles,
+    request: Request,
+    path: Path,
+    names: Mapping[int, str],
+    *,
+    relative: bool = False,
 ) -> Rows:
     """Unless the lines name their pictures, the rows' owners are their files, with no pictures."""
     _check_widths(lines, titles)
@@ -158,7 +164,9 @@ def _polygon_bounds(lines: Lines, titles: Titles, polygons: Any) -> Floats:
     lengths = lines.widths - len(titles) + 1
     for length in np.unique(lengths[lengths > 4]):
         rows = np.flatnonzero(lengths == length)
-        bounds[rows] = polygon_bounds(lines.numbers[lines.starts[rows, None] + at + np.arange(length)])
+        bounds[rows] = polygon_bounds(
+            lines.numbers[lines.starts[rows, None] + at + np.arange(length)]
+        )
     return bounds
 
 

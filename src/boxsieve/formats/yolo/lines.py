@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,7 +62,9 @@ def read_fields(
     def data_lines(file: Path) -> Iterator[list[str]]:
         for block in line_blocks(file, encoding, MAX_LABEL_FILE_BYTES):
             lines = map(str.strip, block)
-            yield [line for line in lines if line and line != header and not line.startswith(_NO_DATA)]
+            yield [
+                line for line in lines if line and line != header and not line.startswith(_NO_DATA)
+            ]
 
     def all_lines() -> Iterator[list[str]]:
         for number, file in enumerate(files):
@@ -99,10 +102,12 @@ def read_fields(
 def _uniform(batch: list[str], word_fields: Sequence[int], codes: dict[str, int]) -> Floats | None:
     """The quick way, for lines of one length whose numbers are as a program writes them."""
     width = len(split_line(batch[0]))
-    converters = {at: codes.__getitem__ for at in word_fields if -width <= at < width}
+    converters: Any = {at: codes.__getitem__ for at in word_fields if -width <= at < width}
     delimiter = "," if "," in batch[0] else None
     with suppress(ValueError):
-        table = np.loadtxt(batch, delimiter=delimiter, comments=None, converters=converters, ndmin=2)  # type: ignore[arg-type]
+        table = np.loadtxt(
+            batch, delimiter=delimiter, comments=None, converters=converters, ndmin=2, encoding=None
+        )
         return table if table.shape == (len(batch), width) else None
     return None
 

@@ -65,14 +65,17 @@ def yolo_titles(
         if is_tracked.any():
             tracks = np.where(is_tracked, ids.clip(0, 2**53), -1).astype(np.int64)
             lines, tails = replace(lines, widths=lines.widths - is_tracked), tails - is_tracked
+    fits = np.isin(tails, (0, points * axes)) if is_pose else (tails >= 0) & (tails % 2 == 0)
+    if request.scored and tracks is None and request.score_column != "second" and fits.all():
+        _refuse_track_ids(lines)
     if not tails.any():
         if not request.scored:
             return ("class", "x", "y", "w", "h"), lines, None
         return _scored_box(lines, request, tracks is not None, path, notes), lines, tracks
     if is_pose:
-        is_odd, titles = ~np.isin(tails, (0, points * axes)), (*BOX, KEYPOINTS[axes], *score)
+        is_odd, titles = ~fits, (*BOX, KEYPOINTS[axes], *score)
     else:
-        is_odd, titles = (tails < 0) | (tails % 2 == 1), ("class", "polygon", *score)
+        is_odd, titles = ~fits, ("class", "polygon", *score)
         if not is_odd.any() and request.geometry == "upright" and not _are_polygons(lines, tails):
             is_odd = tails > 0
     if is_odd.any():
@@ -82,13 +85,16 @@ def yolo_titles(
 
 
 def _are_polygons(lines: Lines, tails: NDArray[np.int64]) -> bool:
-    """Lines of keypoints all have one length, and never make a parallelogram with their box."""
+    """Whether they can be nothing else: lines of keypoints have one length, and make no
+    parallelogram, as a rotated box's corners do."""
     if np.median(np.abs(lines.fields(range(1, 5)))) > 1.5:
         return False
-    if tails.min() != tails.max():
+    if tails[tails > 0].min() != tails.max():
         return True
     one, two, three, four = np.hsplit(lines.fields(range(1, 9)), 4)
-    return bool(tails[0] == 4 and np.median(np.abs(one + three - two - four).sum(axis=1)) < 2e-3)
+    return bool(
+        (tails == 4).all() and np.median(np.abs(one + three - two - four).sum(axis=1)) < 2e-3
+    )
 
 
 def _scored_box(
@@ -96,12 +102,6 @@ def _scored_box(
 ) -> Titles:
     numbers = lines.fields(range(1, 6))
     column = request.score_column or ("last" if is_tracked else None)
-    if column != "second" and not is_tracked and _ends_in_track_ids(numbers, lines):
-        raise InputError(
-            f"{lines.where(0)}: the lines end in whole numbers that look like track ids, and have "
-            "no score; YOLO writes scores with save_conf=True (if these are the scores, give "
-            "--columns class,cx,cy,w,h,score)"
-        )
     if column is None:
         column = layout.find_score_column(numbers, request.box_format, path)
         if column == "second":
@@ -110,11 +110,18 @@ def _scored_box(
     return ("class", *box, "score") if column == "last" else ("class", "score", *box)
 
 
-def _ends_in_track_ids(numbers: NDArray[np.float64], lines: Lines) -> bool:
-    last = numbers[:, 4]
-    if last.max(initial=0) <= 1 or (last != last.round()).any() or np.median(numbers[:, :4]) > 1.5:
-        return False
-    return len(np.unique(lines.file_of_row + 1j * last)) == len(last)  # none twice in a picture
+def _refuse_track_ids(lines: Lines) -> None:
+    """Whole numbers in the score's place, none of them twice in a picture, are no scores."""
+    last = lines.field(-1)
+    if last.max(initial=0) <= 1 or (last != last.round()).any():
+        return
+    is_distinct = len(np.unique(lines.file_of_row + 1j * last)) == len(last)
+    if is_distinct and np.median(lines.fields(range(1, 5))) <= 1.5:
+        raise InputError(
+            f"{lines.where(0)}: the lines end in whole numbers that look like track ids, and have "
+            "no score; YOLO writes scores with save_conf=True (if these are the scores, say so as "
+            "in --columns class,cx,cy,w,h,score)"
+        )
 
 
 def _refusal(tail: int, request: Request) -> str:

@@ -49,7 +49,9 @@ def write_yolo(path: Path, boxes: ScoredBoxes | Truth) -> None:
         (folder / INDEX_FILE).write_bytes(_joined_index(path, boxes, pictures, columns, earlier))
         is_there = earlier and earlier.tables.class_names == boxes.class_names
         if boxes.class_names and not (is_there and (path / "data.yaml").exists()):
-            (folder / "data.yaml").write_text(yaml.safe_dump(description, allow_unicode=True), "utf-8")
+            (folder / "data.yaml").write_text(
+                yaml.safe_dump(description, allow_unicode=True), "utf-8"
+            )
 
     check_free(path, [f"{name}.txt" for name in pictures])
     with whole_folder(path, finish=add_index) as folder:
@@ -65,7 +67,7 @@ def write_yolo(path: Path, boxes: ScoredBoxes | Truth) -> None:
 
 
 def _cells(field: Any) -> list[Any]:
-    return field if isinstance(field, list) else field.tolist()  # type: ignore[no-any-return]
+    return field if isinstance(field, list) else field.tolist()
 
 
 def _fields(path: Path, boxes: ScoredBoxes | Truth, further: Columns) -> dict[str, Any]:
@@ -76,7 +78,9 @@ def _fields(path: Path, boxes: ScoredBoxes | Truth, further: Columns) -> dict[st
         fields["polygon"] = (rotated_corners(boxes.shapes) / scales[:, None]).round(_DECIMALS)
         further.pop("poly", None)
     elif (polygons := _polygons(path, boxes, further)) is not None:
-        fields["polygon"] = [(p / s).round(_DECIMALS) for p, s in zip(polygons, scales, strict=True)]
+        fields["polygon"] = [
+            (p / s).round(_DECIMALS) for p, s in zip(polygons, scales, strict=True)
+        ]
         further.pop("segmentation", None)
     else:
         starts, ends = (corner / scales for corner in np.hsplit(boxes.boxes, 2))
@@ -102,7 +106,9 @@ def _polygons(path: Path, boxes: BoxSet, further: Columns) -> list[Any] | None:
         parts = [[] if cell is None else polygons_of(cell, str(path)) for cell in cells]
         flat = [[part.ravel().tolist() for part in each] for each in parts]
         filled = Masks.from_polygons(flat, boxes.shapes.sizes)
-        if any(len(each) != 1 for each in parts) or not np.array_equal(filled.runs, boxes.shapes.runs):
+        if any(len(each) != 1 for each in parts) or not np.array_equal(
+            filled.runs, boxes.shapes.runs
+        ):
             raise InputError(
                 f"{path}: YOLO text holds a mask only as one polygon, which not all of these are; "
                 "write COCO, CSV or .npz"
