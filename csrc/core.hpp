@@ -23,7 +23,6 @@ BOXSIEVE_ENUM(Overlap, iou, giou, diou, ciou, ios);
 BOXSIEVE_ENUM(Decay, gaussian, linear);
 BOXSIEVE_ENUM(Direction, tensor, gradient, box, fixed);
 BOXSIEVE_ENUM(Geometry, upright, rotated, mask);
-BOXSIEVE_ENUM(Layout, yolov5, yolov8, separate);
 // The boxes that a step sees: all, those of the program's classes, or the others.
 BOXSIEVE_ENUM(Scope, all, listed, others);
 
@@ -111,23 +110,6 @@ struct Picture {
     const T* tiles = nullptr;           // x1, y1, x2, y2 of the tile that each candidate was found in
 };
 
-// One picture's raw network output.
-template <class T>
-struct Head {
-    const T* boxes;
-    const T* scores;
-    const T* objectness;  // may be absent
-    std::size_t anchors, classes;
-    std::size_t box_stride, score_stride;  // from one anchor to the next
-    bool anchors_last;                     // each coordinate and class is a row over the anchors
-    bool centred;                          // cx, cy, w, h
-    bool multi_label;
-    double score_threshold;
-    double pad_x, pad_y, scale_x, scale_y;  // picture = (input - pad) / scale
-    double width, height;                   // boxes are clipped to these, unless they are 0
-    Image image;
-};
-
 // Each includes the ones before it.
 enum class Want { indices, scores, detections, explanation };
 
@@ -177,10 +159,16 @@ enum Feature {
     kFeatures = kNarrowVote + 4
 };
 
+// In head.hpp.
+struct Head;
+struct MaskJob;
+template <class T>
+struct HeadResult;
+
 template <class T>
 struct TypedKernels {
     void (*run)(const Program&, const Picture<T>&, Want, Result<T>&);
-    void (*run_head)(const Program&, const Head<T>&, Result<T>&);
+    void (*run_head)(const Program&, const Head&, HeadResult<T>&);
     // False for bad input.
     bool (*overlaps)(Geometry, const Picture<T>& a, const Picture<T>& b, Overlap, double beta, T* out);
     void (*angles)(const Image&, const T* boxes, std::size_t count, Direction, double* out);
@@ -190,6 +178,7 @@ struct Kernels {
     const char* name;
     TypedKernels<float> single;
     TypedKernels<double> twice;
+    void (*paint_masks)(MaskJob&);
     void (*describe)(const Picture<double>& current, const Picture<double>& candidates, double* features);
 
     template <class T>

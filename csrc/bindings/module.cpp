@@ -8,6 +8,7 @@
 
 #include "../parallel.hpp"
 #include "arrays.hpp"
+#include "heads.hpp"
 #include "masks.hpp"
 #include "tuning.hpp"
 
@@ -17,7 +18,7 @@ namespace {
 using namespace nb::literals;
 
 // A thread takes about as long to start as this many boxes take to suppress.
-constexpr std::size_t kBoxesPerThread = 4096, kScoresPerThread = 1 << 18;
+constexpr std::size_t kBoxesPerThread = 4096;
 
 std::atomic<const Kernels*> active;
 
@@ -170,72 +171,6 @@ nb::object run_many(const Program& program, int want, nb::tuple pictures, std::s
     return results;
 }
 
-using Frame = std::tuple<double, double, double, double, double, double>;
-
-template <class T>
-Head<T> head_of(Layout layout, PyArrayObject* output, PyArrayObject* scores, std::size_t picture) {
-    const std::size_t rows = PyArray_DIM(output, 1), columns = PyArray_DIM(output, 2);
-    const T* data = static_cast<const T*>(PyArray_DATA(output)) + picture * rows * columns;
-    Head<T> head{};
-    head.boxes = data;
-    head.centred = layout != Layout::separate;
-    head.anchors_last = layout == Layout::yolov8;
-    head.anchors = head.anchors_last ? columns : rows;
-    head.box_stride = head.score_stride = head.anchors_last ? 1 : columns;
-    if (layout == Layout::yolov5) {
-        head.objectness = data + 4, head.scores = data + 5, head.classes = columns - 5;
-    } else if (layout == Layout::yolov8) {
-        head.scores = data + 4 * columns, head.classes = rows - 4;
-    } else {
-        head.score_stride = head.classes = PyArray_DIM(scores, 2);
-        head.scores = static_cast<const T*>(PyArray_DATA(scores)) + picture * rows * head.classes;
-    }
-    return head;
-}
-
-// heads/ has checked the shapes against the layout.
-template <class T>
-nb::object run_heads_as(const Program& program, Layout layout, nb::handle output_object,
-                        nb::handle scores_object, bool multi_label, double score_threshold,
-                        const std::vector<Frame>& frames, nb::tuple images, std::size_t threads) {
-    PyArrayObject *output = plain_array<T>(output_object, 3), *scores = plain_array<T>(scores_object, 3);
-    if (!output || (layout == Layout::separate && !scores) ||
-        frames.size() != std::size_t(PyArray_DIM(output, 0)))
-        throw nb::type_error("the raw output is not a plain array with one frame for each picture");
-    std::vector<Head<T>> heads;
-    std::size_t work = 0;
-    for (const Frame& frame : frames) {
-        Head<T> head = head_of<T>(layout, output, scores, heads.size());
-        head.multi_label = multi_label, head.score_threshold = score_threshold;
-        std::tie(head.pad_x, head.pad_y, head.scale_x, head.scale_y, head.width, head.height) = frame;
-        if (images.size() > heads.size() && !read_image(images[heads.size()], head.image))
-            throw nb::type_error("a picture is not a plain array");
-        work += head.anchors * (head.classes + 32);
-        heads.push_back(head);
-    }
-    std::vector<Result<T>> found(heads.size());
-    {
-        nb::gil_scoped_release unlocked;
-        const auto run_head = active.load()->of<T>().run_head;
-        in_parallel(heads.size(), std::min(threads, work / kScoresPerThread),
-                    [&](std::size_t index) { run_head(program, heads[index], found[index]); });
-    }
-    nb::list results;
-    for (Result<T>& result : found) {
-        if (result.refused) return nb::int_(results.size());
-        results.append(to_python(result, Want::detections, 0, program.geometry));
-    }
-    return results;
-}
-
-nb::object run_heads(const Program& program, int layout, nb::handle output, nb::handle scores,
-                     bool multi_label, double score_threshold, const std::vector<Frame>& frames,
-                     nb::tuple images, std::size_t threads) {
-    return (holds_doubles(output) ? run_heads_as<double>
-                                  : run_heads_as<float>)(program, Layout(layout), output, scores, multi_label,
-                                                         score_threshold, frames, images, threads);
-}
-
 template <class T>
 nb::object overlaps_as(Geometry geometry, nb::handle first, nb::handle second, Overlap kind, double beta) {
     Picture<T> a, b;
@@ -277,7 +212,8 @@ void bind_enums(nb::module_& module) {
     };
     bind("METHODS", kMethodNames), bind("OVERLAPS", kOverlapNames), bind("DECAYS", kDecayNames);
     bind("DIRECTIONS", kDirectionNames), bind("GEOMETRIES", kGeometryNames);
-    bind("LAYOUTS", kLayoutNames), bind("SCOPES", kScopeNames);
+    bind("SCOPES", kScopeNames), bind("CONTENTS", kContentNames), bind("CODINGS", kCodingNames);
+    bind("ACTIVATIONS", kActivationNames), bind("PADDINGS", kPaddingNames), bind("NUMBERS", kNumberNames);
 }
 
 void bind_instruction_sets(nb::module_& module) {
@@ -304,13 +240,12 @@ NB_MODULE(_core, module) {
 
     bind_enums(module);
     bind_instruction_sets(module);
+    heads::bind(module, active);
     masks::bind(module);
     tuning::bind(module, active);
     nb::class_<Program>(module, "Program").def("__init__", make_program);
     module.def("run", run);
     module.def("run_many", run_many);
-    module.def("run_heads", run_heads, "program"_a, "layout"_a, "output"_a, "scores"_a.none(),
-               "multi_label"_a, "score_threshold"_a, "frames"_a, "images"_a, "threads"_a);
     module.def(
         "overlaps",
         [](nb::handle a, nb::handle b, int kind, double beta, int geometry) {

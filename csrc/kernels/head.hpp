@@ -1,227 +1,214 @@
-// Thresholds and decodes a network's raw output into candidates.
+// From one picture's raw output to its detections. export/head.py is this as a graph.
 #pragma once
 
-#include "arena.hpp"
-#include "check.hpp"
+#include "head_checks.hpp"
+#include "head_scores.hpp"
+#include "pipeline.hpp"
 
 namespace boxsieve::BOXSIEVE_ISA {
+
+// The cells of an undecoded head: row after row, for each stride in turn.
+class Grid {
+public:
+    // Without the input's size, it is taken to be square.
+    explicit Grid(const Head& head)
+        : strides_(head.layout->strides),
+          height_(std::size_t(head.letterbox.input_height)),
+          width_(std::size_t(head.letterbox.input_width)) {
+        const std::size_t anchors = head.anchor_count();
+        if (width_ && cells() != anchors)
+            refuse(
+                "an input of %g x %g has %.0f cells, and the output has %.0f anchors; check the input's "
+                "size and the layout",
+                height_, width_, cells(), anchors);
+        while (cells() < anchors) height_ = width_ += *std::max_element(strides_.begin(), strides_.end());
+        if (cells() != anchors)
+            refuse("%.0f anchors are the cells of no square input; give the input's size", anchors);
+    }
+
+    template <class T>
+    void decode(std::size_t anchor, T* box) const {
+        for (const std::size_t stride : strides_) {
+            if (anchor >= cells(stride)) {
+                anchor -= cells(stride);
+                continue;
+            }
+            const u32 columns = u32(width_ / stride);
+            box[0] += T(u32(anchor) % columns), box[1] += T(u32(anchor) / columns);
+            for (int i = 0; i < 4; ++i) box[i] *= T(stride);
+            return;
+        }
+    }
+
+private:
+    std::size_t cells(std::size_t stride) const { return (height_ / stride) * (width_ / stride); }
+    std::size_t cells() const {
+        std::size_t total = 0;
+        for (const std::size_t stride : strides_) total += cells(stride);
+        return total;
+    }
+
+    const std::vector<u32>& strides_;
+    std::size_t height_, width_;
+};
+
+// Takes one coordinate from the network's units to the picture's pixels.
+template <class T>
+struct Axis {
+    T unit, pad, scale, length;  // a length of 0 is unknown
+
+    T in_picture(T value) const { return (value * unit - pad) / scale; }
+    T clipped(T value) const { return length ? std::clamp(value, T(0), length) : value; }
+    bool is_reached(T low, T high) const { return !length || (high > 0 && low < length); }
+};
 
 template <class T>
 class HeadDecoder {
 public:
-    HeadDecoder(Arena& arena, const Head<T>& head)
-        : arena_(arena), head_(head), threshold_(T(head.score_threshold)) {
-        reserve(head.anchors + head.classes);
-    }
-
-    // False if a score isn't a probability or a box isn't sound. Candidates come by anchor, then by class.
-    bool decode() {
-        if (!(head_.anchors_last ? scan_columns() : scan_rows())) return false;
+    HeadDecoder(Arena& arena, const Head& head)
+        : head_(head), found_(arena, head), width_(head.parts[Content::angle].count ? 5 : 4) {
+        const Letterbox& frame = head.letterbox;
+        const bool fractions = head.layout->fractions && frame.input_width;
+        x_ = {T(fractions ? frame.input_width : 1), T(frame.left), T(frame.scale_x()), T(frame.width)};
+        y_ = {T(fractions ? frame.input_height : 1), T(frame.top), T(frame.scale_y()), T(frame.height)};
+        refuse_angle_as_class(head, found_.count);
+        boxes_ = arena.take<T>(width_ * found_.count + kLanes);
+        read_boxes();
+        if (head.layout->coding == Coding::grid) decode_grid();
         place_boxes();
-        if (!boxes_are_sound(boxes_, count_)) return false;
-        if (head_.width > 0) keep_what_is_in_the_picture();
-        return true;
     }
-
-    const u32* anchors() const { return anchors_; }
 
     Picture<T> candidates() const {
         Picture<T> picture;
-        picture.boxes = boxes_, picture.scores = scores_, picture.labels = labels_;
-        picture.image = head_.image, picture.count = u32(count_);
-        picture.height = head_.width > 0 ? head_.height : double(head_.image.height);
-        picture.width = head_.width > 0 ? head_.width : double(head_.image.width);
+        picture.boxes = boxes_, picture.scores = found_.scores, picture.labels = found_.labels;
+        picture.image = head_.image, picture.count = u32(found_.count);
+        picture.height = x_.length ? head_.letterbox.height : double(head_.image.height);
+        picture.width = x_.length ? head_.letterbox.width : double(head_.image.width);
         return picture;
     }
 
-    Box<T> clipped(Box<T> box) const {
-        const T width = T(head_.width), height = T(head_.height);
-        return {std::clamp(box.x1, T(0), width), std::clamp(box.y1, T(0), height),
-                std::clamp(box.x2, T(0), width), std::clamp(box.y2, T(0), height)};
+    // Gives the detections their anchors and the further columns.
+    void complete(HeadResult<T>& result) const {
+        const Channels &keypoints = head_.parts[Content::keypoints],
+                       &coefficients = head_.parts[Content::coefficients];
+        if (keypoints.count) result.keypoints.reset(new T[result.count * keypoints.count]);
+        if (coefficients.count) result.coefficients.reset(new T[result.count * coefficients.count]);
+        for (std::size_t row = 0; row < result.count; ++row) {
+            const std::size_t anchor = found_.anchors[result.indices[row]];
+            result.indices[row] = std::int64_t(head_.anchor(anchor));
+            if (width_ == 4) clip(&result.boxes[4 * row]);  // a stage may have moved it
+            if (coefficients.count)
+                read_channels(coefficients, anchor, &result.coefficients[row * coefficients.count]);
+            if (!keypoints.count) continue;
+            T* const points = &result.keypoints[row * keypoints.count];
+            read_channels(keypoints, anchor, points);
+            for (T* point = points; point < points + keypoints.count; point += head_.layout->keypoint_size)
+                point[0] = x_.clipped(x_.in_picture(point[0])),
+                point[1] = y_.clipped(y_.in_picture(point[1]));
+        }
     }
 
 private:
-    static constexpr T kCertain = T(1.00001);  // some runtimes' sigmoids round to just above 1
-
-    static BOXSIEVE_INLINE Mask<T> probable(Pack<T> scores) {
-        return (scores >= T(0)) & (scores <= kCertain);
+    void clip(T* box) const {
+        box[0] = x_.clipped(box[0]), box[1] = y_.clipped(box[1]);
+        box[2] = x_.clipped(box[2]), box[3] = y_.clipped(box[3]);
     }
 
-    static BOXSIEVE_INLINE Pack<T> load_up_to(const T* from, std::size_t count) {
-        if (count >= kLanes) return Pack<T>::load(from);
-        Pack<T> pack = T(0);
-        for (u32 lane = 0; lane < count; ++lane) pack[lane] = from[lane];
-        return pack;
+    void read_boxes() {
+        T place = 0, size = 0;
+        for (std::size_t row = 0; row < found_.count; ++row) {
+            T* box = boxes_ + width_ * row;
+            read_channels(head_.parts[Content::boxes], found_.anchors[row], box);
+            if (width_ == 5) read_channels(head_.parts[Content::angle], found_.anchors[row], box + 4);
+            for (std::size_t i = 0; i < width_; ++i)
+                if (!std::isfinite(box[i]))
+                    refuse("the box of anchor %.0f is not finite", head_.anchor(found_.anchors[row]));
+            place = std::max({place, std::abs(box[0]), std::abs(box[1])});
+            size = std::max({size, box[2], box[3]});
+        }
+        if (found_.count) refuse_other_units(head_, place, size);
     }
 
+    void decode_grid() {
+        const Grid grid(head_);
+        for (std::size_t first = 0; first < found_.count; first += kLanes / 2) {
+            const u32 rows = u32(std::min<std::size_t>(kLanes / 2, found_.count - first));
+            T* const boxes = boxes_ + width_ * first;
+            Pack<T> sides = T(0);
+            for (u32 lane = 0; lane < 2 * rows; ++lane) sides[lane] = boxes[lane / 2 * width_ + 2 + lane % 2];
+            sides = exponential(sides);
+            for (u32 row = 0; row < rows; ++row) {
+                T* box = boxes + width_ * row;
+                box[2] = sides[2 * row], box[3] = sides[2 * row + 1];
+                grid.decode(head_.anchor(found_.anchors[first + row]), box);
+            }
+        }
+    }
+
+    // Upright boxes are clipped before the recipe, or two that differ only outside the picture would both
+    // stay. A rotated box can't be clipped and remain one.
     void place_boxes() {
-        T* boxes = boxes_ = arena_.take<T>(4 * count_);
-        const std::size_t step = head_.anchors_last ? head_.anchors : 1;
-        const T pad_x = T(head_.pad_x), pad_y = T(head_.pad_y), scale_x = T(head_.scale_x),
-                scale_y = T(head_.scale_y);
-        for (std::size_t row = 0; row < count_; ++row) {
-            const T* raw = head_.boxes + anchors_[row] * head_.box_stride;
-            Box<T> box{raw[0], raw[step], raw[2 * step], raw[3 * step]};
-            if (head_.centred)
-                box = Box<T>{box.x1, box.y1, box.x1, box.y1}.grown(box.x2 * T(0.5), box.y2 * T(0.5));
-            Box<T>{(box.x1 - pad_x) / scale_x, (box.y1 - pad_y) / scale_y, (box.x2 - pad_x) / scale_x,
-                   (box.y2 - pad_y) / scale_y}
-                .put(boxes, row);
-        }
-    }
-
-    // Before the recipe, or boxes that differ only outside the picture would both stay.
-    void keep_what_is_in_the_picture() {
-        const std::size_t total = std::exchange(count_, 0);
+        const Coding coding = head_.layout->coding;
+        const bool has_corners = coding == Coding::xyxy || coding == Coding::yxyx;
+        const std::size_t total = std::exchange(found_.count, 0);
+        std::size_t inverted = 0;
         for (std::size_t row = 0; row < total; ++row) {
-            const Box<T> box = Box<T>::at(boxes_, row);
-            if (!(box.x2 > 0 && box.y2 > 0 && box.x1 < T(head_.width) && box.y1 < T(head_.height))) continue;
-            clipped(box).put(boxes_, count_);
-            emit(anchors_[row], labels_[row], scores_[row]);
-        }
-    }
-
-    void reserve(std::size_t room) {
-        if (room <= capacity_) return;
-        if (room > kMostBoxes) throw std::bad_alloc();
-        capacity_ = std::max(room, 4 * capacity_);
-        const auto move = [&](auto*& column) {
-            auto* larger = arena_.take<std::remove_reference_t<decltype(*column)>>(capacity_);
-            std::copy_n(column, count_, larger);
-            column = larger;
-        };
-        move(anchors_), move(labels_), move(scores_);
-    }
-
-    BOXSIEVE_INLINE void emit(std::size_t anchor, std::size_t label, T score) {
-        anchors_[count_] = u32(anchor), labels_[count_] = std::int64_t(label), scores_[count_] = score;
-        ++count_;
-    }
-
-    bool scan_rows() {
-        const std::size_t classes = head_.classes;
-        // The last pack overlaps the one before it, so that no load is partial.
-        const std::size_t last = classes < kLanes ? 0 : classes - kLanes;
-        for (std::size_t anchor = 0; anchor < head_.anchors; ++anchor) {
-            const T* scores = head_.scores + anchor * head_.score_stride;
-            const T objectness = head_.objectness ? head_.objectness[anchor * head_.score_stride] : 1;
-            if (!(objectness >= 0 && objectness <= kCertain)) return false;
-            if (!(objectness > threshold_)) continue;
-            T best = 0;
-            if (classes < kLanes) {
-                for (std::size_t label = 0; label < classes; ++label) {
-                    if (!(scores[label] >= 0 && scores[label] <= kCertain)) return false;
-                    best = std::max(best, scores[label]);
-                }
-            } else {
-                Pack<T> most = Pack<T>::load(scores + last);
-                Mask<T> sound = probable(most);
-                for (std::size_t first = 0; first < last; first += kLanes) {
-                    const Pack<T> pack = Pack<T>::load(scores + first);
-                    most = max(most, pack), sound = sound & probable(pack);
-                }
-                if (sound.lanes() != kAllLanes) return false;
-                if (!(most * objectness > threshold_).lanes()) continue;
-                best = most.largest();
+            const T* raw = boxes_ + width_ * row;
+            if (has_corners ? raw[2] < raw[0] || raw[3] < raw[1] : raw[2] < 0 || raw[3] < 0) {
+                if (head_.layout->skips_inverted && 2 * ++inverted <= total) continue;
+                refuse(
+                    "anchor %.0f has a negative width or height, so its box has another coding than the "
+                    "layout's; an undecoded head has the layout yolox",
+                    head_.anchor(found_.anchors[row]));
             }
-            if (best * objectness > threshold_) emit_row(anchor, scores, objectness, best);
+            const std::size_t kept = found_.count;
+            if (!(width_ == 5 ? place_rotated(raw, boxes_ + 5 * kept)
+                              : place_upright(raw, boxes_ + 4 * kept)))
+                continue;
+            found_.anchors[kept] = found_.anchors[row], found_.labels[kept] = found_.labels[row];
+            found_.scores[found_.count++] = found_.scores[row];
         }
+    }
+
+    bool place_upright(const T* raw, T* placed) const {
+        Box<T> box{raw[0], raw[1], raw[2], raw[3]};
+        switch (head_.layout->coding) {
+            case Coding::xyxy: break;
+            case Coding::yxyx: box = {raw[1], raw[0], raw[3], raw[2]}; break;
+            case Coding::xywh: box.x2 += box.x1, box.y2 += box.y1; break;
+            default: box = Box<T>{raw[0], raw[1], raw[0], raw[1]}.grown(raw[2] * T(0.5), raw[3] * T(0.5));
+        }
+        box = {x_.in_picture(box.x1), y_.in_picture(box.y1), x_.in_picture(box.x2), y_.in_picture(box.y2)};
+        box.put(placed, 0), clip(placed);
+        return x_.is_reached(box.x1, box.x2) && y_.is_reached(box.y1, box.y2);
+    }
+
+    // The two scales differ only by the rounding of the resized picture to whole pixels.
+    bool place_rotated(const T* raw, T* placed) const {
+        placed[0] = x_.in_picture(raw[0]), placed[1] = y_.in_picture(raw[1]);
+        placed[2] = raw[2] * x_.unit / x_.scale, placed[3] = raw[3] * y_.unit / y_.scale, placed[4] = raw[4];
         return true;
     }
 
-    void emit_row(std::size_t anchor, const T* scores, T objectness, T best) {
-        reserve(count_ + head_.classes);
-        for (std::size_t first = 0; first < head_.classes; first += kLanes) {
-            const Pack<T> pack = load_up_to(scores + first, head_.classes - first);
-            if (head_.multi_label) {
-                const Lanes passing =
-                    (pack * objectness > threshold_).lanes() & first_lanes(u32(head_.classes - first));
-                each_bit(passing,
-                         [&](u32 lane) { emit(anchor, first + lane, scores[first + lane] * objectness); });
-            } else if (const Lanes found = (pack == best).lanes()) {
-                return emit(anchor, first + lowest_bit(found), best * objectness);
-            }
-        }
-    }
-
-    // Read as unsigned numbers, probabilities keep their order, and NaN and negative numbers lie above
-    // them all. So one maximum both ranks the scores and checks them.
-    using Bits = std::make_unsigned_t<SameSizeInt<T>>;
-
-    // A few classes at a time, so that memory is read as a few straight streams.
-    static constexpr std::size_t kStreams = 8;
-
-    // Raises each anchor's best score, and notes the first class of the group that did so.
-    void scan_group(std::size_t first, Pack<T>* best, Pack<T>* best_group, u32 packs) const {
-        const T* rows[kStreams];
-        for (std::size_t stream = 0; stream < kStreams; ++stream)
-            rows[stream] = head_.scores + std::min(first + stream, head_.classes - 1) * head_.anchors;
-        for (u32 pack = 0; pack < packs; ++pack) {
-            Pack<T> most = best[pack];
-            for (const T* row : rows) {
-                const Pack<T> scores = Pack<T>::load(row + std::size_t{pack} * kLanes);
-                BOXSIEVE_EACH_PART(T)
-                    most.part[i] =
-                        (Vector<T>)vector_max<Bits>((Vector<Bits>)most.part[i], (Vector<Bits>)scores.part[i]);
-            }
-            best_group[pack] = where(most > best[pack], Pack<T>(T(first)), best_group[pack]);
-            best[pack] = most;
-        }
-    }
-
-    bool scan_columns() {
-        const u32 packs = u32(head_.anchors / kLanes);
-        Pack<T>*best = arena_.zeros<Pack<T>>(packs), *best_group = arena_.zeros<Pack<T>>(packs);
-        for (std::size_t first = 0; first < head_.classes; first += kStreams)
-            scan_group(first, best, best_group, packs);
-        for (u32 pack = 0; pack < packs; ++pack) {
-            const std::size_t anchor = std::size_t{pack} * kLanes;
-            // A best score of 0 may be -0, which would hide the others.
-            const Lanes sound =
-                ((best[pack] > T(0)) & (best[pack] <= kCertain)).lanes() | lanes_of_plain_zero(best[pack]);
-            for (Lanes open = (best[pack] > threshold_).lanes() | (kAllLanes & ~sound); open;
-                 open &= open - 1) {
-                const u32 lane = lowest_bit(open);
-                const bool narrow = sound >> lane & 1 && !head_.multi_label;
-                const std::size_t first = narrow ? std::size_t(best_group[pack][lane]) : 0;
-                if (!emit_column(anchor + lane, first,
-                                 narrow ? std::min(first + kStreams, head_.classes) : head_.classes))
-                    return false;
-            }
-        }
-        for (std::size_t anchor = std::size_t{packs} * kLanes; anchor < head_.anchors; ++anchor)
-            if (!emit_column(anchor, 0, head_.classes)) return false;
-        return true;
-    }
-
-    static BOXSIEVE_INLINE Lanes lanes_of_plain_zero(Pack<T> scores) {
-        return (T(1) / scores == kInfinity<T>).lanes();
-    }
-
-    // Looks at one anchor's scores for these classes. False if one isn't a probability.
-    bool emit_column(std::size_t anchor, std::size_t first, std::size_t end) {
-        reserve(count_ + head_.classes);
-        T best = -1;
-        std::size_t best_label = first;
-        bool sound = true;
-        for (std::size_t label = first; label < end; ++label) {
-            const T score = head_.scores[label * head_.anchors + anchor];
-            sound &= (score >= 0) & (score <= kCertain);
-            best_label = score > best ? label : best_label;
-            best = std::max(best, score);
-            if (head_.multi_label && score > threshold_) emit(anchor, label, score);
-        }
-        if (!head_.multi_label && best > threshold_) emit(anchor, best_label, best);
-        return sound;
-    }
-
-    Arena& arena_;
-    const Head<T>& head_;
-    T threshold_;
-    u32* anchors_ = nullptr;
-    std::int64_t* labels_ = nullptr;
-    T *scores_ = nullptr, *boxes_ = nullptr;
-    std::size_t count_ = 0, capacity_ = 0;
+    const Head& head_;
+    PassingScores<T> found_;
+    std::size_t width_;  // of a row of boxes
+    Axis<T> x_, y_;
+    T* boxes_;
 };
+
+template <class T>
+void run_on_head(const Program& program, const Head& head, HeadResult<T>& result) {
+    const bool rotated = head.parts[Content::angle].count;
+    if (program.geometry != (rotated ? Geometry::rotated : Geometry::upright))
+        throw std::invalid_argument("the recipe is for another geometry than the layout's boxes");
+    refuse_final_boxes(head);
+    refuse_probabilities_as_logits(head);
+    Arena& arena = Arena::of_this_thread();
+    Arena::Scope scope(arena);
+    const HeadDecoder<T> decoder(arena, head);
+    run_program<T>(program, decoder.candidates(), Want::detections, result);
+    if (!result.refused) decoder.complete(result);
+}
 
 }  // namespace boxsieve::BOXSIEVE_ISA

@@ -1,4 +1,6 @@
 // Compiled once for each instruction set, into the namespace that BOXSIEVE_ISA names.
+#include "head.hpp"
+#include "head_masks.hpp"
 #include "pairwise.hpp"
 #include "pipeline.hpp"
 
@@ -11,6 +13,7 @@ template <class T>
 constexpr TypedKernels<T> kTyped{run_program<T>, run_on_head<T>, pairwise_overlaps<T>, estimate_angles<T>};
 
 extern const Kernels kernels;
-const Kernels kernels{BOXSIEVE_NAME(BOXSIEVE_ISA), kTyped<float>, kTyped<double>, describe_boxes};
+const Kernels kernels{BOXSIEVE_NAME(BOXSIEVE_ISA), kTyped<float>, kTyped<double>, paint_masks,
+                      describe_boxes};
 
 }  // namespace boxsieve::BOXSIEVE_ISA

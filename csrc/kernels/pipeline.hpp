@@ -6,7 +6,6 @@
 #include "ellipse.hpp"
 #include "fuse.hpp"
 #include "hard.hpp"
-#include "head.hpp"
 #include "matrix.hpp"
 #include "rescore.hpp"
 #include "rowwise.hpp"
@@ -157,20 +156,6 @@ void run_program(const Program& program, const Picture<T>& picture, Want want, R
     if (result.refused) return;
     with_shape<T>(program.geometry,
                   [&](auto shape) { run_steps<decltype(shape)>(program, picture, want, result); });
-}
-
-template <class T>
-void run_on_head(const Program& program, const Head<T>& head, Result<T>& result) {
-    Arena& arena = Arena::of_this_thread();
-    Arena::Scope scope(arena);
-    HeadDecoder<T> decoder(arena, head);
-    result.refused = !decoder.decode();
-    if (result.refused) return;
-    run_program(program, decoder.candidates(), Want::detections, result);
-    for (u32 i = 0; i < result.count; ++i) result.indices[i] = decoder.anchors()[result.indices[i]];
-    if (head.width > 0)
-        for (u32 i = 0; i < result.count; ++i)  // a stage may have moved it
-            decoder.clipped(Box<T>::at(result.boxes.get(), i)).put(result.boxes.get(), i);
 }
 
 }  // namespace boxsieve::BOXSIEVE_ISA

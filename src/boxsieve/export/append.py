@@ -22,8 +22,9 @@ from boxsieve.export.samples import draw_sample
 from boxsieve.export.steps import check_exportable
 from boxsieve.export.writing import Exported, Port, write_model
 from boxsieve.heads import postprocess
-from boxsieve.heads.layouts import LAYOUTS, SHAPES, check_columns, class_count
-from boxsieve.heads.letterbox import PADDINGS
+from boxsieve.heads import as_layout
+from boxsieve._core import PADDINGS
+from boxsieve.heads.outputs import check_columns
 from boxsieve.output import PathLike, check_output
 from boxsieve.recipe import Recipe, Setting
 from boxsieve.suppress.settings import checked_choice
@@ -70,7 +71,7 @@ def append_recipe(
         InputError: The model can't be read, its output doesn't fit the layout, a stage can't
             export, or the copy doesn't give the native result.
     """
-    layout = checked_choice(layout, LAYOUTS, "layout")
+    layout = checked_choice(layout, ("yolov5", "yolov8", "separate"), "layout")
     threshold = _SCORE_THRESHOLD.checked(score_threshold)
     check_exportable(recipe)
     padding = _checked_padding(padding, recipe)
@@ -142,7 +143,7 @@ def _raw_outputs(
     if len(set(chosen)) != wanted or len(chosen) != wanted or not set(chosen) <= set(shapes):
         asked = f", not {' and '.join(named)}" if named else ""
         raise InputError(
-            f"{host.path}: the layout {layout} is {SHAPES[layout]}{asked}; "
+            f"{host.path}: the layout {layout} is {as_layout(layout).shapes}{asked}; "
             f"the model's outputs are {listed(ports)}"
         )
     if wanted == 2 and not named:
@@ -163,7 +164,7 @@ def _class_count(host: Host, raw: Sequence[Any], layout: str, threshold: float) 
     except ValueError as error:
         reason = str(error).removeprefix("picture 0: ")
         raise InputError(f"{host.path}: its output doesn't fit the layout: {reason}") from None
-    return class_count(layout, raw[-1].shape)
+    return as_layout(layout).locate([each.shape for each in raw])[1]["classes"].channels
 
 
 def _for_columns(recipe: Recipe, names: Any, classes: int, path: Path) -> Recipe:

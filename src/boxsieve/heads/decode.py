@@ -1,58 +1,89 @@
 """Thresholding, decoding, a recipe and the way back to the picture, in one call."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, Literal, get_args
+
+import numpy as np
 
 from boxsieve import _core
 from boxsieve.backends.inputs import check_classes, check_needs
 from boxsieve.backends.options import thread_count
+from boxsieve.backends.steps import Plan
 from boxsieve.boxes.arrays import device_of, to_device
 from boxsieve.boxes.checks import image_array
 from boxsieve.boxes.detections import Detections
-from boxsieve.heads.layouts import LAYOUTS, check_columns, class_count, explain_refusal, head_arrays
-from boxsieve.heads.letterbox import Frame, frames_of
-from boxsieve.recipe import HardNMS, Recipe, Setting
+from boxsieve.errors import InputError
+from boxsieve.heads.arrays import is_out_of_reach, layout_outputs, likely_anchors, on_host
+from boxsieve.heads.layout import Layout, Span
+from boxsieve.heads.masks import masks_of
+from boxsieve.heads.named import LAYOUTS, LayoutLike, as_layout, named_layout
+from boxsieve.heads.outputs import check_columns
+from boxsieve.recipe import Recipe, Setting
 from boxsieve.suppress.settings import checked_choice
 
-_PLAIN_NMS = Recipe([HardNMS()])
+MaskForm = Literal["dense", "rle", "coefficients"]
+
+_MASK_FORMS = get_args(MaskForm)
+_NO_STAGES = Recipe([])
 _SCORE_THRESHOLD = Setting(0.0, "", name="score_threshold")
+_WHOLE_NUMBERS = (1, 0)
 
 
 def postprocess(
     output: Any,
     *,
-    layout: str,
+    layout: LayoutLike,
     score_threshold: float,
     recipe: Recipe | None = None,
-    multi_label: bool = False,
+    multi_label: bool | None = None,
     input_size: Any = None,
     image_sizes: Any = None,
-    padding: str = "centre",
+    padding: str | None = None,
+    scale_up: bool | None = None,
+    fractions: bool | None = None,
+    quantization: Any = None,
+    masks: MaskForm = "dense",
     images: Sequence[Any] | None = None,
     threads: int | None = None,
 ) -> list[Detections]:
     """Turn a network's raw output into each picture's detections.
 
+    Options that are None take the layout's usual value.
+
     Args:
-        output: Arrays or tensors, with scores from 0 to 1 and boxes in the input's pixels.
-        layout: ``"yolov5"`` is ``(B, N, 5 + C)``: centre, size, objectness and class scores, which
-            are multiplied. ``"yolov8"`` is ``(B, 4 + C, N)``: centre, size and class scores.
-            ``"separate"`` is a pair: ``(B, N, 4)`` corners and ``(B, N, C)`` scores.
-        score_threshold: A candidate has a score above this. With a tuned recipe, use the value
-            that its candidates were made with.
-        recipe: By default hard NMS at 0.5. ``Recipe([])`` returns the candidates themselves.
-            Its class ids must be the columns; ``for_classes`` renumbers them by name.
-        multi_label: Make a candidate of every class that passes, not only of the best.
-        input_size: The network's ``(height, width)``, or one number for a square.
+        output: An array or a tensor of any type and strides, a tuple of them, or all of a model's
+            outputs by name.
+        layout: A name such as ``"yolov5"``, ``"yolov8"``, ``"yolov8-obb"``, ``"yolov8-pose"``,
+            ``"yolov8-seg"``, ``"yolox"``, ``"end2end"``, ``"detr"`` or ``"separate"``; a
+            ``heads.Layout``; or its JSON file.
+        score_threshold: A candidate has a score above this.
+        recipe: By default hard NMS at 0.5, or none if the model needs none. ``Recipe([])`` returns
+            the candidates. Its class ids must be the columns; ``for_classes`` renumbers them.
+        multi_label: Make a candidate of every class that passes, not only of the best. A tuned
+            recipe knows how its candidates were made.
+        input_size: The network's ``(height, width)``, or one number for a square. A ``Layout`` or
+            a file knows its own.
         image_sizes: The original ``(height, width)``, of all pictures or of each. The recipe then
             sees boxes in those pixels, clipped to the picture, and none that lie wholly outside it.
         padding: How pictures were fitted: scaled and padded around the ``"centre"``, scaled into
             the top left ``"corner"``, or with a ``"stretch"``.
+        scale_up: Whether small pictures were enlarged.
+        fractions: Boxes are fractions of the input, as TFLite gives them, and not its pixels.
+        quantization: ``(scale, zero_point)`` of integer outputs, for all or for each.
+        masks: Masks come as ``(K, H, W)`` flags, as run lengths (``"rle"``), or not at all but
+            for their ``"coefficients"``, which needs no prototypes.
         images: The original pictures, for a recipe that looks at them.
         threads: By default ``get_threads()``.
 
     Returns:
-        One entry for each picture. Labels are columns, from 0, and ``indices`` are anchors.
+        One entry for each picture. Labels are columns, from 0, and ``indices`` are anchors. Rotated
+        boxes and masks are in ``shapes``, and ``columns["keypoints"]`` is ``(K, points, 2 or 3)``.
+
+    Raises:
+        InputError: The output can't be boxes in that layout.
 
     Example:
         >>> output = [[[50, 52], [40, 40], [20, 20], [10, 10], [0.1, 0.2], [0.9, 0.8]]]
@@ -60,51 +91,213 @@ def postprocess(
         >>> found.boxes.tolist(), found.labels.tolist()
         ([[40.0, 35.0, 60.0, 45.0]], [1])
     """
-    layout = checked_choice(layout, LAYOUTS, "layout")
+    is_named = named_layout(layout) is not None
+    layout = _with_options(as_layout(layout), padding, scale_up, fractions, quantization)
     threshold = _SCORE_THRESHOLD.checked(score_threshold)
-    recipe = _PLAIN_NMS if recipe is None else recipe
+    masks = checked_choice(masks, _MASK_FORMS, "masks")  # type: ignore[assignment]
+    recipe = layout.recipe if recipe is None else recipe
     if not isinstance(recipe, Recipe):
-        raise ValueError(f"recipe must be Recipe.load(path) or Recipe([stages]), not {recipe!r}")
-    plan = recipe.plan
+        raise InputError(f"recipe must be Recipe.load(path) or Recipe([stages]), not {recipe!r}")
+    on_masks = recipe.geometry == layout.geometry == "mask"
+    geometry = "rotated" if layout.geometry == "rotated" else "upright"
+    plan = (_NO_STAGES if on_masks else recipe)._plan(geometry, True)
     check_needs(plan, images, None, None)
-    first, scores = head_arrays(output, layout)
-    frames = frames_of(len(first), input_size, image_sizes, padding)
-    classes = class_count(layout, (first if scores is None else scores).shape)
-    try:
-        check_columns(recipe, classes, "Pass recipe.for_classes(names), with each column's name")
-    except ValueError as error:
-        raise ValueError(f"output: {error}") from None
+
+    paints = layout.geometry == "mask" and (on_masks or masks != "coefficients")
+    if layout.geometry == "mask" and hasattr(output, "shape"):
+        output = (output, _absent_prototypes(output, layout, paints))
+    outputs = layout_outputs(output, layout)
+    tables = outputs[: len(layout.tables)]
+    anchors, spans = _located(layout, tuple(each.shape for each in tables), recipe)
+    frames = _letterboxes(layout, is_named, len(tables[0]), input_size, image_sizes, paints)
     pixels = () if images is None else _pixels(images, frames)
-    results = _core.run_heads(
-        plan.program,
-        LAYOUTS.index(layout),
-        first,
-        scores,
-        bool(multi_label),
-        threshold,
-        frames,
-        pixels,
-        thread_count(threads),
-    )
-    if isinstance(results, int):
+
+    numbers = None
+    if anchors and frames and layout.activation != "softmax" and all(map(is_out_of_reach, tables)):
+        tables, numbers = likely_anchors(tables, layout, spans, threshold)
+    arrays = tuple(map(on_host, tables))
+    scales = layout.quantization or (_WHOLE_NUMBERS,) * len(outputs)
+    multi = is_multi_label(multi_label, recipe, layout)
+    head = layout.core, arrays, scales, frames, pixels, threshold, multi
+    work = _needs_doubles(layout, arrays), thread_count(threads)
+    results = _run(plan, layout, *head, *work, numbers, anchors)
+
+    found = [_detections(result, layout) for result in results]
+    for picture, frame in enumerate(frames if paints else ()):
+        image = pixels[picture] if pixels else None
+        source = outputs[-1][picture], frame, scales[-1]
+        if on_masks:
+            found[picture] = _suppressed_masks(found[picture], source, recipe, image)
+        if masks != "coefficients":
+            found[picture] = _with_masks(found[picture], source, masks)
+    device = device_of(outputs[0])
+    return found if device is None else [_on_device(each, device) for each in found]
+
+
+def layouts_that_fit(output: Any, input_size: Any = None) -> list[Layout]:
+    """The named layouts that don't refuse this output."""
+    fitting = []
+    for layout in LAYOUTS.values():
+        with suppress(InputError):
+            postprocess(
+                output,
+                layout=layout,
+                score_threshold=0.001,
+                recipe=_NO_STAGES,
+                input_size=input_size,
+                image_sizes=input_size,
+                masks="coefficients",
+            )
+            fitting.append(layout)
+    return fitting
+
+
+def is_multi_label(option: bool | None, recipe: Recipe, layout: Layout) -> bool:
+    """By the option, or else as the recipe was tuned, or else as the model's own code has it."""
+    chosen = recipe.tuned_on.get("multi_label") if option is None else option
+    return layout.multi_label if chosen is None else bool(chosen)
+
+
+def _with_options(layout: Layout, *options: Any) -> Layout:
+    padding, scale_up, fractions, quantization = options
+    if padding is not None:
+        padding = checked_choice(
+            "centre" if padding == "center" else padding, _core.PADDINGS, "padding"
+        )
+    if quantization is not None:
         try:
-            own_scores = None if scores is None else scores[results]
-            check_classes(plan, explain_refusal(layout, first[results], own_scores, threshold))
-            raise ValueError("its boxes are too large for their type")
-        except ValueError as error:
-            raise ValueError(f"picture {results}: {error}") from None
-    device = device_of(output[0] if isinstance(output, list | tuple) else output)
-    return [Detections(*to_device(result, device)) for result in results]
+            pairs = np.asarray(quantization, float).reshape(-1, 2).tolist()
+        except (TypeError, ValueError):
+            raise InputError(
+                f"quantization must be (scale, zero_point), not {options[3]!r}"
+            ) from None
+        quantization = tuple(map(tuple, pairs * len(layout.outputs) if len(pairs) == 1 else pairs))
+    return _replaced(layout, padding, scale_up, fractions, quantization)
 
 
-def _pixels(images: Sequence[Any], frames: list[Frame]) -> tuple[Any, ...]:
+@lru_cache(maxsize=64)
+def _replaced(layout: Layout, *options: Any) -> Layout:
+    pairs = zip(("padding", "scale_up", "fractions", "quantization"), options, strict=True)
+    return layout.replace(**{name: value for name, value in pairs if value is not None})
+
+
+@lru_cache(maxsize=64)
+def _spans(layout: Layout, shapes: tuple[Any, ...]) -> tuple[int, Mapping[str, Span]]:
+    return layout.locate(shapes)
+
+
+def _located(
+    layout: Layout, shapes: tuple[Any, ...], recipe: Recipe
+) -> tuple[int, Mapping[str, Span]]:
+    anchors, spans = _spans(layout, shapes)
+    advice = "Pass recipe.for_classes(names), with each column's name"
+    try:
+        check_columns(recipe, layout.class_count(spans), advice)
+    except InputError as error:
+        raise InputError(f"output: {error}") from None
+    return anchors, spans
+
+
+def _absent_prototypes(output: Any, layout: Layout, needed: bool) -> Any:
+    if needed:
+        raise InputError(
+            f'the layout {layout.name!r} is {layout.shapes}; pass both, or masks="coefficients"'
+        )
+    return np.empty((len(output), layout.coefficient_count, 0, 0), np.float32)
+
+
+def _letterboxes(
+    layout: Layout, is_named: bool, pictures: int, input_size: Any, image_sizes: Any, paints: bool
+) -> list[Any]:
+    """A name's usual size isn't assumed, as models are exported at any."""
+    preparation = layout.preparation
+    needs_size = paints or layout.coding == "grid"
+    # Stretched fractions are the same at any size.
+    is_size_free = layout.fractions and preparation.padding == "stretch" and not needs_size
+    if input_size is None:
+        is_half_given = image_sizes is not None and is_named and not is_size_free
+    else:
+        has_use = needs_size or layout.fractions or layout.has("prototypes")
+        is_half_given = image_sizes is None and not has_use
+    if is_half_given:
+        raise InputError("to undo the letterboxing, give both input_size and image_sizes")
+    if input_size is None and needs_size and not is_named:
+        input_size = preparation.size
+    if paints and input_size is None and image_sizes is None:
+        raise InputError("masks need the network's input_size")
+    return preparation.letterboxes(pictures, input_size, image_sizes)
+
+
+def _pixels(images: Sequence[Any], frames: list[Any]) -> tuple[Any, ...]:
     if len(images) != len(frames):
-        raise ValueError(f"images has {len(images)} entries for {len(frames)} pictures")
+        raise InputError(f"images has {len(images)} entries for {len(frames)} pictures")
     pixels = tuple(image_array(image) for image in images)
-    for position, (image, frame) in enumerate(zip(pixels, frames, strict=True)):
-        if frame.width and image.shape[:2] != (frame.height, frame.width):
-            raise ValueError(
+    for position, (image, (*_, height, width)) in enumerate(zip(pixels, frames, strict=True)):
+        if width and image.shape[:2] != (height, width):
+            raise InputError(
                 f"picture {position}: its image has the height and width {image.shape[:2]}, and "
-                f"image_sizes says ({frame.height:g}, {frame.width:g})"
+                f"image_sizes says ({height:g}, {width:g})"
             )
     return pixels
+
+
+def _needs_doubles(layout: Layout, arrays: Sequence[Any]) -> bool:
+    """As everywhere, plain integers are worked on in float64; labels don't count."""
+    for contents, array in zip(layout.tables, arrays, strict=True):
+        is_wide = array.itemsize == 8 if array.dtype.kind == "f" else not layout.quantization
+        if is_wide and contents != ("label",):
+            return True
+    return False
+
+
+def _run(plan: Plan, layout: Layout, *arguments: Any) -> list[Any]:
+    try:
+        results = _core.run_heads(plan.program, *arguments)
+    except ValueError as error:
+        raise InputError(f"{error}. The layout {layout.name!r} is {layout.shapes}") from None
+    if isinstance(results, list):
+        return results
+    candidates = _core.run_heads(_NO_STAGES._plan(plan.geometry, True).program, *arguments)
+    try:
+        if isinstance(candidates, list):
+            check_classes(plan, candidates[results][2])
+        raise ValueError("its boxes are too large for their type")
+    except ValueError as error:
+        raise InputError(f"picture {results}: {error}") from None
+
+
+def _detections(result: tuple[Any, ...], layout: Layout) -> Detections:
+    boxes, scores, labels, anchors, rotated, keypoints, coefficients = result
+    columns = {}
+    if keypoints is not None:
+        columns["keypoints"] = keypoints.reshape(-1, *layout.keypoint_shape)
+    if coefficients is not None:
+        columns["coefficients"] = coefficients.reshape(-1, layout.coefficient_count)
+    return Detections(boxes, scores, labels, anchors, rotated, columns)
+
+
+def _with_masks(found: Detections, source: tuple[Any, ...], form: Any) -> Detections:
+    prototypes, frame, quantization = source
+    columns = dict(found.columns)
+    masks = masks_of(
+        prototypes, columns.pop("coefficients"), found.boxes, frame, form, quantization
+    )
+    return replace(found, shapes=masks, columns=columns)
+
+
+def _suppressed_masks(
+    candidates: Detections, source: tuple[Any, ...], recipe: Recipe, image: Any
+) -> Detections:
+    """A recipe that compares masks needs every candidate's. Ties go to the first anchor."""
+    candidates = candidates[np.lexsort((candidates.labels, candidates.indices))]
+    masks, (*_, height, width) = _with_masks(candidates, source, "rle").shapes, source[1]
+    size = (height, width) if width else None
+    kept = recipe(masks, candidates.scores, candidates.labels, image, image_size=size)
+    return replace(candidates[kept.indices], scores=kept.scores)
+
+
+def _on_device(found: Detections, device: Any) -> Detections:
+    arrays = {name: each for name, each in vars(found).items() if isinstance(each, np.ndarray)}
+    moved = {name: to_device(each, device) for name, each in arrays.items()}
+    moved["columns"] = {name: to_device(each, device) for name, each in found.columns.items()}
+    return Detections(**vars(found) | moved)

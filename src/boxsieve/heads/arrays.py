@@ -1,0 +1,84 @@
+"""Raw output as arrays that the core reads in place. A device sends only its candidates."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxsieve import _core
+from boxsieve.boxes.arrays import is_tensor, to_numpy
+from boxsieve.errors import InputError
+from boxsieve.heads.layout import Layout, Span
+from boxsieve.heads.outputs import chosen_outputs
+
+_READ_IN_PLACE = frozenset(map(np.dtype, _core.NUMBERS))
+_MARGIN = 0.999  # the core decides; a device's rounding must not
+
+
+def layout_outputs(output: Any, layout: Layout) -> list[Any]:
+    """The arrays or tensors that the layout reads, in its order."""
+    if isinstance(output, Mapping):
+        given = {name: each for name, each in output.items() if hasattr(each, "ndim")}
+    # Models return tuples, and nested lists are one array.
+    elif isinstance(output, list | tuple) and (
+        len(layout.outputs) > 1 or any(getattr(each, "ndim", 0) >= 3 for each in output)
+    ):
+        if len(output) > len(layout.outputs) == 1:
+            raise InputError(
+                f"the layout {layout.name!r} is {layout.shapes}; pass the first of the outputs"
+            )
+        given = dict(enumerate(output))
+    else:
+        given = {0: output}
+    given = {key: each if is_tensor(each) else on_host(each) for key, each in given.items()}
+    return [given[key] for key in chosen_outputs(layout, {k: v.shape for k, v in given.items()})]
+
+
+def on_host(value: Any) -> NDArray[Any]:
+    """In its own type and with its own strides, if the core reads that type."""
+    if is_tensor(value) and value.dtype == (torch := sys.modules["torch"]).float16:
+        return to_numpy(value.detach().view(torch.int16), "output").view(np.float16)
+    array = to_numpy(value, "output")
+    if array.dtype in _READ_IN_PLACE:
+        return array
+    return array.astype(np.float32 if array.dtype.kind == "f" and array.itemsize < 8 else float)
+
+
+def is_out_of_reach(value: Any) -> bool:
+    """Whether it is on a device, or of a type that NumPy lacks."""
+    return is_tensor(value) and (not value.is_cpu or value.dtype == sys.modules["torch"].bfloat16)
+
+
+def likely_anchors(
+    tables: Sequence[Any], layout: Layout, spans: Mapping[str, Span], threshold: float
+) -> tuple[list[Any], NDArray[np.int64]]:
+    """The tensors cut down to the anchors that the core must see, and those anchors' numbers.
+
+    Every picture gets as many as the one that has most.
+    """
+    torch = sys.modules["torch"]
+    rows = [
+        each.detach()[..., None] if each.ndim == 2 else _turned(each.detach(), layout)
+        for each in tables
+    ]
+    span = spans.get("objectness") or spans["classes"]
+    scores = rows[span.output][..., span.start : span.stop]
+    low, high = scores.amin(2).float(), scores.amax(2).float()
+    if layout.quantization and not scores.is_floating_point():
+        scale, zero_point = layout.quantization[span.output]
+        low, high = (low - zero_point) * scale, (high - zero_point) * scale
+    if layout.activation != "none":
+        low, high = low.sigmoid(), high.sigmoid()
+    quiet = (low >= 0) & (high < min(threshold, 1) * _MARGIN)
+    quiet[:, -1] = False  # the last anchor shows whether boxes span the input
+    count = int((~quiet).sum(1).max())
+    anchors = quiet.to(torch.uint8).argsort(dim=1, stable=True)[:, :count].sort(1).values
+    pictures = torch.arange(len(anchors), device=anchors.device)[:, None]
+    cut = [_turned(each[pictures, anchors], layout) for each in rows]
+    return cut, np.ascontiguousarray(anchors.numpy(force=True))
+
+
+def _turned(table: Any, layout: Layout) -> Any:
+    return table.transpose(1, 2) if layout.anchors_last else table
