@@ -57,7 +57,7 @@ def test_apply_then_eval_gives_the_reference_table(cli, shared, tmp_path, name):
         assert (100 * found["ap"], 100 * found["ap50"]) == pytest.approx(expected, abs=0.05)
 
 
-@pytest.mark.parametrize("method", [name for name, stage in STAGES.items() if stage.is_method])
+@pytest.mark.parametrize("method", [n for n, s in STAGES.items() if s.is_method and n != "stitch"])
 def test_every_method_runs_and_has_an_option_for_each_setting(cli, apply, method):
     rows = apply([("a.jpg", "cat", A, 0.9), ("a.jpg", "cat", FAR, 0.8)], "--method", method)
     assert [row["bbox"] for row in rows] == [[0, 0, 10, 10], [50, 50, 10, 10]]
@@ -229,3 +229,38 @@ def test_ultralytics_saved_pictures_give_the_sizes(cli, tmp_path):
     assert cli("apply", source, "-o", tmp_path / "out.json", "--method", "hard").code == 0
     rows = json.loads((tmp_path / "out.json").read_text())["annotations"]
     assert rows[0]["bbox"] == pytest.approx([10, 20, 40, 40.5])
+
+
+def applied(cli, root, rows, *options):
+    rows = [
+        {"image_id": 1, "category_id": 1, "score": 0.9 - n / 10} | r for n, r in enumerate(rows)
+    ]
+    result = cli("apply", write(root / "in.json", rows), "-o", root / "out.json", *options)
+    return result.err if result.code else json.loads((root / "out.json").read_text())
+
+
+def test_stitching_joins_an_object_across_a_seam(cli, tmp_path):
+    rows = [
+        {"bbox": [440, 100, 60, 40], "tile": [0, 0, 500, 500]},
+        {"bbox": [480, 100, 80, 40], "tile": [480, 0, 980, 500]},
+    ]
+    (joined,) = applied(cli, tmp_path, rows, "--method=stitch")
+    assert joined["bbox"] == [440, 100, 120, 40]
+    assert "needs the tile" in applied(cli, tmp_path, [{"bbox": [0, 0, 9, 9]}], "--method=stitch")
+
+
+def test_the_geometry_is_named_or_the_recipes_and_columns_follow(cli, tmp_path):
+    rows = [
+        {"bbox": [0, 0, 78, 78], "rbox": [39, 39, 100, 10, angle], "keypoints": [n, n, 2], "lot": n}
+        for n, angle in enumerate([0.7854, 0.7854, -0.7854])
+    ]
+    Recipe([HardNMS()], geometry="rotated").save(tmp_path / "recipe.json")
+    for options, kept in (
+        (["--method=hard"], [0]),
+        (["--method=hard", "--geometry=rotated"], [0, 2]),
+        (["--recipe", tmp_path / "recipe.json"], [0, 2]),
+    ):
+        found = applied(cli, tmp_path, rows, *options)
+        assert [(r["lot"], r["keypoints"], r["rbox"]) for r in found] == [
+            (n, rows[n]["keypoints"], rows[n]["rbox"]) for n in kept
+        ]

@@ -11,40 +11,10 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from boxsieve.detector.ablation import Trial, score_model, summarise
-from boxsieve.detector.card import Card
-from boxsieve.detector.collect import with_classes_of
-from boxsieve.detector.model import Finder, load_model
-from boxsieve.detector.sizing import Sizing
-from boxsieve.detector.sources import Video
+from boxsieve.detector.classes import with_classes_of
+from boxsieve.detector.model import load_trained
 from boxsieve.formats import read_truth
 from boxsieve.synth.cutouts import read_cutouts
-
-
-class WhiteSpotModel:
-    """Stands in for a network: its one box is the bounds of the white pixels."""
-
-    def __init__(self, sizing):
-        self.card = Card(
-            architecture="none",
-            class_ids=(5, 8),
-            class_names=("a", "b"),
-            anchors=((1, 1),) * 9,
-            sizing=sizing,
-        )
-
-    def __call__(self, pixels):
-        assert pixels.shape[0] % 32 == pixels.shape[1] % 32 == 0
-        ys, xs = np.nonzero(pixels[..., 0] > 127)
-        return np.array([[xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]]), np.array([[0, 0.5]])
-
-
-@pytest.mark.parametrize("sizing", [Sizing(scale=0.5), Sizing(scale=1.7), Sizing(long_side=200)])
-def test_boxes_come_back_in_the_pictures_own_pixels(sizing):
-    picture = np.zeros((130, 333, 3), np.uint8)
-    picture[40:100, 210:300] = 255
-    boxes, scores, labels = Finder(WhiteSpotModel(sizing), mirror=True)(picture)
-    assert boxes == pytest.approx(np.array([[210, 40, 300, 100]] * 2), abs=1.1)
-    assert (scores.tolist(), labels.tolist()) == ([0.5, 0.5], [8, 8])
 
 
 def test_a_label_file_gives_its_own_ids_and_ablate_agrees_with_pycocotools(
@@ -59,7 +29,7 @@ def test_a_label_file_gives_its_own_ids_and_ablate_agrees_with_pycocotools(
     oracle = COCOeval(truth, found, "bbox")
     oracle.evaluate(), oracle.accumulate(), oracle.summarize()
     renumbered = with_classes_of(read_cutouts(scene.cutouts), read_truth(scene.truth))
-    hard, *_ = score_model(load_model(trained, "cpu"), renumbered, "ciou", 0)
+    hard, *_ = score_model(load_trained(trained, "cpu"), renumbered, "ciou", 0)
     assert [hard.ap, hard.ap50] == pytest.approx(oracle.stats[:2], abs=1e-3)
     assert hard.ap50 > 0.8
 
@@ -110,7 +80,7 @@ def test_bad_input_is_named_and_nothing_is_written(cli, scene, trained, tmp_path
     assert "no such model" in error(tmp_path, scene.photographs, *out)
     assert "also an input" in error(trained, scene.truth, "-o", scene.truth)
     assert "holds input" in error(trained, scene.truth, "--draw", scene.photographs)
-    assert "raw" in error(trained, scene.truth, *out, "--candidates", "--min-score=0.5")
+    assert "raw" in error(trained, scene.truth, *out, "--candidates", "--recipe=article")
     for name in ("notes.jpg", "notes.mp4"):
         (tmp_path / name).write_text("not a picture")
         assert f"{name}: " in error(trained, tmp_path / name, *out)
@@ -118,23 +88,7 @@ def test_bad_input_is_named_and_nothing_is_written(cli, scene, trained, tmp_path
 
 def test_help_and_the_predict_loop_load_neither_torch_nor_opencv():
     script = (
-        "import sys, boxsieve.detector.predict, boxsieve.cli.ablate, boxsieve.cli.synth, "
+        "import sys, boxsieve.models, boxsieve.cli.ablate, boxsieve.cli.synth, "
         "boxsieve.cli.predict, boxsieve.synth.checks; print({'torch', 'cv2'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
-
-
-def test_a_phones_rotated_video_is_read_upright(tmp_path):
-    path = tmp_path / "phone.mp4"
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 5, (64, 32))
-    writer.write(np.tile(np.uint8([255] * 16 + [0] * 48)[:, None], (32, 1, 3)))
-    writer.release()
-    plain, turned = (
-        np.array([a << 16, b << 16, 0, -b << 16, a << 16, 0, 0, 0, 1 << 30], ">i4").tobytes()
-        for a, b in ((1, 0), (0, 1))
-    )
-    before, _, after = path.read_bytes().rpartition(plain)  # the track's display matrix
-    path.write_bytes(before + turned + after)
-    ((_, pixels),) = Video(path.name, path).frames()
-    assert pixels.shape == (64, 32, 3)
-    assert pixels[:12].mean() > 200 > pixels[20:].max()

@@ -96,10 +96,10 @@ def test_predict_refuses(work, cli, tmp_path):
         assert done.code == 1
         return done.err
 
-    assert "holds its recipe" in error(VERSION_1, "--recipe", work / "recipe.json")
+    assert "export that again" in error(VERSION_1, "--recipe", work / "recipe.json")
     assert "no such model" in error(tmp_path / "other.onnx")
     onnx.save(network(), tmp_path / "other.onnx")
-    assert "only files exported from" in error(tmp_path / "other.onnx")
+    assert "give its layout" in error(tmp_path / "other.onnx")
     (tmp_path / "cut.onnx").write_bytes(VERSION_1.read_bytes()[:500])
     assert "can't load it" in error(tmp_path / "cut.onnx")
     later = VERSION_1.read_bytes().replace(b'{"version": 1, "kind"', b'{"version": 2, "kind"')

@@ -75,7 +75,7 @@ def run(
     import msgspec
 
     from boxsieve.detector.ablation import LOW_SCORE, score_model, summarise
-    from boxsieve.detector.model import load_model
+    from boxsieve.detector.model import load_trained
     from boxsieve.detector.training.loop import Run
     from boxsieve.detector.training.plan import make_plan
     from boxsieve.detector.training.state import STATE_FILE
@@ -100,7 +100,7 @@ def run(
                 print(f"{loss} loss, seed {seed}", flush=True)
             follow(training, 1, workers)
             if training.accelerator.is_main_process:
-                trials += score_model(load_model(training.folder, device), truth, loss, seed)
+                trials += score_model(load_trained(training.folder, device), truth, loss, seed)
     if training.accelerator.is_main_process:
         with whole_file(output / RESULT_FILE) as temporary:
             result = msgspec.json.encode({"version": 1, "trials": trials})

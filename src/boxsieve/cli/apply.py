@@ -51,10 +51,11 @@ def run(
     from boxsieve import formats
     from boxsieve.formats.classes import find_class, with_class_ids_of
     from boxsieve.formats.coco import read_index
-    from boxsieve.formats.locate import in_pixels, unsized
+    from boxsieve.formats.locate import in_pixels
     from boxsieve.formats.wording import count
     from boxsieve.pictures import picture_loader
     from boxsieve.pictures.names import SUFFIXES
+    from boxsieve.recipe.provenance import input_notes
 
     if (method is None) == (recipe is None):
         raise InputError("give either --method NAME, such as --method hard, or --recipe FILE")
@@ -64,6 +65,8 @@ def run(
     saved = None if recipe is None else load_recipe(recipe)
     if cut and (saved is None or saved.thresholds is None):
         raise InputError("--cut needs a --recipe with operating thresholds, such as tune writes")
+    if saved is not None and reading.geometry == "upright":
+        reading = replace(reading, geometry=saved.geometry)
     inputs = [*candidates, *reading.inputs, recipe_file(recipe)]
     if output.suffix[1:].lower() in SUFFIXES:  # other files may be kept beside the pictures
         check_output(output, [reading.images])
@@ -82,8 +85,14 @@ def run(
     # Stretching a picture changes no ratio of areas, so some stages work on fractions of it too.
     if not all(stage.uses_areas_only for stage in chosen.stages + chosen.baseline):
         found = in_pixels(found)
-    if chosen.uses_size and unsized(found):
-        print_notes(["the recipe does better with the pictures' sizes; give --index or --images"])
+    lacks_tiles = len(found.scores) and "tile" not in found.columns
+    if any(step.needs_tiles for step in chosen.plan.steps) and lacks_tiles:
+        raise InputError(
+            f"{candidates[0]}: stitching needs the tile that each candidate came from, as "
+            'predict --tile --candidates writes it: in COCO, "tile": [x1, y1, x2, y2]'
+        )
+    if saved is not None and not found.relative:
+        print_notes(input_notes(chosen, found))
     load_image = picture_loader(found.pictures) if _reads_pictures(chosen, reading) else None
 
     try:

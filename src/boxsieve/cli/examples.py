@@ -99,7 +99,7 @@ def read_data(
 
 def read_other_split(path: Path, split: str, training: "Truth", reading: TruthReading) -> "Truth":
     """Labelled pictures to score on, with the class ids of ``training``."""
-    from boxsieve.detector.collect import with_classes_of
+    from boxsieve.detector.classes import with_classes_of
 
     # Its pictures may lie beside it, and not in the folder that --images names.
     options = replace(reading, images=None, split=None, truth_format=None)

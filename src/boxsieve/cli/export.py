@@ -193,31 +193,41 @@ def _export_own(
 def _export_trained(
     model: Path, trained: TrainedModel, choice: _Choice, output: Path, inputs: list[Any]
 ) -> "tuple[Exported, Recipe]":
-    from boxsieve.detector.model import MODEL_FILE, Finder, load_model
-    from boxsieve.detector.sizing import GREY, MAX_INPUT_PIXELS, Sizing
+    from boxsieve.detector.model import MODEL_FILE, load_trained
+    from boxsieve.detector.sizing import Sizing
     from boxsieve.export.detector import Finding, export_detector
+    from boxsieve.heads.preparation import LONGEST_SIDE
+    from boxsieve.inference import Predictor, Views
 
-    loaded: Any = load_model(model, "cpu")
+    native = load_trained(model, "cpu")
+    loaded: Any = native.network
     resized = trained.scale is not None or trained.size is not None
     sizing = Sizing(trained.scale, trained.size) if resized else loaded.card.sizing
-    finder = Finder(loaded, sizing, mirror=trained.mirror)
+    native = replace(native, layout=loaded.card.layout(sizing))
+
+    def reference(pixels: Any, floor: float, limit: int) -> tuple[Any, Any, Any]:
+        probe = replace(native, score_threshold=floor, limit=limit)
+        found = Predictor(probe, views=Views(mirror=trained.mirror)).candidates(pixels)
+        found = found[(found.boxes[:, 2:] - found.boxes[:, :2]).min(axis=1) > 0.01]
+        return found.boxes, found.scores, found.labels
+
     finding = Finding(
         scale=sizing.scale,
         long_side=sizing.long_side,
-        grey=GREY,
-        most_pixels=MAX_INPUT_PIXELS,
-        floor=finder.floor,
-        limit=finder.limit,
-        mirror=finder.mirror,
+        grey=native.layout.preparation.fill,
+        most_pixels=LONGEST_SIDE**2,
+        floor=native.score_threshold,
+        limit=native.limit,
+        mirror=trained.mirror,
         class_ids=loaded.card.class_ids,
     )
     recipe = choice.for_classes(loaded.card.names)
     written = export_detector(
-        loaded.network,
+        loaded.module,
         finding,
         recipe,
         output,
-        reference=lambda pixels, floor, limit: replace(finder, floor=floor, limit=limit)(pixels),
+        reference=reference,
         card=loaded.card.to_json(),
         inputs=[*inputs, model / MODEL_FILE],
     )

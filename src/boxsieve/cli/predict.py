@@ -1,23 +1,63 @@
 """``boxsieve predict``"""
 
-from contextlib import nullcontext
+import time
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from cyclopts import Parameter, validators
+from cyclopts import Group, Parameter
 
-from boxsieve.cli.examples import Device, Flag, check_all
+from boxsieve.choices import OutputFormat
+from boxsieve.cli.examples import Device, Flag
+from boxsieve.cli.model_options import ModelOptions, Score, Switch
 from boxsieve.cli.progress import progress
-from boxsieve.cli.reading import TruthReading, print_notes
+from boxsieve.cli.reading import ClassMapOption, PairClassesOption, TruthReading, print_notes
+from boxsieve.cli.recipe_option import Count, for_classes_of, load_recipe, recipe_file
+from boxsieve.cli.tables import printable
 from boxsieve.errors import InputError
 
 if TYPE_CHECKING:
-    from boxsieve.detector.model import Finds
-    from boxsieve.detector.sources import Clip
-    from boxsieve.recipe import Recipe
+    from boxsieve.boxes.sets import ScoredBoxes, Truth
+    from boxsieve.inference import Views
+    from boxsieve.models import Stored
 
-CONFIDENT = 0.25
 _LABEL_SUFFIXES = (".json", ".gz", ".yaml", ".yml", ".csv", ".xml")
+# A part of an object can score far lower than the box that it is stitched into.
+_PARTS_SCORE = 0.2
+
+
+@Parameter(name="*", group=Group("Tiles and mirror images", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class ViewOptions:
+    """By default, those that a tuned folder holds.
+
+    Args:
+        tile: Look at overlapping tiles with this side in the picture's pixels, and stitch what is
+            found. It finds small objects in large pictures. 0 turns a tuned folder's tiles off.
+        overlap: The least that tiles share: a fraction of a tile, or pixels. By default 0.2.
+        whole: With tiles, also look at the whole picture. By default yes, unless the model would
+            see it at the tiles' own scale.
+        mirror: Also look at each mirror image, in twice the time.
+    """
+
+    tile: Annotated[int | None, Parameter(metavar="PIXELS")] = None
+    overlap: float | None = None
+    whole: Switch = None
+    mirror: Switch = None
+
+    def over(self, stored: "Stored") -> "Views":
+        from msgspec.structs import asdict
+
+        from boxsieve.inference import Model, Views
+
+        model, fields = stored.model, asdict(stored.views)
+        if fields["tile"] is None and isinstance(model, Model):
+            fields["whole"] = model.layout.preparation.zoom is None
+        fields |= {name: value for name, value in vars(self).items() if value is not None}
+        if not fields["tile"] and (self.overlap is not None or self.whole is not None):
+            raise InputError("--overlap and --whole go with --tile PIXELS")
+        fields["tile"] = fields["tile"] or None
+        return Views(**fields)
 
 
 def run(
@@ -26,74 +66,92 @@ def run(
     *sources: Path,
     output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
     draw: Path | None = None,
-    recipe: Path | None = None,
+    recipe: str | None = None,
+    min_score: Score = None,
     candidates: Flag = False,
-    min_score: float | None = None,
-    mirror: Flag = False,
+    max_candidates: Count = None,
+    output_format: OutputFormat | None = None,
     scale: float | None = None,
     size: int | None = None,
-    bits: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=32))] = None,
+    bits: Count = None,
+    batch: Count = None,
     device: Device = "auto",
+    class_map: ClassMapOption = (),
+    pair_classes: PairClassesOption = None,
+    own: ModelOptions = ModelOptions(),  # noqa: B008
+    looking: ViewOptions = ViewOptions(),
     reading: TruthReading = TruthReading(),  # noqa: B008
 ) -> None:
-    """Find targets in pictures, folders and videos.
+    """Find objects in pictures, folders and videos, with your own model or one from train.
 
-    Parameters
-    ----------
-    model
-        The folder of a training run, its model file, or the .onnx file that export made of it.
-    sources
-        Pictures, videos and folders of them, or one label file that lists pictures.
-    output
-        Where to write the boxes: .json, .json.gz, .csv, .npz, or a folder for YOLO text.
-    draw
-        A folder for copies of the sources with the boxes drawn.
-    recipe
-        A recipe file, as tune writes it. By default, hard NMS at 0.5.
-    candidates
-        Write the raw candidates, without any suppression, for tune.
-    min_score
-        Keep detections that score above this. By default 0.25, or all if the recipe ends with its
-        own score filter. Give 0 to measure AP.
-    mirror
-        Also look at each mirror image, in twice the time. Tune on candidates made the same way.
-    scale
-        Resize pictures by this factor, where targets are not the size that the model learnt.
-    size
-        Or resize them to this long side.
-    bits
-        How many bits of 16-bit pictures the camera fills. By default as in training, or else the
-        fewest that hold all the pictures.
-    device
-        Where to run. auto takes a CUDA GPU if there is one.
+    Args:
+        model: Any detector's .onnx file, a folder from tune, or the folder of a training run.
+        sources: Pictures, videos and folders of them, or one label file that lists pictures.
+        output: Where to write the boxes: .json, .json.gz, .csv, .npz, or a folder for YOLO text.
+        draw: A folder for copies of the sources with the boxes drawn.
+        recipe: A recipe file, as tune writes it. By default the one that the model comes with, or
+            else hard NMS at 0.5, or none for a model that needs none.
+        min_score: Keep boxes that score above this. By default the recipe's operating thresholds,
+            or else 0.25. Give 0 to measure AP.
+        candidates: Write the raw candidates, without any suppression, for tune or apply.
+        max_candidates: The most candidates of one picture or tile. By default 10,000.
+        output_format: By default, the one that the output's name shows.
+        scale: Resize pictures by this factor, for a model that takes any size.
+        size: Or resize them to this long side.
+        bits: How many bits of 16-bit pictures the camera fills. By default as in training, or else
+            the fewest that hold all the pictures.
+        batch: How many pictures or tiles the network gets at once. More than 1 helps on a GPU.
+        device: Where to run. auto takes a CUDA GPU if there is one.
     """
-    from boxsieve.detector.model import Finder, Finds, load_model
-    from boxsieve.detector.predict import predict
     from boxsieve.detector.sizing import Sizing
-    from boxsieve.detector.sources import Still, Video, drawn_names
-    from boxsieve.formats.write import output_format, write_boxes
-    from boxsieve.output import check_free, check_output, whole_folder
-    from boxsieve.pictures import sensor_bits
+    from boxsieve.formats import write
+    from boxsieve.formats.names import read_names
+    from boxsieve.formats.recipe_classes import no_boxes
+    from boxsieve.inference import Model, Predictor
+    from boxsieve.inference.copies import drawn_names
+    from boxsieve.inference.diagnosis import check_on_truth
+    from boxsieve.inference.predictor import usual_recipe
+    from boxsieve.inference.sources import find_clips
+    from boxsieve.models import open_stored, with_cut
+    from boxsieve.output import check_free, check_output
 
     if not sources or not (output or draw):
         raise InputError("give pictures or videos, and -o FILE for boxes or --draw DIR for copies")
-    if candidates and (recipe or draw or min_score is not None):
-        raise InputError("--candidates are raw, so they take no --recipe, --min-score or --draw")
-    if min_score is not None and not 0 <= min_score <= 1:
-        raise InputError(f"--min-score must be from 0 to 1, not {min_score}")
-    is_exported = model.suffix.lower() == ".onnx"
-    if is_exported and (recipe or candidates or mirror or scale is not None or size is not None):
-        raise InputError(
-            f"{model}: an exported file holds its recipe and its way of resizing, so it takes no "
-            "--recipe, --candidates, --mirror, --scale or --size; use the trained model for those"
-        )
-    sizing = None if scale is None and size is None else Sizing(scale, size)
-    stages, cut = (None, 0.0) if candidates else _choose_recipe(recipe)
-    clips = _find_clips(sources, reading)
-    inputs = [model if model.is_file() else None, recipe, *reading.inputs]
+    if candidates and (recipe or draw):
+        raise InputError("--candidates are raw, so they take no --recipe or --draw")
+    if output and not output_format:
+        write.output_format(output)
+    options = own.for_loading()
+    if scale is not None or size is not None:
+        options |= {"zoom": (sizing := Sizing(scale, size)).scale, "long_side": sizing.long_side}
+    if candidates and min_score is not None:
+        options["score_threshold"] = min_score
+    stored = open_stored(
+        model,
+        None if recipe is None else load_recipe(recipe),
+        bare=candidates,
+        names=reading.names and read_names(reading.names, reading.encoding),
+        device=device,
+        limit=max_candidates,
+        batch=batch,
+        **options,
+    )
+    runner, views = stored.model, looking.over(stored)
+    chosen = stored.recipe or usual_recipe(runner, views)
+    chosen = for_classes_of(
+        no_boxes(runner.names), chosen, recipe or str(model), class_map, pair_classes
+    )
+    chosen = with_cut(chosen.replace(class_names=runner.names), min_score)
+    is_plain = not (stored.recipe or candidates) and own.candidate_threshold is None
+    if is_plain and isinstance(runner, Model):  # so that a thousand tiles keep few candidates
+        useful = _PARTS_SCORE * float(chosen.thresholds)  # type: ignore[arg-type]
+        runner = replace(runner, score_threshold=max(runner.score_threshold, useful))
+
+    truth = _labelled(sources, reading)
+    clips = find_clips(sources if truth is None else truth, bits or runner.bits)
+    inputs = [*stored.files, recipe_file(recipe), *reading.inputs]
     inputs += [source for source in sources if not source.is_dir()]
     if output:
-        output_format(output)
         check_output(output, [*inputs, *(clip.path for clip in clips)])
         check_free(output)
     if draw:
@@ -101,75 +159,48 @@ def run(
         if any(clip.path.resolve().is_relative_to(draw.resolve()) for clip in clips):
             raise InputError(f"{draw}: the folder holds input pictures; draw into another")
         check_free(draw, drawn_names(clips))
-    finder: Finds
-    if is_exported:
-        finder, stages, cut = _open_exported(model, device)
-    else:
-        finder = Finder(load_model(model, device), sizing, mirror=mirror)
-    stills = [clip for clip in clips if isinstance(clip, Still)]
-    check_all([still.path for still in stills], "Checking pictures")
-    bits = bits or finder.card.bits or sensor_bits([still.path for still in stills])
-    for still in stills:
-        still.bits = bits
+    if truth is not None and isinstance(stored.model, Model) and model.suffix.lower() == ".onnx":
+        check_on_truth(stored.model, truth)
 
-    cut = cut if min_score is None else min_score
-    result = None
-    try:
-        with (
-            whole_folder(draw, inputs) if draw else nullcontext() as folder,
-            progress("Predicting", sum(clip.length for clip in clips)) as advance,
-        ):
-            result = predict(
-                finder, clips, stages, min_score=cut, draw_into=folder, advance=advance
-            )
-    finally:  # the boxes are kept even if the copies are refused
-        if output and result:
-            write_boxes(output, result.boxes, inputs=inputs)
-    print_notes(
-        f"{clip.path} ends after {clip.frames_read} of its {clip.length} frames; is it damaged?"
-        for clip in clips
-        if isinstance(clip, Video) and clip.ended_early
-    )
-    frames = len(result.boxes.pictures)
+    seconds, began = [], time.perf_counter()
+
+    def note(prediction: Any) -> None:
+        seconds.append(prediction.seconds)
+        advance()
+
+    with progress("Predicting", sum(clip.length for clip in clips), logged=True) as advance:
+        predictor = Predictor(runner, chosen, views)
+        boxes = predictor.predict(clips, candidates=candidates, draw=draw, advance=note)
+    elapsed = time.perf_counter() - began
+    if output:
+        write.write_boxes(output, _rounded(boxes), output_format, inputs=inputs)
+    print_notes(boxes.notes)
+    if isinstance(runner, Model) and runner.layout.name != "boxsieve":
+        print(printable(f"Layout {runner.layout.name}; input {runner.layout.preparation}"))
     print(
-        f"{len(result.boxes.scores):,} {'candidates' if candidates else 'detections'} in "
-        f"{frames:,} frames; {frames / result.detecting_seconds:.1f} frames a second "
-        f"({frames / result.seconds:.1f} with reading{' and drawing' if draw else ''})"
+        f"{len(boxes.scores):,} {'candidates' if candidates else 'detections'} in "
+        f"{len(seconds):,} frames{f', from {views}' * (not views.is_single)}; "
+        f"{len(seconds) / sum(seconds):.1f} frames a second "
+        f"({len(seconds) / elapsed:.1f} with reading{' and drawing' if draw else ''})"
     )
 
 
-def _choose_recipe(path: Path | None) -> "tuple[Recipe, float]":
-    """The recipe, and the score that its detections must pass."""
-    from boxsieve.recipe import HardNMS, Recipe
-
-    recipe = Recipe.load(path) if path else Recipe([HardNMS(iou_threshold=0.5)])
-    return recipe, _usual_cut(recipe)
-
-
-def _open_exported(path: Path, device: str) -> "tuple[Finds, Recipe, float]":
-    """Its recipe runs inside it, so no stages are left."""
-    from boxsieve.cli.exported import ExportedDetector
-    from boxsieve.recipe import Recipe
-
-    exported = ExportedDetector(path, device)
-    return exported, Recipe([]), _usual_cut(exported.recipe)
-
-
-def _usual_cut(recipe: "Recipe") -> float:
-    names = [stage.name for stage in recipe.stages if stage.name != "top_k"]
-    return 0.0 if names[-1:] == ["score_filter"] else CONFIDENT
-
-
-def _find_clips(sources: tuple[Path, ...], reading: TruthReading) -> "list[Clip]":
-    from boxsieve.detector.sources import Still, find_clips
-
+def _labelled(sources: tuple[Path, ...], reading: TruthReading) -> "Truth | None":
+    """``--names`` is the model's, and the label file is read only for its pictures and boxes."""
     if not any(source.suffix.lower() in _LABEL_SUFFIXES for source in sources):
-        return find_clips(sources)
+        return None
     if len(sources) > 1:
         raise InputError("a label file must be the only source")
-    clips: list[Clip] = []
-    for picture in reading.truth(sources[0]).pictures:
-        if picture.path is None:
-            raise InputError(f"{picture}: picture not found; give its folder with --images")
-        clips.append(Still(picture.name or picture.path.name, picture.path, labelled=picture))
-    return clips
+    return replace(reading, names=None).truth(sources[0])
+
+
+def _rounded(boxes: "ScoredBoxes") -> "ScoredBoxes":
+    """To the digits that mean something, which halves the file."""
+    columns = {n: c.round(3) if c.dtype.kind == "f" else c for n, c in boxes.columns.items()}
+    return replace(
+        boxes,
+        boxes=boxes.boxes.round(3),
+        scores=boxes.scores.round(7),
+        shapes=boxes.shapes.round(5) if boxes.geometry == "rotated" else boxes.shapes,
+        columns=columns,
+    )

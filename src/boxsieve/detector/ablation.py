@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from boxsieve.boxes.detections import Detections
 from boxsieve.boxes.sets import Truth
-from boxsieve.detector.collect import collect
-from boxsieve.detector.model import Finder, Found, Model
 from boxsieve.evaluate import evaluate
+from boxsieve.inference import Model
+from boxsieve.inference.predictor import collect
 from boxsieve.pictures import load_picture
 from boxsieve.recipe import AnisotropicNMS, HardNMS, Recipe
 
@@ -48,21 +49,21 @@ def compared_recipes() -> dict[str, Recipe]:
 
 def score_model(model: Model, truth: Truth, loss: str, seed: int) -> list[Trial]:
     """Every recipe gets the same candidates, and is charged the time that they took."""
-    finder, recipes = Finder(model), compared_recipes()
-    results: dict[str, list[Found]] = {name: [] for name in recipes}
+    recipes = compared_recipes()
+    results: dict[str, list[Detections]] = {name: [] for name in recipes}
     seconds = dict.fromkeys(recipes, 0.0)
     for pixels in map(load_picture, truth.pictures):
         began = time.perf_counter()
-        found = finder(pixels)
+        found = model(pixels)
         finding = time.perf_counter() - began
         for name, recipe in recipes.items():
             began = time.perf_counter()
-            kept = recipe(*found, image=pixels)
+            kept = recipe(found.boxes, found.scores, found.labels, pixels)
             seconds[name] += finding + time.perf_counter() - began
-            results[name].append((kept.boxes, kept.scores, kept.labels))
+            results[name].append(kept)
     trials = []
     for name in recipes:
-        detections = collect(truth.pictures, results[name], model.card)
+        detections = collect(truth.pictures, results[name], model.names)
         scored = evaluate(detections, truth, score_threshold=LOW_SCORE)
         trials.append(
             Trial(

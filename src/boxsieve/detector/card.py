@@ -6,6 +6,7 @@ import msgspec
 
 from boxsieve.detector.sizing import Sizing
 from boxsieve.errors import InputError
+from boxsieve.heads import LAYOUTS, Layout
 
 FORMAT_VERSION = 2
 STRIDES = (8, 16, 32)
@@ -47,6 +48,12 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     def names(self) -> dict[int, str]:
         """The name of each class id."""
         return dict(zip(self.class_ids, self.class_names, strict=True))
+
+    def layout(self, sizing: Sizing | None = None) -> Layout:
+        """How its network is fed and read, with its own way to resize or another."""
+        sizing = sizing or self.sizing
+        resizing = {"zoom": sizing.scale, "long_side": sizing.long_side}
+        return LAYOUTS["boxsieve"].replace(names=self.class_names, **resizing)
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()

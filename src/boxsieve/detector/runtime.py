@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from boxsieve.detector.network import Detector
+from boxsieve.detector.sizing import Sizing
 from boxsieve.errors import InputError
+from boxsieve.inference import Model
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -37,14 +39,21 @@ def as_input(pixels: Tensor, device: torch.device) -> Tensor:
     return pixels.to(device, non_blocking=True).permute(0, 3, 1, 2).float().div_(255)
 
 
-class TorchModel:
-    """A :class:`Detector` as a :class:`boxsieve.detector.model.Model`."""
+class TorchNetwork:
+    """A :class:`Detector` as a function of arrays."""
 
-    def __init__(self, network: Detector) -> None:
-        self.network, self.card = network.eval(), network.card
+    def __init__(self, module: Detector) -> None:
+        self.module, self.card = module.eval(), module.card
 
     @torch.inference_mode()
-    def __call__(self, pixels: NDArray[np.uint8]) -> tuple[NDArray[Any], NDArray[Any]]:
-        device = self.network.head.anchors.device
-        boxes, scores = self.network(as_input(torch.from_numpy(pixels)[None], device))
-        return boxes[0].cpu().numpy(), scores[0].cpu().numpy()
+    def __call__(self, batch: NDArray[np.float32]) -> tuple[NDArray[Any], ...]:
+        device = self.module.head.anchors.device
+        images = torch.from_numpy(batch).to(device, memory_format=torch.channels_last)
+        return tuple(output.cpu().numpy() for output in self.module(images))
+
+
+def as_model(module: Detector, sizing: Sizing | None = None) -> Model:
+    card = module.card
+    return Model(
+        TorchNetwork(module), card.layout(sizing), class_ids=card.class_ids, bits=card.bits
+    )

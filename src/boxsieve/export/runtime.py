@@ -3,13 +3,16 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import onnx
 import onnxruntime
 
 from boxsieve.errors import InputError
+from boxsieve.heads import Port
 from boxsieve.recipe import Recipe
+
+if TYPE_CHECKING:
+    import onnx
 
 FORMAT_VERSION = 1
 METADATA_KEY = "boxsieve"
@@ -27,7 +30,7 @@ class Session:
         device: ``"cpu"``, ``"cuda"``, or ``"auto"`` for a GPU where the runtime has one.
     """
 
-    def __init__(self, model: onnx.ModelProto | Path, name: object, device: str = "cpu") -> None:
+    def __init__(self, model: "onnx.ModelProto | Path", name: object, device: str = "cpu") -> None:
         self._name = name
         has_gpu = _GPU in onnxruntime.get_available_providers()
         if device == "cuda" and not has_gpu:
@@ -42,6 +45,8 @@ class Session:
             self._session = onnxruntime.InferenceSession(source, options, providers=providers)
         except Exception as error:  # the runtime's errors share no other base
             raise InputError(f"{name}: ONNX Runtime can't load it: {_reason(error)}") from None
+        self.input_ports = list(map(_port, self._session.get_inputs()))
+        self.output_ports = list(map(_port, self._session.get_outputs()))
         self.inputs = [each.name for each in self._session.get_inputs()]
         self.outputs = [each.name for each in self._session.get_outputs()]
 
@@ -58,7 +63,7 @@ class Session:
         return dict(self._session.get_modelmeta().custom_metadata_map)
 
 
-def describe(model: onnx.ModelProto, kind: str, recipe: Recipe, **details: Any) -> None:
+def describe(model: "onnx.ModelProto", kind: str, recipe: Recipe, **details: Any) -> None:
     """Record in the model what it is."""
     document = {"version": FORMAT_VERSION, "kind": kind, "recipe": recipe.to_dict(), **details}
     model.metadata_props.add(key=METADATA_KEY, value=json.dumps(document))
@@ -75,6 +80,12 @@ def description_of(session: Session, path: Path) -> dict[str, Any]:
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path}: its boxsieve metadata is damaged: {error}") from None
     raise InputError(f"{path}: format version {document['version']} needs a newer boxsieve")
+
+
+def _port(argument: Any) -> Port:
+    kind = argument.type.removeprefix("tensor(").removesuffix(")")
+    dtype = "other" if "(" in kind else {"float": "float32", "double": "float64"}.get(kind, kind)
+    return Port(argument.name, dtype, tuple("?" if n is None else n for n in argument.shape))
 
 
 def _reason(error: Exception) -> str:

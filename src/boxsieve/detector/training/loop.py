@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 
 from boxsieve.detector.checkpoint import save_detector
 from boxsieve.detector.model import MODEL_FILE
-from boxsieve.detector.runtime import TorchModel, choose_device
+from boxsieve.detector.runtime import choose_device
 from boxsieve.detector.training import state
 from boxsieve.detector.training.batches import Batches
 from boxsieve.detector.training.curves import CURVE_FILES, write_curves
@@ -118,7 +118,7 @@ class Run:
 
     def _validate(self) -> Report:
         progress, average = self.progress, self.learner.average
-        result = validate(TorchModel(average), self.plan)
+        result = validate(average, self.plan)
         steps = progress.step - (progress.reports[-1].step if progress.reports else 0)
         box, objectness, classes = (total / steps for total in progress.loss_sums)
         rate = self.learner.rate(progress.step - 1)

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.boxes.sets import Picture, Truth, offsets_of
-from boxsieve.detector.collect import collect
-from boxsieve.detector.model import Finder, Model
+from boxsieve.detector.network import Detector
+from boxsieve.detector.runtime import as_model
 from boxsieve.detector.sizing import Sizing
 from boxsieve.detector.training.plan import Plan
 from boxsieve.evaluate import AveragePrecision, average_precision
+from boxsieve.inference.predictor import collect
 from boxsieve.pictures import load_picture
 from boxsieve.recipe import HardNMS, Recipe
 
@@ -18,15 +19,15 @@ FRESH_TILES = 200
 _UNSEEN = 1 << 40  # no run is long enough to learn from tiles with numbers this high
 
 
-def validate(model: Model, plan: Plan) -> AveragePrecision:
+def validate(network: Detector, plan: Plan) -> AveragePrecision:
     truth = plan.data.validation
     pictures: Iterator[NDArray[np.uint8]]
     if truth is None:
         (truth, pictures), sizing = _fresh_tiles(plan), Sizing(scale=1.0)
     else:
         pictures, sizing = map(load_picture, truth.pictures), plan.validation_sizing
-    finder = Finder(model, sizing)
-    candidates = collect(truth.pictures, [finder(pixels) for pixels in pictures], model.card)
+    model = as_model(network, sizing)
+    candidates = collect(truth.pictures, list(map(model, pictures)), model.names)
     detections, _ = Recipe([HardNMS(iou_threshold=0.5)]).apply(candidates)
     return average_precision(detections, truth)
 

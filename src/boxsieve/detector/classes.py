@@ -1,28 +1,11 @@
-"""A detector's boxes on many pictures as one set, and truth that it can be scored against."""
-
-from collections.abc import Sequence
+"""Truth that a detector in training can be scored against."""
 
 import numpy as np
 
-from boxsieve.boxes.sets import Picture, ScoredBoxes, Truth, offsets_of
-from boxsieve.detector.card import Card
-from boxsieve.detector.model import Found
+from boxsieve.boxes.sets import ScoredBoxes, Truth
 from boxsieve.errors import InputError
 from boxsieve.formats.classes import align_classes, used_labels
 from boxsieve.formats.wording import some
-
-
-def collect(pictures: Sequence[Picture], found: Sequence[Found], card: Card) -> ScoredBoxes:
-    nothing = (np.empty((0, 4)), np.empty(0), np.empty(0, np.int64))
-    boxes, scores, labels = map(np.concatenate, zip(nothing, *found, strict=True))
-    return ScoredBoxes(
-        pictures=pictures,
-        offsets=offsets_of([len(each[1]) for each in found]),
-        boxes=boxes,
-        scores=scores,
-        labels=labels,
-        class_names=card.names,
-    )
 
 
 def with_classes_of(training: Truth, truth: Truth) -> Truth:

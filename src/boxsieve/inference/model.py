@@ -1,0 +1,111 @@
+"""A network with the layout that says how to feed it and how to read its output."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxsieve.boxes.detections import Detections
+from boxsieve.errors import InputError
+from boxsieve.heads import Layout, as_layout, postprocess
+from boxsieve.inference.preparing import network_input
+from boxsieve.inference.runner import Pixels, Runner, as_detections
+from boxsieve.recipe import Recipe, TopK
+
+CANDIDATE_THRESHOLD = 0.001
+MOST_CANDIDATES = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Model(Runner):
+    """Turns a picture of any size into candidates, by falling score.
+
+    Attributes:
+        network: From a batch of prepared pictures, as one array, to the raw output.
+        layout: A ``Layout`` or its name. It also says how pictures are prepared.
+        score_threshold: Candidates score above this.
+        multi_label: Make a candidate of every class that passes. By default as the layout does.
+        limit: The most candidates of one picture.
+        batch: How many pictures or tiles the network gets at once.
+        class_ids: The label of each column of scores; by default its place.
+        bits: The depth at which to read 16-bit pictures, if the model fixes it.
+        source: What errors call it.
+    """
+
+    network: Callable[[NDArray[Any]], Any]
+    layout: Layout
+    score_threshold: float = CANDIDATE_THRESHOLD
+    multi_label: bool | None = None
+    limit: int = MOST_CANDIDATES
+    batch: int = 1
+    class_ids: Sequence[int] | None = None
+    bits: int | None = None
+    source: object = "the model"
+    _recipe: Recipe = field(default=Recipe([]), repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "layout", as_layout(self.layout))
+        if not 0 <= self.score_threshold <= 1:
+            raise InputError(f"the least score must be from 0 to 1, not {self.score_threshold}")
+
+    @property
+    def names(self) -> dict[int, str]:
+        names = self.layout.names
+        return dict(zip(self.class_ids or range(len(names)), names, strict=False))
+
+    @property
+    def usual_recipe(self) -> Recipe:
+        return self.layout.recipe
+
+    def followed_by(self, recipe: Recipe) -> "Model":
+        """A model that runs the recipe as it decodes, and so makes only the survivors' masks."""
+        if self.class_ids:
+            recipe = recipe.renumbered(dict(enumerate(self.class_ids)), None)
+        return replace(self, _recipe=recipe)
+
+    def prepare(self, pixels: Pixels) -> NDArray[Any]:
+        return network_input(pixels, self.layout.preparation)
+
+    def detect(self, prepared: Sequence[Any], pictures: Sequence[Pixels]) -> list[Detections]:
+        found = []
+        for _, alike in groupby(zip(prepared, pictures, strict=True), lambda pair: pair[0].shape):
+            inputs, shown = zip(*alike, strict=True)
+            batch = np.stack(inputs) if len(inputs) > 1 else inputs[0][None]
+            found += self.decode(self.network(batch), shown)
+        return found
+
+    def decode(self, output: Any, pictures: Sequence[Pixels]) -> list[Detections]:
+        """The candidates in the network's output for these pictures."""
+        try:
+            found = postprocess(
+                output,
+                layout=self.layout,
+                score_threshold=self.score_threshold,
+                recipe=self._stages,
+                multi_label=self.multi_label,
+                image_sizes=[pixels.shape[:2] for pixels in pictures],
+                images=pictures if self._stages.uses_image else None,
+                masks="rle",
+            )
+        except InputError as error:
+            raise InputError(f"{self.source}: {error}") from None
+        found = [_on_host(each) for each in found]
+        if not self.class_ids:
+            return found
+        ids = np.array(self.class_ids, np.int64)
+        return [replace(each, labels=ids[each.labels]) for each in found]
+
+    @cached_property
+    def _stages(self) -> Recipe:
+        return self._recipe.between(before=[TopK(self.limit)])
+
+
+def _on_host(found: Detections) -> Detections:
+    """A torch network's results come as tensors."""
+    if isinstance(found.scores, np.ndarray):
+        return found
+    return replace(as_detections(found, found.geometry), indices=found.indices.numpy(force=True))

@@ -1,0 +1,288 @@
+"""Opening any model: an ONNX file, a folder from ``tune``, or a run of ``train``."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxsieve.boxes.detections import Detections
+from boxsieve.detector.card import Card
+from boxsieve.detector.model import MODEL_FILE, load_trained
+from boxsieve.errors import InputError, require_extra
+from boxsieve.formats.classes import COCO_IDS
+from boxsieve.formats.names import Names, read_names
+from boxsieve.heads import Layout, as_layout, layout_of_model
+from boxsieve.heads.metadata import picture_input
+from boxsieve.inference import Model, Predictor, Views
+from boxsieve.inference.predictor import usual_recipe
+from boxsieve.inference.runner import Pixels, Runner
+from boxsieve.inference.views import VIEWS_FILE
+from boxsieve.output import PathLike
+from boxsieve.recipe import Recipe, ScoreFilter
+
+if TYPE_CHECKING:
+    from boxsieve.export.runtime import Session
+
+USUAL_MIN_SCORE = 0.25
+TUNED_MODEL, TUNED_RECIPE = "model.onnx", "recipe.json"
+
+_SIZING = ("size", "zoom", "long_side", "short_side")
+_COARSEST_STRIDE = 32
+_OF_MODEL = ("score_threshold", "multi_label", "limit", "batch", "bits")
+
+
+class Stored(NamedTuple):
+    """What a model's path holds. ``files`` are those that were read."""
+
+    model: Runner
+    recipe: Recipe | None
+    views: Views
+    files: list[Path]
+
+
+def load_predictor(
+    path: PathLike,
+    *,
+    recipe: Recipe | None = None,
+    min_score: float | None = None,
+    views: Views | None = None,
+    **options: Any,
+) -> Predictor:
+    """A model that is ready to give detections, as ``boxsieve predict`` runs it.
+
+    Args:
+        path: As for :func:`load_model`, which also takes the further options.
+        recipe: By default the one that the folder or the file holds, or else the usual NMS.
+        min_score: By default the recipe's operating thresholds, or else 0.25.
+        views: By default those that the folder holds, or else the whole picture.
+    """
+    stored = open_stored(path, recipe, **options)
+    views = stored.views if views is None else views
+    recipe = stored.recipe or usual_recipe(stored.model, views)
+    return Predictor(stored.model, with_cut(recipe, min_score), views)
+
+
+def load_model(path: PathLike, **options: Any) -> Model:
+    """A model that gives candidates. ONNX files run in ONNX Runtime, without torch.
+
+    Options come first, then what the file says of itself, then the layout's usual values.
+
+    Args:
+        path: Any detector's ``.onnx`` file, one that ``export`` wrote, a folder from ``tune``, or
+            the folder or the model file of a training run.
+        options: ``layout``, ``names`` and ``device``; ``score_threshold``, ``multi_label``,
+            ``limit``, ``batch`` and ``bits`` of :class:`Model`; and any field of ``Layout`` or
+            ``Preparation``, such as ``size`` or ``channels``.
+    """
+    model = open_stored(path, bare=True, **options).model
+    assert isinstance(model, Model)
+    return model
+
+
+def with_cut(recipe: Recipe, min_score: float | None) -> Recipe:
+    """The recipe at its operating point."""
+    if min_score is not None or recipe.thresholds is not None:
+        return recipe.cut(min_score)
+    names = [stage.name for stage in recipe.stages if stage.name != "top_k"]
+    return recipe if names[-1:] == ["score_filter"] else recipe.cut(USUAL_MIN_SCORE)
+
+
+def open_stored(
+    path: PathLike,
+    recipe: Recipe | None = None,
+    *,
+    bare: bool = False,
+    layout: Any = None,
+    names: Names | None = None,
+    device: str = "auto",
+    **options: Any,
+) -> Stored:
+    """A ``recipe`` takes the place of the stored one, and with ``bare`` none runs in the model."""
+    path, views, files = Path(path), Views(), []
+    options = {name: value for name, value in options.items() if value is not None}
+    if recipe is not None:  # it gets candidates like those that it was tuned on
+        options = _candidates_for(recipe) | options
+    if path.is_dir() and not (path / MODEL_FILE).exists() and (path / TUNED_RECIPE).exists():
+        if not (path / TUNED_MODEL).exists():
+            raise InputError(
+                f"{path}: it has a recipe and no {TUNED_MODEL}; give the model, and --recipe {path}"
+            )
+        files = [file for name in (TUNED_RECIPE, VIEWS_FILE) if (file := path / name).exists()]
+        views = Views.load(path / VIEWS_FILE) if path / VIEWS_FILE in files else views
+        path, recipe = path / TUNED_MODEL, recipe or Recipe.load(path / TUNED_RECIPE)
+    named = None if names is None else read_names(names)
+    own = {name: options.pop(name) for name in _OF_MODEL if name in options}
+    if path.suffix.lower() == ".onnx":
+        bare = bare or bool(own) or recipe is not None
+        model, inside, mirror = _open_onnx(path, device, bare, layout, named, options)
+        recipe, views = (
+            recipe or inside,
+            Views(mirror=True) if mirror and views.is_single else views,
+        )
+    elif path.suffix.lower() in (".pt", ".pth", ".tflite", ".engine", ".xml"):
+        raise InputError(f"{path}: export this model to ONNX, and give that file")
+    else:
+        path = path / MODEL_FILE if path.is_dir() else path
+        model = _as_told(load_trained(path, device), layout, named, options)
+    return Stored(replace(model, **own) if own else model, recipe, views, [path, *files])  # type: ignore[type-var]
+
+
+def _candidates_for(recipe: Recipe) -> dict[str, Any]:
+    floor = recipe.tuned_on.get("lowest_score")
+    options = {"score_threshold": floor} if isinstance(floor, float) and 0 < floor < 1 else {}
+    return options | ({"multi_label": True} if recipe.tuned_on.get("multi_label") else {})
+
+
+class OnnxNetwork:
+    """A session as a function of a batch of prepared pictures, of any length."""
+
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self._port, self._axes = picture_input(session.input_ports)
+        length = self._port.shape[0] if len(self._port.shape) == 4 else 1
+        self.fixed_batch = length if isinstance(length, int) else None
+        self.fixed_size = all(isinstance(self._port.shape[axis], int) for axis in self._axes)
+
+    def __call__(self, batch: NDArray[Any]) -> dict[str, Any]:
+        if (length := self.fixed_batch) in (None, len(batch)):
+            return self._run(batch)
+        filled = np.resize(batch, (-(-len(batch) // length) * length, *batch.shape[1:]))
+        parts = [self._run(part) for part in np.split(filled, len(filled) // length)]
+        return {
+            name: np.concatenate([part[name] for part in parts])[: len(batch)] for name in parts[0]
+        }
+
+    def _run(self, batch: NDArray[Any]) -> dict[str, Any]:
+        """Other inputs get ones: a mask that hides nothing, or sizes that leave boxes fractions."""
+        pictures = batch if len(self._port.shape) == 4 else batch[0]
+        feeds = {self._port.name: pictures}
+        free = [len(batch), *(pictures.shape[axis] for axis in self._axes)]
+        for port in self._session.input_ports:
+            if port is not self._port:
+                lengths = free if len(port.shape) == 3 else [len(batch)] + [2] * len(port.shape)
+                shape = [n if isinstance(n, int) else lengths[i] for i, n in enumerate(port.shape)]
+                feeds[port.name] = np.ones(shape, port.dtype)
+        return self._session(feeds)
+
+
+class ExportedDetector(Runner):
+    """The export of a trained model, run whole: a picture in, its detections out."""
+
+    def __init__(self, session: "Session", card: Card) -> None:
+        self._session, self._names, self.bits = session, card.names, card.bits
+
+    @property
+    def names(self) -> dict[int, str]:
+        return self._names
+
+    def detect(self, prepared: Sequence[Any], pictures: Sequence[Pixels]) -> list[Detections]:
+        from boxsieve.export.detector import detect
+
+        return [detect(self._session, pixels) for pixels in pictures]
+
+
+def _open_onnx(
+    path: Path,
+    device: str,
+    bare: bool,
+    layout: Any,
+    names: Mapping[int, str] | None,
+    overrides: dict[str, Any],
+) -> tuple[Runner, Recipe | None, bool]:
+    """Also the recipe that is left to run, and whether the file looks at mirror images."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such model")
+    require_extra("onnx", "onnxruntime", "onnx")
+    from boxsieve.export.runtime import Session, description_of
+
+    session = Session(path, path, device)
+    if not (facts := description_of(session, path)):
+        return _foreign(session, path, layout, names, overrides), None, False
+    if facts.get("kind") not in ("detector", "appended"):
+        raise InputError(f"{path}: it holds a recipe and no network; give the model")
+    card = Card.from_json(str(facts.get("card")), path) if facts["kind"] == "detector" else None
+    recipe: Recipe = facts["recipe"]
+    if card and not (bare or layout or names or overrides):
+        is_cut = with_cut(recipe, None) is recipe
+        return ExportedDetector(session, card), Recipe([ScoreFilter(0)] * is_cut), False
+    if "model" not in facts:
+        raise InputError(
+            f"{path}: an export of boxsieve 0.1 doesn't say how its network is fed; give the model "
+            "that it was made from, or export that again"
+        )
+    from boxsieve.export.host import bare_network
+
+    stored = Layout.from_dict(facts["model"])
+    network = OnnxNetwork(Session(bare_network(path, stored.output_names), path, device))
+    model = Model(
+        network,
+        stored,
+        facts["score_threshold"],
+        facts.get("multi_label"),
+        batch=network.fixed_batch or 1,
+        class_ids=card.class_ids if card else None,
+        bits=card.bits if card else None,
+        source=path,
+    )
+    return _as_told(model, layout, names, overrides), recipe, bool(facts.get("mirror"))
+
+
+def _foreign(
+    session: "Session",
+    path: Path,
+    layout: Any,
+    names: Mapping[int, str] | None,
+    overrides: dict[str, Any],
+) -> Model:
+    ports, errors = (session.input_ports, session.output_ports), []
+    for by_column, class_ids in _numberings(names):
+        try:
+            complete = layout_of_model(session.metadata, *ports, layout, by_column, **overrides)
+        except InputError as error:
+            errors.append(error)
+            continue
+        network = OnnxNetwork(session)
+        if overrides.keys() & _SIZING[1:]:
+            if network.fixed_size:
+                raise InputError(f"{path}: its input has a fixed size; --tile keeps small objects")
+            free = _without_other_sizing(overrides) | {"multiple": _COARSEST_STRIDE}
+            complete = complete.replace(**free | overrides)
+        batch = network.fixed_batch or 1
+        return Model(network, complete, batch=batch, class_ids=class_ids, source=path)
+    raise InputError(f"{path}: {errors[0]}")
+
+
+def _numberings(names: Mapping[int, str] | None) -> Iterator[tuple[Any, list[int] | None]]:
+    """The ways in which names can belong to a model's columns, with each column's class id."""
+    if not names:
+        yield None, None
+        return
+    ids = sorted(names)
+    in_order = [names[label] for label in ids]
+    yield in_order, None if ids == list(range(len(ids))) else ids
+    yield names, None
+    if len(ids) == len(COCO_IDS):  # a DETR has a column for each of COCO's ids, used or not
+        yield dict(zip(COCO_IDS, in_order, strict=True)), None
+
+
+def _as_told(
+    model: Model, layout: Any, names: Mapping[int, str] | None, overrides: dict[str, Any]
+) -> Model:
+    """A model that knows its own layout, under the user's options."""
+    if layout is not None and as_layout(layout).outputs != model.layout.outputs:
+        raise InputError(
+            f"{model.source}: it says that its layout is {model.layout.name}; leave the layout out"
+        )
+    if names and not model.names:
+        model = replace(model, layout=model.layout.replace(names=[names[n] for n in sorted(names)]))
+    return replace(
+        model, layout=model.layout.replace(**_without_other_sizing(overrides) | overrides)
+    )
+
+
+def _without_other_sizing(overrides: Mapping[str, Any]) -> dict[str, None]:
+    """A way to resize that the user gives takes the place of the model's own."""
+    return dict.fromkeys(_SIZING) if overrides.keys() & _SIZING else {}
