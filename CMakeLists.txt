@@ -33,10 +33,14 @@ endif()
 add_library(boxsieve_options INTERFACE)
 target_compile_options(boxsieve_options INTERFACE ${flags})
 if(BOXSIEVE_SANITIZE)
-  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  # UBSan's checks of pointers, most of which ASan covers, and guards for the scope of every vector
+  # temporary would take most of the compiler's time. So would inlining ASan's checks.
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all
+                 -fno-sanitize=null,alignment,vptr,pointer-overflow,object-size)
   target_compile_definitions(boxsieve_options INTERFACE BOXSIEVE_SANITIZE)
-  # Guarding the scope of every vector temporary would take most of the compiler's time.
-  target_compile_options(boxsieve_options INTERFACE ${sanitizers} -O1 -g1 -fno-sanitize-address-use-after-scope)
+  target_compile_options(
+    boxsieve_options INTERFACE ${sanitizers} -O1 -g1 -fno-sanitize-address-use-after-scope
+                               $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
   target_link_options(boxsieve_options INTERFACE ${sanitizers})
   set(keep_symbols NOSTRIP)
 endif()

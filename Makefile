@@ -11,6 +11,7 @@ CORE_TESTS := $(addprefix tests/,boxes suppress recipe heads evaluate tune/test_
 test test-lowest test-sanitized test-wheel: export OMP_NUM_THREADS = 1
 
 .PHONY: demo test test-lowest test-sanitized test-small wheel test-wheel lint benchmark
+.PHONY: test-library test-library-sanitized test-arm test-windows fuzz
 
 demo: $(VENV)/.base
 	$(BIN)/boxsieve demo
@@ -51,6 +52,44 @@ test-wheel: wheel
 	    python $(INSTALL) --only-binary :all: "$(CURDIR)"/dist/*.whl && boxsieve demo) && \
 	"$$away/bin/python" $(INSTALL) 'pip>=25.1' && "$$away/bin/python" $(INSTALL) --group base-test && \
 	"$$away/bin/python" $(PYTEST) --base $(CORE_TESTS) tests/cli
+
+# Builds libboxsieve in build/$(1) with the options $(2).
+build_library = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING $(2) && cmake --build build/$(1)
+# Its tests reach it through the program `replay`, and compare it with Python on this machine.
+test_library = BOXSIEVE_REPLAY="$(1)" $(BIN)/python -m pytest -o pythonpath=libboxsieve/tests libboxsieve/tests
+CROSS := -DBOXSIEVE_TESTS=ON -Dnlohmann_json_DIR=$(CURDIR)/build/json/share/cmake/nlohmann_json
+
+test-library: $(VENV)/.test
+	$(call build_library,library,-DBOXSIEVE_TESTS=ON)
+	cmake --install build/library --prefix $(CURDIR)/build/library/prefix
+	BOXSIEVE_PREFIX=$(CURDIR)/build/library/prefix $(call test_library,build/library/libboxsieve/replay)
+
+test-library-sanitized: $(VENV)/.test
+	$(call build_library,sanitized/library,-DBOXSIEVE_TESTS=ON -DBOXSIEVE_SANITIZE=ON)
+	$(call test_library,build/sanitized/library/libboxsieve/replay)
+
+test-arm: $(VENV)/.test build/json
+	$(call build_library,arm,$(CROSS) -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++)
+	$(call test_library,qemu-aarch64 -L /usr/aarch64-linux-gnu build/arm/libboxsieve/replay)
+
+test-windows: export WINEPREFIX = $(CURDIR)/build/wine
+test-windows: export WINEDEBUG = -all
+test-windows: export WINEDLLOVERRIDES = mscoree,mshtml,winemenubuilder.exe=
+test-windows: $(VENV)/.test build/json
+	$(call build_library,windows,$(CROSS) -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_CXX_COMPILER=x86_64-w64-mingw32-g++-posix)
+	$(call test_library,wine build/windows/libboxsieve/replay.exe)
+
+# A cross compiler gets the JSON library alone, not the rest of this machine's headers.
+build/json:
+	mkdir -p $@/include $@/share/cmake
+	cp -r /usr/include/nlohmann $@/include && cp -r /usr/share/cmake/nlohmann_json $@/share/cmake
+
+FUZZ_SECONDS ?= 300
+fuzz: $(VENV)/.test
+	$(call build_library,fuzz,-DBOXSIEVE_FUZZ=ON -DBOXSIEVE_SANITIZE=ON -DBOXSIEVE_AVX=OFF \
+	    -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS=-fsanitize=fuzzer-no-link)
+	$(BIN)/python libboxsieve/tests/cases.py build/fuzz/corpus
+	build/fuzz/libboxsieve/fuzz build/fuzz/corpus -max_total_time=$(FUZZ_SECONDS) -timeout=10 -artifact_prefix=build/fuzz/
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
