@@ -66,6 +66,8 @@ def test_a_report_with_pictures(rings, open_report, tmp_path):
 def test_the_recall_goal_without_pictures_on_a_phone(rolls, open_report, tmp_path):
     write_report(rolls.result, tmp_path / "report.html")
     page = open_report(tmp_path / "report.html")
+    count = rolls.result.evaluation_after.false_boxes_per_picture
+    assert f"expect {count:.2f} false boxes a picture" in page.inner_text("h1")
     assert f"lower bound {rolls.result.recall.lower_bound:.3f}" in page.inner_text("header")
     assert page.locator("article image").count() == 0
     assert page.locator("article path.hit").count() > 0
