@@ -73,7 +73,6 @@ def test_ap_equals_pycocotools(tmp_path, seed, unit, blur):
     assert by_size == pytest.approx(oracle.stats[3:6], abs=1e-12)
 
 
-@pytest.mark.xfail(reason="the reader does not keep the area")
 def test_sizes_go_by_the_area_that_the_truth_states(tmp_path):
     found, truth = random_scene(0, 16.0)
     for row in truth["annotations"]:

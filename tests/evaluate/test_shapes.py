@@ -2,21 +2,19 @@
 
 import copy
 from dataclasses import replace
-from operator import itemgetter
 
 import numpy as np
 import pytest
 import shapely
+from label_files import write
 from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from shapely import affinity
 
-from boxsieve.boxes.masks import Masks
-from boxsieve.boxes.rotated import rotated_bounds
-from boxsieve.boxes.sets import Picture, ScoredBoxes, Truth
 from boxsieve.errors import InputError
 from boxsieve.evaluate import evaluate
+from boxsieve.formats import read_pair
 
 SIDE = 300
 
@@ -81,52 +79,41 @@ def oracle_stats(found, truth, geometry):
     return oracle.stats[:6]
 
 
-def pair(found, truth, geometry):
-    def fields(rows):
-        if geometry == "mask":
-            shapes = Masks.from_rle(row["segmentation"] for row in rows)
-        else:
-            shapes = np.reshape([row["rbox"] for row in rows], (-1, 5))
-        return {
-            "pictures": [Picture(image["id"]) for image in truth["images"]],
-            "offsets": np.searchsorted([row["image_id"] for row in rows], [1, 2, 3, 4]),
-            "boxes": shapes.bounds() if geometry == "mask" else rotated_bounds(shapes),
-            "shapes": shapes,
-            "labels": np.array([row["category_id"] for row in rows], dtype=np.int64),
-            "class_names": {},
-        }
-
-    found, known = (
-        sorted(rows, key=itemgetter("image_id")) for rows in (found, truth["annotations"])
-    )
-    return (
-        ScoredBoxes(**fields(found), scores=np.array([row["score"] for row in found])),
-        Truth(**fields(known), ignore=np.array([row["iscrowd"] > 0 for row in known])),
-    )
+def pair(root, found, truth, geometry):
+    files = write(root / "found.json", found), write(root / "truth.json", truth)
+    return read_pair(*files, geometry=geometry)
 
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("geometry", "shaped"), [("rotated", as_rotated), ("mask", as_mask)])
-def test_ap_equals_pycocotools(seed, geometry, shaped):
+def test_ap_equals_pycocotools(tmp_path, seed, geometry, shaped):
     found, truth = random_scene(seed, shaped)
-    result = evaluate(*pair(found, truth, geometry), max_detections=100)
+    result = evaluate(*pair(tmp_path, found, truth, geometry), max_detections=100)
     ours = [result.ap, result.ap50, result.ap75, *(each.ap for each in result.sizes)]
     assert ours == pytest.approx(oracle_stats(found, truth, geometry), abs=1e-12)
 
 
 @pytest.mark.parametrize(("geometry", "shaped"), [("rotated", as_rotated), ("mask", as_mask)])
-def test_a_shape_finds_itself_at_iou_one(geometry, shaped):
+def test_a_shape_finds_itself_at_iou_one(tmp_path, geometry, shaped):
     _, truth = random_scene(0, shaped)
     found = [row | {"score": 0.9} for row in truth["annotations"] if not row["iscrowd"]]
-    result = evaluate(*pair(found, truth, geometry), match_iou=1)
+    result = evaluate(*pair(tmp_path, found, truth, geometry), match_iou=1)
     assert (result.found, result.misses, result.false_boxes) == (len(found), 0, 0)
-    assert evaluate(*pair([], truth, geometry)).ap == 0
+    assert evaluate(*pair(tmp_path, [], truth, geometry)).ap == 0
 
 
-def test_shapes_that_cannot_be_compared_are_refused():
-    found, truth = pair(*random_scene(0, as_mask), "mask")
+def test_shapes_that_cannot_be_compared_are_refused(tmp_path):
+    found, truth = pair(tmp_path, *random_scene(0, as_mask), "mask")
     with pytest.raises(InputError, match="geometry is upright, but the truth's is mask"):
         evaluate(replace(found, shapes=None), truth)
     sizes = found.shapes.sizes * [2, 1] // [1, 2]
     with pytest.raises(InputError, match="150 × 600 and of 300 × 300"):
         evaluate(replace(found, shapes=replace(found.shapes, sizes=sizes)), truth)
+
+
+def test_plain_rotated_nms_on_thermal_pictures(shared, cli, tmp_path):
+    folder, kept = shared / "rotated_thermal", tmp_path / "kept.json"
+    candidates, rotated = folder / "test.candidates.json.gz", ("--geometry", "rotated")
+    assert cli("apply", candidates, "--method", "hard", "-o", kept, *rotated).code == 0
+    report = cli("eval", kept, "--truth", folder / "test.truth.json", *rotated).out
+    assert ["16.06", "37.21"] in [line.split()[2:4] for line in report.splitlines()]

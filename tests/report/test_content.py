@@ -8,6 +8,7 @@ import numpy as np
 import plotly.graph_objects
 import pytest
 
+from boxsieve.boxes.masks import Masks
 from boxsieve.boxes.sets import Picture, ScoredBoxes
 from boxsieve.errors import InputError
 from boxsieve.evaluate import evaluate
@@ -20,6 +21,7 @@ from boxsieve.recipe import (
     Rescore,
     ScoreFilter,
     SoftNMS,
+    Stitch,
     TopK,
 )
 from boxsieve.report import breakdown, gallery, words, write_report
@@ -47,16 +49,20 @@ def text_of(page, section):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", part)).split())
 
 
-def story(recipe, row, boxes=(BOX, HALF, ALONG), scores=(0.9, 0.8, 0.2)):
-    candidates = ScoredBoxes(
+def one_picture(boxes=(BOX, HALF, ALONG), scores=(0.9, 0.8, 0.2), **more):
+    return ScoredBoxes(
         pictures=[Picture(1)],
         offsets=np.array([0, len(boxes)]),
         boxes=np.array(boxes, dtype=float),
         scores=np.array(scores),
         labels=np.zeros(len(boxes), dtype=np.int64),
         class_names={},
+        **more,
     )
-    sentences, cause = Account(recipe, candidates, None).story(row)
+
+
+def story(recipe, row, **picture):
+    sentences, cause = Account(recipe, one_picture(**picture), None).story(row)
     return " ".join(sentences), cause
 
 
@@ -98,6 +104,20 @@ def test_a_class_that_the_recipe_is_not_for_gets_the_baselines_reason():
     recipe = Recipe([SoftNMS(), TopK(9)], classes=[7], baseline=[HardNMS(0.4)])
     assert story(recipe, 1) == ("Hard NMS dropped it: it overlaps the blue box by 0.50.", 0)
     assert story(recipe, 0) == story(Recipe([]), 1) == ("", None)
+
+
+def test_stitching_names_the_parts_and_the_whole_is_drawn():
+    boxes = np.array([[44, 10, 50, 14], [48, 10, 56, 14], [46, 30, 50, 40]])
+    tiles = np.array([[0, 0, 50, 50], [48, 0, 98, 50], [0, 0, 50, 50]], dtype=float)
+    recipe, picture = Recipe([Stitch()]), {"boxes": boxes, "columns": {"tile": tiles}}
+    assert [story(recipe, row, **picture) for row in range(3)] == [
+        ("Stitching joined it with 1 part in other tiles.", None),
+        ("Stitching joined it to the blue box, as a part of one object.", 0),
+        ("Stitching lowered it to 0.06, as its tile's edge cuts it.", None),
+    ]
+    masks = Masks.from_polygons(boxes[:, None, [0, 1, 2, 1, 2, 3, 0, 3]].tolist(), (50, 98))
+    last = Account(recipe, one_picture(**picture, shapes=masks), None).last
+    assert last.shapes.areas().tolist() == [48, 32, 40]
 
 
 def test_only_the_panels_that_the_recipe_uses_are_shown(no_gain, tmp_path):

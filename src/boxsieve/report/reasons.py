@@ -6,9 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from boxsieve.boxes.masks import Masks
 from boxsieve.boxes.sets import ScoredBoxes
 from boxsieve.evaluate.summary import class_thresholds
-from boxsieve.recipe import FATES, AnisotropicNMS, Explanation, Recipe, ScoreFilter, Stage, TopK
+from boxsieve.formats.wording import count
+from boxsieve.recipe import (
+    FATES,
+    AnisotropicNMS,
+    Explanation,
+    Recipe,
+    ScoreFilter,
+    Stage,
+    Stitch,
+    TopK,
+)
 
 _DROPPED = FATES.index("dropped")
 
@@ -34,7 +45,12 @@ class Account:
             for each in (*beginnings, recipe)
         ]
         last = self._steps[-1]
-        self.last = replace(candidates, boxes=last.boxes, scores=last.scores, shapes=last.shapes)
+        shapes = last.shapes
+        if candidates.geometry == "mask":  # only the detections hold the masks that were stitched
+            rows = np.arange(len(last))
+            rows[last.detections.indices] = len(last) + np.arange(len(last.detections))
+            shapes = Masks.concat([shapes, last.detections.shapes])[rows]
+        self.last = replace(candidates, boxes=last.boxes, scores=last.scores, shapes=shapes)
         self.kept = last.fate != _DROPPED
 
     def story(self, row: int, cause_name: str = "the blue box") -> tuple[list[str], int | None]:
@@ -53,6 +69,9 @@ class Account:
             title = stage.title
             by, overlap = blames.get(position, (None, None))
             culprit = cause_name if by == cause else "a better box"
+            if isinstance(stage, Stitch) and step.part_of[row] >= 0:
+                sentences.append(f"{title} joined it to {culprit}, as a part of one object.")
+                break
             if step.fate[row] == _DROPPED:
                 why = self._why_dropped(stage, row, overlap, culprit)
                 sentences.append(f"{title} dropped it{why}.")
@@ -60,8 +79,13 @@ class Account:
             if f"{step.scores[row]:.2g}" != f"{score:.2g}":
                 verb = "lowered" if step.scores[row] < score else "raised"
                 why = f", chiefly for overlapping {culprit} by {overlap:.2f}" if overlap else ""
+                why = ", as its tile's edge cuts it" if isinstance(stage, Stitch) else why
                 sentences.append(f"{title} {verb} it to {step.scores[row]:.2g}{why}.")
-            if (shift := np.abs(step.boxes[row] - box).max()) >= 0.5:
+            if isinstance(stage, Stitch) and (parts := step.parts(row)):
+                sentences.append(
+                    f"{title} joined it with {count(len(parts), 'part')} in other tiles."
+                )
+            elif (shift := np.abs(step.boxes[row] - box).max()) >= 0.5:
                 sentences.append(f"{title} moved its edges by up to {shift:.1f} px.")
             score, box = step.scores[row], step.boxes[row]
         return sentences, cause
