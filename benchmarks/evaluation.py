@@ -94,10 +94,10 @@ def main() -> None:
             sizes = work.pictures * np.array([1, work.targets, work.detections])
             rows.append(
                 [name, *(f"{size:,}" for size in (*sizes, work.classes))]
-                + [f"{cost.seconds:.2f} s, {cost.megabytes:,.0f} MB" for cost in costs]
+                + [f"{c.seconds:.2f} s ({c.cpu_seconds:.2f}), {c.megabytes:,.0f} MB" for c in costs]
             )
     header = ["input", "pictures", "targets", "detections", "classes", "boxsieve", *peers]
-    print_table("Time and peak memory", header, rows)
+    print_table("Time (CPU time) and peak memory", header, rows)
 
 
 if __name__ == "__main__":
