@@ -1,10 +1,12 @@
 """A recipe as a model of its own: candidates in, detections out."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 
 from boxsieve.boxes.detections import Detections
 from boxsieve.export.check import Agreement, run_trials
@@ -12,23 +14,28 @@ from boxsieve.export.graph import OPSET, Graph
 from boxsieve.export.runtime import Session, describe
 from boxsieve.export.samples import classes_to_try, draw_sample
 from boxsieve.export.steps import Scene, check_exportable, run_recipe
-from boxsieve.export.tensor import Tensor
+from boxsieve.export.tensor import Tensor, concat
+from boxsieve.export.steps.shapes import SHAPES
+from boxsieve.boxes.convert import box_convert
 from boxsieve.export.writing import Exported, write_model
 from boxsieve.output import PathLike, check_output
 from boxsieve.recipe import Recipe
 
 OUTPUTS = ("detection_boxes", "detection_scores", "detection_labels", "detection_indices")
+COUNT = "detection_count"
+_TINY = np.finfo(np.float32).tiny
 _COUNTS = (0, 1, 40, 300, 300, 1200)
 
 
 def export_recipe(
-    recipe: Recipe, path: PathLike, *, inputs: Iterable[PathLike | None] = ()
+    recipe: Recipe, path: PathLike, *, static: int | None = None, inputs: Iterable[PathLike | None] = ()
 ) -> Exported:
     """Write a recipe as an ONNX model that turns one picture's candidates into detections.
 
     Args:
         recipe: If it uses the picture, so does the model.
         path: The file to write.
+        static: Write constant shapes, for this many candidates. Fill unused rows with zeros.
         inputs: Files that must not be replaced.
 
     Raises:
@@ -36,40 +43,74 @@ def export_recipe(
     """
     inputs = list(inputs)
     check_output(path, inputs)
-    model = recipe_model(recipe)
-    agreement = check_recipe(Session(model, "the recipe"), recipe, classes_to_try(recipe))
+    model = recipe_model(recipe, static=static)
+    agreement = check_recipe(Session(model, "the recipe"), recipe, static)
     return write_model(model, path, agreement, inputs)
 
 
-def recipe_model(recipe: Recipe, opset: int = OPSET) -> onnx.ModelProto:
-    check_exportable(recipe)
-    graph = Graph(opset)
-    boxes = graph.input("boxes", np.float32, ["candidates", 4])
-    scores = graph.input("scores", np.float32, ["candidates"])
-    labels = graph.input("labels", np.int64, ["candidates"])
+def recipe_model(recipe: Recipe, opset: int = OPSET, static: int | None = None) -> onnx.ModelProto:
+    check_exportable(recipe, static)
+    graph, rows = Graph(opset, static=static), static or "candidates"
+    boxes = graph.input("boxes", np.float32, [rows, SHAPES[recipe.geometry].width])
+    scores = graph.input("scores", np.float32, [rows])
+    labels = graph.input("labels", np.int64, [rows])
     image = graph.input("image", np.uint8, ["height", "width", 3]) if recipe.uses_image else None
-    size = None
+    size = alive = None
     if recipe.uses_size:
         size = graph.input("image_size", np.int64, [2]) if image is None else image.shape()[:2]
         size = size.to(np.float64)
-    scene = Scene(boxes, scores, labels, scores.positions(), image, image_size=size)
+    if static:
+        alive = ~(boxes.equals(0).to(np.float32).min(1) > 0) | ~(scores < _TINY)
+    else:
+        equal = concat([boxes.count(), labels.count()]).equals(scores.count())
+        scores = graph.checked(scores, equal, "boxes, scores and labels differ in length")
+    scene = Scene(boxes, scores, labels, scores.positions(), image, image_size=size, alive=alive)
     found = run_recipe(recipe, scene)
-    declare_detections([found.boxes, found.scores, found.labels, found.rows])
+    ids = map(found.padded, (found.labels, found.rows))
+    declare_detections([found.boxes, found.scores, *ids], count=found.count())
     model = graph.model()
     describe(model, "recipe", recipe)
     return model
 
 
-def declare_detections(columns: Sequence[Tensor], names: Sequence[str] = OUTPUTS) -> None:
-    """Make outputs of the boxes and the columns after them."""
-    for position, (name, column) in enumerate(zip(names, columns, strict=True)):
-        column.graph.output(name, column, ["detections"] if position else ["detections", 4])
+def declare_detections(
+    columns: Sequence[Tensor], names: Sequence[str] = OUTPUTS, count: Tensor | None = None
+) -> None:
+    """Make outputs of the boxes, the columns after them and, in a static graph, the count."""
+    graph = columns[0].graph
+    outputs = dict(zip(names, columns, strict=True))
+    if graph.static and count is not None:
+        outputs[COUNT] = count
+    for name, column in outputs.items():
+        rows, *others = column.dims or (None,)
+        graph.output(name, column, [rows if graph.static else "detections", *others])
 
 
-def check_recipe(session: Session, recipe: Recipe, classes: Sequence[int]) -> Agreement:
+def check_recipe(session: Session, recipe: Recipe, static: int | None = None) -> Agreement:
+    classes = classes_to_try(recipe)
+
     def trial(count: int, seed: int) -> list[tuple[Detections, Detections]]:
-        sample = draw_sample(seed, count, classes)
-        feeds = sample._asdict() | {"image_size": np.array(sample.image.shape[:2], np.int64)}
-        return [(Detections(*session(feeds).values()), recipe(*sample))]
+        sample = draw_sample(seed, min(count, static or count), classes)
+        if recipe.geometry == "rotated":
+            sample = sample._replace(boxes=turned(sample.boxes))
+        spare = static - len(sample.scores) if static else 0
+        feeds = {
+            name: np.concatenate([values, np.zeros((spare, *values.shape[1:]), values.dtype)])
+            for name, values in zip(("boxes", "scores", "labels"), sample, strict=False)
+        }
+        size = np.array(sample.image.shape[:2], np.int64)
+        outputs = session(feeds | {"image": sample.image, "image_size": size})
+        rows = slice(outputs.pop(COUNT, [None])[0])
+        native = recipe(*sample)
+        if native.shapes is not None:
+            native = replace(native, boxes=native.shapes)
+        return [(Detections(*(each[rows] for each in outputs.values())), native)]
 
     return run_trials([partial(trial, count) for count in _COUNTS])
+
+
+def turned(boxes: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Drawn boxes as rotated ones, at angles that are alike for boxes that lie together."""
+    rotated = box_convert(boxes, "xyxy", "rotated")
+    rotated[:, 4] = rotated[:, :2].sum(1) / 40
+    return np.asarray(rotated)

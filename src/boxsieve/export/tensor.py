@@ -9,7 +9,10 @@ from onnx import helper
 if TYPE_CHECKING:
     from boxsieve.export.graph import Graph
 
+Dims = tuple[int | None, ...] | None
+
 _END = np.iinfo(np.int64).max
+_MOST_ROWS = 2**29  # OpenVINO computes with 32 bits
 # From these opsets on, a reduction takes its axes as an input.
 _AXES_INPUT_SINCE = {"ReduceSum": 13, "ReduceMax": 18, "ReduceMin": 18, "ReduceProd": 18}
 
@@ -23,12 +26,17 @@ def _operator(kind: str, dtype: DTypeLike | None = None, *, reflected: bool = Fa
 
 
 class Tensor:
-    """Plain numbers and arrays that meet it become constants of its type."""
+    """Plain numbers and arrays that meet it become constants of its type.
+
+    Attributes:
+        dims: Its shape, with None for what only a run will tell.
+        value: Its content, if it is a constant.
+    """
 
     __array_ufunc__ = None  # so that NumPy leaves `array * tensor` to the methods below
 
-    def __init__(self, graph: "Graph", name: str, dtype: DTypeLike) -> None:
-        self.graph, self.name = graph, name
+    def __init__(self, graph: "Graph", name: str, dtype: DTypeLike, dims: Dims = None, value: Any = None) -> None:
+        self.graph, self.name, self.dims, self.value = graph, name, dims, value
         self.dtype: np.dtype[Any] = np.dtype(dtype)
 
     __add__ = __radd__ = _operator("Add")
@@ -63,6 +71,7 @@ class Tensor:
         return value if isinstance(value, Tensor) else self.graph.constant(value, self.dtype)
 
     def to(self, dtype: DTypeLike) -> "Tensor":
+        dtype = self.graph.held_as(dtype)
         if self.dtype == dtype:
             return self
         return self.op("Cast", dtype=dtype, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
@@ -75,11 +84,15 @@ class Tensor:
         return self * mask.to(self.dtype)
 
     def shape(self) -> "Tensor":
+        if self.dims is not None and None not in self.dims:
+            return self.graph.constant(self.dims)
         return self.op("Shape", dtype=np.int64)
 
     def count(self, axis: int = 0) -> "Tensor":
         """The length of an axis, as a list of one number, which is what most operators take."""
-        return self.shape().take([axis])
+        if self.dims and self.dims[axis] is not None:
+            return self.graph.constant([self.dims[axis]])
+        return self.shape() if self.dims == (None,) else self.shape().take([axis])
 
     def positions(self) -> "Tensor":
         """0, 1, 2 and so on, for each row."""
@@ -121,6 +134,12 @@ class Tensor:
     def columns(self, count: int) -> list["Tensor"]:
         return [self.take(column, axis=1) for column in range(count)]
 
+    def abs(self) -> "Tensor":
+        return self.op("Abs")
+
+    def any(self, axis: int) -> "Tensor":
+        return self.to(np.float32).sum(axis) > 0
+
     def sum(self, axis: int) -> "Tensor":
         return self._reduced("ReduceSum", axis)
 
@@ -141,11 +160,37 @@ class Tensor:
         """Where a list of flags is true."""
         return self.op("NonZero", dtype=np.int64).without_axis(0)
 
-    def order(self, *, falling: bool = False, count: Any = None) -> "Tensor":
-        """The positions that sort a list, or the first ``count`` of them. Ties keep their order."""
-        wanted = self.count() if count is None else self.count().at_most(count)
+    def order(
+        self, *, falling: bool = False, count: int | None = None, ties: "Tensor | None" = None
+    ) -> "Tensor":
+        """The positions that sort a list, or the first ``count`` of them.
+
+        Equal values go by ``ties``, distinct whole numbers from 0, and by default by position.
+        OpenVINO and TensorRT don't keep them in order by themselves.
+        """
+        ties = self.positions() if ties is None else ties
+        if count is not None:
+            chosen = self.leading(count, falling=falling, ties=ties)
+            return chosen[self[chosen].order(falling=falling, ties=ties[chosen])]
+        values, places = self.sorted(falling=falling)
+        changes = ~values.equals(concat([values[:1], values[:-1]]))
+        runs = changes.to(np.float32).op("CumSum", 0).to(np.int64)
+        span = concat([ties, ties.like([0])]).max(0) + 1
+        return places[(runs * span + ties[places]).sorted()[1]]
+
+    def leading(self, count: int, *, falling: bool, ties: "Tensor") -> "Tensor":
+        """The first ``count`` positions of ``order``, in any order."""
+        if count == 0:
+            return self.graph.nothing(np.int64)
+        last = self.sorted(falling=falling, count=count)[0][-1:]
+        behind = (self < last, self <= last) if falling else (self > last, self >= last)
+        return ((behind[0].to(np.int64) + behind[1].to(np.int64)) * _MOST_ROWS + ties).sorted(count=count)[1]
+
+    def sorted(self, *, falling: bool = False, count: int | None = None) -> list["Tensor"]:
+        """The values in order and their positions, with equal ones in any order."""
+        wanted = self.count() if count is None else self.count().at_most(min(count, _MOST_ROWS))
         types = self.dtype, np.int64
-        return self.graph.node("TopK", [self, wanted], types, axis=0, largest=int(falling))[1]
+        return self.graph.node("TopK", [self, wanted], types, axis=0, largest=int(falling))
 
     def _reduced(self, kind: str, axis: int) -> "Tensor":
         if self.graph.opset >= _AXES_INPUT_SINCE[kind]:

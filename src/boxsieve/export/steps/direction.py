@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from boxsieve.export.steps.scene import Scene
 from boxsieve.export.steps.sweeps import in_tiles
 from boxsieve.export.tensor import Tensor, as_columns, concat, square, where
 
@@ -12,32 +13,31 @@ _FROM_MIDDLE = (np.arange(1, _CELLS - 1) - 7.5) ** 2
 _WINDOW = np.maximum(49 - np.add.outer(_FROM_MIDDLE, _FROM_MIDDLE), 0)
 
 
-def along_long_side(boxes: Tensor) -> Tensor:
-    x1, y1, x2, y2 = boxes.columns(4)
-    return boxes.like([[0, 1], [1, 0]])[(x2 - x1 >= y2 - y1).to(np.int64)]
-
-
-def from_picture(image: Tensor, boxes: Tensor, estimator: str) -> Tensor:
+def from_picture(scene: Scene, image: Tensor, estimator: str) -> Tensor:
     """A box off the picture, or on a flat part of it, gets the direction of its long side."""
     colours = image.reshape(-1, 3).transposed().to(np.float32)
     grey = colours.sum(0).op("Reshape", image.shape()[:2])
-    sums = _RunningSums(grey if estimator == "tensor" else _gradient_angles(grey))
+    boxes, columns = scene.boxes, scene.shape.columns(scene.boxes)
+    bounds = as_columns([columns[name] for name in ("x1", "y1", "x2", "y2")])
+    sums = _RunningSums(grey.to(np.int64) if estimator == "tensor" else _gradient_angles(grey).to(np.float64))
     estimate = _by_tensor if estimator == "tensor" else _by_mean_angle
 
     def tile(positions: Tensor) -> Tensor:
-        some = boxes[positions]
-        found, known = estimate(sums, some.to(np.float64))
-        return where(known.with_axis(1), found.to(np.float32), along_long_side(some))
+        found, known = estimate(sums, bounds[positions].to(np.float64))
+        return where(known.with_axis(1), found.to(np.float32), scene.shape.long_side(boxes[positions]))
 
     return in_tiles(boxes.positions(), _BOXES_AT_ONCE, tile, boxes.graph.nothing(np.float32, 2))
 
 
 class _RunningSums:
-    """The mean of any rectangle, at a cost that doesn't depend on its size."""
+    """The mean of any rectangle, at a cost that doesn't depend on its size.
+
+    Whole numbers stay exact in OpenVINO, which has no float64.
+    """
 
     def __init__(self, values: Tensor) -> None:
         self._height, self._width = values.count(0), values.count(1)
-        padded = values.op("Pad", [1, 1, 0, 0]).to(np.float64)
+        padded = values.op("Pad", [1, 1, 0, 0])
         self._sums = padded.op("CumSum", 1).op("CumSum", 0).reshape(-1)
 
     def means(self, xs: Tensor, ys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -46,7 +46,7 @@ class _RunningSums:
         corners = self._sums[(ys * (self._width + 1)).with_axis(2) + xs.with_axis(1)]
         widths, heights = (_steps(edges, 1).to(np.float64) for edges in (xs, ys))
         pixels = heights.at_least(1).with_axis(2) * widths.at_least(1).with_axis(1)
-        return _steps(_steps(corners, 1), 2) / pixels, widths, heights
+        return _steps(_steps(corners, 1), 2).to(np.float64) / pixels, widths, heights
 
     @staticmethod
     def _on_pixels(edges: Tensor, size: Tensor) -> Tensor:

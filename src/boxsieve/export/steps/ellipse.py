@@ -3,8 +3,8 @@
 import numpy as np
 
 from boxsieve.backends.steps import DIRECTIONS, Step
-from boxsieve.export.steps.direction import along_long_side, from_picture
-from boxsieve.export.steps.pairs import Boxes, Pairs
+from boxsieve.export.steps.direction import from_picture
+from boxsieve.export.steps.pairs import Pairs
 from boxsieve.export.steps.scene import Scene
 from boxsieve.export.steps.sweeps import greedy
 from boxsieve.export.tensor import Tensor, square
@@ -15,12 +15,10 @@ _JUST_ABOVE_1 = 1 + 2**-23  # the next float32
 def ellipse(scene: Scene, step: Step) -> Scene:
     along, across, score_ratio, _ = step.settings
     scene = scene.best_first()
-    x1, y1, x2, y2 = scene.boxes.columns(4)
-    width, height = x2 - x1, y2 - y1
+    width, height = scene.shape.sides(scene.boxes).columns(2)
     cos, sin = _directions(scene, step)
-    boxes = Boxes(
-        scene.boxes,
-        scene.classes(step),
+    boxes = scene.packed(
+        step,
         length=scene.setting(along) * width.at_least(height),
         breadth=scene.setting(across) * width.at_most(height),
         cos=cos,
@@ -28,13 +26,13 @@ def ellipse(scene: Scene, step: Step) -> Scene:
         score=scene.scores,
         ceiling=scene.setting(score_ratio) * scene.scores,
     )
-    return scene.take(greedy(boxes, _in_ellipse))
+    return scene.only(greedy(boxes, scene.alive, _in_ellipse))
 
 
 def _in_ellipse(pairs: Pairs) -> Tensor:
     # An axis of 0 gives infinity or NaN, and so an ellipse that holds nothing.
     a, b = pairs.a, pairs.b
-    dx, dy = (theirs - ours for ours, theirs in zip(a.centre, b.centre, strict=True))
+    dx, dy = (b.frame[axis] - a.frame[axis] for axis in range(2))
     p, q = (dx * a.cos + dy * a.sin) / a.length, (dy * a.cos - dx * a.sin) / a.breadth
     # Runtimes may compute "at most" as "not above", which NaN would pass.
     return (square(p) + square(q) < _JUST_ABOVE_1) & (b.score <= a.ceiling)
@@ -46,5 +44,5 @@ def _directions(scene: Scene, step: Step) -> list[Tensor]:
         cos = scene.setting(angle, lambda angles: np.cos(angles) * (angles != np.pi / 2))
         return [cos, scene.setting(angle, np.sin)]
     if direction == "box" or scene.image is None:
-        return along_long_side(scene.boxes).columns(2)
-    return from_picture(scene.image, scene.boxes, direction).columns(2)
+        return scene.shape.long_side(scene.boxes).columns(2)
+    return from_picture(scene, scene.image, direction).columns(2)

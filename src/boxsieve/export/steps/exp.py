@@ -20,11 +20,13 @@ def gaussian_rate(sigma: Any) -> Any:
 def exp_of_negative(exponents: Tensor) -> Tensor:
     """Of float32 values up to 0, with the sums and products of csrc/kernels/exp.hpp."""
     x = exponents.at_least(_LOWEST)
-    whole = (x * np.log2(np.e) + _ROUNDER) - _ROUNDER
+    # In whole numbers, as OpenVINO would cancel the two constants.
+    place = (x * np.log2(np.e) + _ROUNDER).to(np.int32) - (_ROUNDER - 127)
+    whole = place.to(np.float32) - 127
     r = (x - whole * _LOG2_HIGH) - whole * _LOG2_LOW
     r2 = r * r
     high = r * (1 / 5040) + 1 / 720
     low = r + r2 * (r * (1 / 6) + 0.5)
     rest = (r2 * r2) * ((r * (1 / 120) + 1 / 24) + r2 * high)
-    power = x.like(_POWERS_OF_2)[(whole + 127).to(np.int32)]
+    power = x.like(_POWERS_OF_2)[place]
     return (((low + rest) + 1) * power).only(exponents >= _LOWEST)

@@ -1,40 +1,72 @@
 """Greedy suppression by any overlap."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from boxsieve.backends.steps import OVERLAPS, Step
-from boxsieve.export.steps.pairs import Boxes, Pairs
+from boxsieve.backends.steps import OVERLAPS, Step, class_table
+from boxsieve.export.steps.pairs import Pairs
 from boxsieve.export.steps.scene import Scene
-from boxsieve.export.steps.sweeps import each_class, greedy
-from boxsieve.export.tensor import Tensor
+from boxsieve.export.steps.shapes import SHAPES
+from boxsieve.export.steps.sweeps import flags_at, greedy
+from boxsieve.export.tensor import Tensor, concat
+
+_ALL = 2**31 - 1
+_HALF_OVERLAP = [[[0, 0, 2, 2], [0, 0, 2, 1]]]
 
 
 def hard(scene: Scene, step: Step) -> Scene:
+    if scene.by_row and _has_operator(scene, step):  # the operator sorts by itself
+        return replace(scene.take(_by_operator(scene, step)), by_row=False)
     scene = scene.best_first()
+    return scene.only(survivors(scene, step))
+
+
+def survivors(ranked: Scene, step: Step) -> Tensor:
+    """Which boxes hard NMS keeps. The step's settings begin with the threshold and beta."""
+    if _has_operator(ranked, step):
+        return flags_at(_by_operator(ranked, step), ranked.scores.positions())
     kind, (threshold, beta) = OVERLAPS[step.option], step.settings
-    if kind == "iou":
-        return scene.take(kept_by_iou(scene, step))
-    numbers = {"threshold": scene.setting(threshold)}
+    numbers = {"threshold": ranked.setting(threshold)}
     if beta != 1:
-        numbers["beta"] = scene.setting(beta)
+        numbers["beta"] = ranked.setting(beta)
 
     def removes(pairs: Pairs) -> Tensor:
         return pairs.overlap(kind, pairs.a.numbers.get("beta")) > pairs.a.threshold
 
-    return scene.take(greedy(Boxes(scene.boxes, scene.classes(step), **numbers), removes))
+    return greedy(ranked.packed(step, **numbers), ranked.alive, removes)
 
 
-def kept_by_iou(ranked: Scene, step: Step) -> Tensor:
-    """The positions that hard NMS keeps, ascending. The step's first setting is the threshold."""
-    graph, thresholds = ranked.graph, ranked.setting(step.settings[0])
+def _has_operator(scene: Scene, step: Step) -> bool:
+    is_plain = OVERLAPS[step.option] == "iou" and scene.shape is SHAPES["upright"]
+    return is_plain and not scene.graph.static
 
-    def suppress(members: Tensor) -> list[Tensor]:
-        # Ranks stand in for scores, because the operator doesn't say how it breaks ties.
-        merits = 0 - members.to(np.float32).reshape(1, 1, -1)
-        boxes, threshold = ranked.boxes[members].with_axis(0), thresholds[members[:1]]
-        chosen = boxes.op("NonMaxSuppression", merits, members.count(), threshold, dtype=np.int64)
-        return [members[chosen.take(2, axis=1)]]
 
-    everyone, empty = ranked.scores.positions(), [graph.nothing(np.int64)]
-    (kept,) = each_class(everyone, ranked.classes(step), suppress, empty)
-    return kept[kept.order()]
+def _by_operator(scene: Scene, step: Step) -> Tensor:
+    """The kept positions. Of equal scores, the operator prefers the earlier."""
+    default, _, listed = class_table(step.settings[0])
+    values = sorted({np.float32(each) for each in (default, *listed) if not np.isnan(each)})
+    if len(values) == 1:
+        return _suppress(scene, step, values[0])
+    thresholds = scene.setting(step.settings[0])
+    parts = [(thresholds.equals(value).nonzero(), value) for value in values]
+    return concat([rows[_suppress(scene.take(rows), step, value)] for rows, value in parts])
+
+
+def _suppress(scene: Scene, step: Step, threshold: np.float32) -> Tensor:
+    table, graph = scene.scores.reshape(1, 1, -1), scene.graph
+    if (labels := scene.classes(step)) is not None:
+        classes, _, places = graph.node("Unique", [labels], [np.int64] * 3)
+        blank = table.like(-np.inf).repeated(concat([labels.like([1]), classes.count(), labels.count()]))
+        table = blank.op("ScatterElements", places.reshape(1, 1, -1), table, axis=1)
+    # OpenVINO also removes a box that is right at the threshold, so there it gets the next number.
+    probe = _operator(table.like(_HALF_OVERLAP), table.like([[[2, 1]]]), table.like([0.5]))
+    gap = max(np.spacing(threshold), np.finfo(np.float32).tiny)
+    limit = (2 - probe.count()).to(np.float32) * gap + threshold
+    return _operator(scene.boxes.with_axis(0), table, limit)
+
+
+def _operator(boxes: Tensor, table: Tensor, threshold: Tensor) -> Tensor:
+    """OpenCV's own version removes other boxes than ONNX says. It stops at this score threshold."""
+    settings = [_ALL], threshold, table.like([-np.inf])
+    return boxes.op("NonMaxSuppression", table, *settings, dtype=np.int64).take(2, axis=1)

@@ -2,7 +2,7 @@
 
 from boxsieve.backends.steps import DECAYS, Step
 from boxsieve.export.steps.exp import exp_of_negative, gaussian_rate
-from boxsieve.export.steps.pairs import Boxes, Pairs
+from boxsieve.export.steps.pairs import Pairs
 from boxsieve.export.steps.scene import Scene
 from boxsieve.export.steps.sweeps import with_neighbours
 from boxsieve.export.tensor import Tensor, square
@@ -11,11 +11,11 @@ from boxsieve.export.tensor import Tensor, square
 def matrix(scene: Scene, step: Step) -> Scene:
     sigma, score_threshold = step.settings
     scene = scene.above(score_threshold).best_first()
-    labels, ranks = scene.classes(step), scene.scores.positions()
-    boxes = Boxes(scene.boxes, labels, rank=ranks)
+    ranks = scene.scores.positions()
+    boxes = scene.packed(step, rank=ranks)
     largest = with_neighbours(boxes, boxes, 1, lambda pairs: [with_better(pairs).max(1)])
     largest = largest.without_axis(1)
-    rivals = Boxes(scene.boxes, labels, rank=ranks, largest=largest)
+    rivals = scene.packed(step, rank=ranks, largest=largest)
 
     def gaussian(pairs: Pairs) -> list[Tensor]:
         return [(square(pairs.b.largest) - square(with_better(pairs))).min(1).at_most(0)]

@@ -7,10 +7,11 @@ import numpy as np
 
 from boxsieve.backends.steps import ClusterForm, Step
 from boxsieve.export.steps.exp import exp_of_negative, gaussian_rate
-from boxsieve.export.steps.hard import kept_by_iou
+from boxsieve.export.steps.hard import survivors
 from boxsieve.export.steps.matrix import with_better
 from boxsieve.export.steps.pairs import Boxes, Pairs
 from boxsieve.export.steps.scene import Scene
+from boxsieve.export.steps.shapes import Shape
 from boxsieve.export.steps.sweeps import each_class, with_neighbours
 from boxsieve.export.tensor import Tensor, concat, square, where
 
@@ -19,17 +20,14 @@ _MERGED_ABOVE, _DISTANCE_POWER = 0.8, 0.6
 
 def weighted(scene: Scene, step: Step) -> Scene:
     scene = scene.best_first()
-    kept, ranks = kept_by_iou(scene, step), scene.scores.positions()
-    heads, labels = scene.take(kept), scene.classes(step)
-    keepers = Boxes(
-        heads.boxes, heads.classes(step), rank=kept, threshold=heads.setting(step.settings[0])
-    )
+    heads, ranks = _heads(scene, step)
+    keepers = heads.packed(step, rank=ranks, threshold=heads.setting(step.settings[0]))
 
     def first_to_remove(pairs: Pairs) -> list[Tensor]:
         return [where(with_better(pairs) > pairs.b.threshold, pairs.b.rank, np.inf).min(1)]
 
-    owners = with_neighbours(Boxes(scene.boxes, labels, rank=ranks), keepers, 1, first_to_remove)
-    members = Boxes(scene.boxes, labels, owner=owners.without_axis(1))
+    owners = with_neighbours(scene.packed(step, rank=scene.scores.positions()), keepers, 1, first_to_remove)
+    members = scene.packed(step, owner=owners.without_axis(1))
 
     def shares(pairs: Pairs) -> Tensor:
         return pairs.iou.only(pairs.b.owner.equals(pairs.a.rank))
@@ -41,11 +39,10 @@ def cluster(scene: Scene, step: Step) -> Scene:
     """At the fixed point, only the boxes that hard NMS keeps act on later ones."""
     _, sigma, score_threshold = step.settings
     scene = scene.above(score_threshold).best_first()
-    kept, ranks = kept_by_iou(scene, step), scene.scores.positions()
-    heads, form = scene.take(kept), ClusterForm(step.option)
-    keepers = Boxes(heads.boxes, heads.classes(step), rank=kept)
+    (heads, ranks), form = _heads(scene, step), ClusterForm(step.option)
+    keepers = heads.packed(step, rank=ranks)
     rates = scene.setting(sigma, gaussian_rate)
-    everyone = Boxes(scene.boxes, scene.classes(step), rank=ranks, rate=rates)
+    everyone = scene.packed(step, rank=scene.scores.positions(), rate=rates)
 
     def shares(pairs: Pairs) -> Tensor:
         u = pairs.within_class(pairs.iou)
@@ -60,7 +57,10 @@ def cluster(scene: Scene, step: Step) -> Scene:
 
     if ClusterForm.WEIGHTED in form:
         heads = replace(heads, boxes=_means(heads, keepers, scene, everyone, shares))
-        scene = replace(scene, boxes=scene.boxes.put(kept, heads.boxes))
+        moved = heads.boxes
+        if heads.alive is not None:
+            moved = where(heads.alive.with_axis(1), moved, scene.boxes)
+        scene = replace(scene, boxes=scene.boxes.put(ranks, moved))
     if ClusterForm.SCORE_PENALTY not in form:
         return heads
     factors = with_neighbours(everyone, keepers, 1, penalty).without_axis(1)
@@ -70,57 +70,64 @@ def cluster(scene: Scene, step: Step) -> Scene:
 def fuse(scene: Scene, step: Step) -> Scene:
     """One model's boxes. Each moves the box that it joins, so they take a turn each."""
     scene = scene.best_first()
-    graph, thresholds = scene.graph, scene.setting(step.settings[0])
-    boxes, exact = Boxes(scene.boxes, None), scene.boxes.to(np.float64)
-    scores = scene.scores.to(np.float64).with_axis(1)
-    ones = scores.like(1).repeated(scores.shape())
-
-    def sums_of(row: Tensor, founder: Tensor) -> Tensor:
-        """The weighted offsets from the founder's box, the weight, and the count of members."""
-        return concat([(exact[row] - exact[founder]) * scores[row], scores[row], ones[row]], 1)
+    graph, shape, width = scene.graph, scene.shape, scene.shape.width
+    thresholds, labels = scene.setting(step.settings[0]), scene.classes(step)
 
     def fuse_class(members: Tensor) -> list[Tensor]:
-        def join(turn: Tensor, founders: Tensor, fused: Tensor, sums: Tensor) -> list[Tensor]:
-            row = members[turn.reshape(1)]
-            # The box opens a slot of its own, which wins only if no other is above the threshold.
-            own, founders = founders.count(), concat([founders, row])
-            fused, sums = concat([fused, scene.boxes[row]]), concat([sums, sums_of(row, row) * 0])
-            u = Pairs(boxes.down(row), Boxes(fused, None).along(founders.positions())).iou
-            best = concat([thresholds[row], u.without_axis(0)[:own]]).argmax(0).reshape(1)
-            slot = where(best > 0, best - 1, own)
-            total = sums[slot] + sums_of(row, founders[slot])
-            mean = _moved(exact[founders[slot]], total.cut(0, 4, 1), total.cut(4, 5, 1))
-            used = own.at_least(slot + 1)
-            return [founders[:used], fused.put(slot, mean)[:used], sums.put(slot, total)[:used]]
+        own, slots = scene.take(members), members.positions()
+        boxes, exact = own.packed(step), own.boxes.to(np.float64)
+        scores = own.scores.to(np.float64).with_axis(1)
 
-        return graph.loop(join, nothing(), times=members.count())
+        def join(turn: Tensor, fused: Tensor, sums: Tensor) -> list[Tensor]:
+            """A slot's sums are the weighted offsets from its founder, the weight and the count."""
+            row = turn.reshape(1)
+            others = Boxes(shape, fused, boxes.labels).along(slots)
+            pairs = Pairs(boxes.down(row), others)
+            u = pairs.within_class(pairs.iou).without_axis(0)
+            best = concat([thresholds[members[row]], u]).argmax(0).reshape(1)
+            slot = where(best > 0, best - 1, row)
+            offsets = shape.offsets(exact[row].split(width, 1), exact[slot].split(width, 1))
+            weighted = concat(offsets, 1) * scores[row]
+            total = sums[slot] + concat([weighted, scores[row], scores.like([[1]])], 1)
+            mean = _moved(shape, exact[slot], total.cut(0, width, 1), total.cut(width, -1, 1))
+            return [fused.put(slot, mean), sums.put(slot, total)]
 
-    def nothing() -> list[Tensor]:
-        return [graph.nothing(np.int64), graph.nothing(np.float32, 4), graph.nothing(np.float64, 6)]
+        state = [own.boxes * 0, scores * np.zeros(width + 2)]
+        return [members, *graph.loop(join, state, times=members.count())]
 
     everyone = scene.scores.positions()
-    founders, fused, sums = each_class(everyone, scene.classes(step), fuse_class, nothing())
-    mean_scores = (sums.take(4, axis=1) / sums.take(5, axis=1)).at_most(1).to(np.float32)
-    return replace(scene.take(founders), boxes=fused).rescored(mean_scores)
+    empty = [graph.nothing(np.int64), graph.nothing(np.float32, width)]
+    empty.append(graph.nothing(np.float64, width + 2))
+    rows, fused, sums = each_class(everyone, labels, fuse_class, empty)
+    total, count = sums.take(width, axis=1), sums.take(width + 1, axis=1)
+    scores = (total / count.at_least(1)).at_most(1).to(np.float32)
+    return replace(scene.take(rows), boxes=fused).rescored(scores).only(count > 0)
+
+
+def _heads(ranked: Scene, step: Step) -> tuple[Scene, Tensor]:
+    """The boxes that hard NMS keeps, and their positions."""
+    plain = step._replace(option=0, settings=(step.settings[0], 1))
+    kept, ranks = survivors(ranked, plain), ranked.scores.positions()
+    return ranked.only(kept), replace(ranked, rows=ranks).only(kept).rows
 
 
 def _means(
     heads: Scene, keepers: Boxes, scene: Scene, members: Boxes, shares: Callable[[Pairs], Tensor]
 ) -> Tensor:
     """Each head's mean with the members, which weigh their score times their share in it."""
-    scores, own_scores = scene.scores.to(np.float64), heads.scores.to(np.float64).with_axis(1)
-    corners, own_corners = scene.boxes.to(np.float64), heads.boxes.to(np.float64)
+    shape, width = scene.shape, scene.shape.width
 
-    def mean(pairs: Pairs) -> Tensor:
+    def sums(pairs: Pairs) -> list[Tensor]:
         ours, theirs = pairs.a.positions, pairs.b.positions
-        weights = shares(pairs).to(np.float64) * scores[theirs]
-        total, first = weights.sum(1).with_axis(1), own_corners[ours]
-        return _moved(first, weights @ corners[theirs] - total * first, total + own_scores[ours])
+        weights = shares(pairs) * scene.scores[theirs]
+        others = scene.boxes[theirs].transposed().split(width, 0)
+        offsets = shape.offsets(others, heads.boxes[ours].split(width, 1))
+        return [*((weights * each).sum(1) for each in offsets), weights.sum(1) + heads.scores[ours]]
 
-    return with_neighbours(keepers, members, 4, mean)
+    table = with_neighbours(keepers, members, width + 1, sums)
+    return _moved(shape, heads.boxes, table.cut(0, width, 1), table.cut(width, None, 1))
 
 
-def _moved(first: Tensor, offsets: Tensor, weight: Tensor) -> Tensor:
+def _moved(shape: Shape, first: Tensor, offsets: Tensor, weight: Tensor) -> Tensor:
     """Offsets from the first box leave a lone box as it was, to the last bit."""
-    moved = (first + offsets / where(weight > 0, weight, 1)).to(np.float32)
-    return moved.at_least(moved.take([0, 1, 0, 1], axis=1))
+    return shape.moved(first, offsets / where(weight > 0, weight, 1))

@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from boxsieve.export.steps.shapes import Shape
 from boxsieve.export.tensor import Tensor, as_columns, square, where
 
 
 class Boxes:
     """Boxes with further numbers for each, packed so that one lookup fetches them all."""
 
-    def __init__(self, corners: Tensor, labels: Tensor | None, **numbers: Tensor) -> None:
-        self.corners, self.labels = corners, labels
-        x1, y1, x2, y2 = corners.columns(4)
-        self.columns = {"x1": x1, "y1": y1, "x2": x2, "y2": y2, "area": (x2 - x1) * (y2 - y1)}
-        self.columns |= {name: each.to(corners.dtype) for name, each in numbers.items()}
+    def __init__(
+        self, shape: Shape, boxes: Tensor, labels: Tensor | None, **numbers: Tensor
+    ) -> None:
+        self.shape, self.boxes, self.labels = shape, boxes, labels
+        self.columns = shape.columns(boxes)
+        self.columns |= {name: each.to(boxes.dtype) for name, each in numbers.items()}
         self._packed = as_columns(list(self.columns.values()))
 
     def down(self, positions: Tensor) -> "Side":
@@ -30,13 +32,14 @@ class Boxes:
     def _side(self, positions: Tensor, packed: Tensor, axis: int) -> "Side":
         numbers = dict(zip(self.columns, packed.split(len(self.columns), axis), strict=True))
         labels = None if self.labels is None else self.labels[positions].with_axis(axis)
-        return Side(positions, labels, numbers)
+        return Side(self.shape, positions, labels, numbers)
 
 
 @dataclass(frozen=True)
 class Side:
     """One side of a matrix of pairs. Its numbers are attributes."""
 
+    shape: Shape
     positions: Tensor
     labels: Tensor | None
     numbers: dict[str, Tensor]
@@ -44,13 +47,10 @@ class Side:
     def __getattr__(self, name: str) -> Tensor:
         return self.numbers[name]
 
-    @property
-    def centre(self) -> tuple[Tensor, Tensor]:
-        return (self.x1 + self.x2) * 0.5, (self.y1 + self.y2) * 0.5
-
-    @property
-    def sides(self) -> tuple[Tensor, Tensor]:
-        return self.x2 - self.x1, self.y2 - self.y1
+    @cached_property
+    def frame(self) -> list[Tensor]:
+        """The centre's x and y, the width and the height."""
+        return self.shape.frame(self.numbers)
 
 
 class Pairs:
@@ -68,9 +68,7 @@ class Pairs:
 
     @cached_property
     def intersection(self) -> Tensor:
-        a, b = self.a, self.b
-        width, height = a.x2.at_most(b.x2) - a.x1.at_least(b.x1), a.y2.at_most(b.y2)
-        return width.op("Relu") * (height - a.y1.at_least(b.y1)).op("Relu")
+        return self.a.shape.intersection(self.a.numbers, self.b.numbers)
 
     @cached_property
     def iou(self) -> Tensor:
@@ -79,9 +77,8 @@ class Pairs:
     @cached_property
     def distance(self) -> Tensor:
         """The squared distance of the centres over the squared diagonal of the enclosing box."""
-        dx, dy = (ours - theirs for ours, theirs in zip(self.a.centre, self.b.centre, strict=True))
-        width, height = self._hull
-        return self._ratio(square(dx) + square(dy), square(width) + square(height))
+        dx, dy = (self.a.frame[axis] - self.b.frame[axis] for axis in range(2))
+        return self._ratio(square(dx) + square(dy), self._enclosure[1])
 
     def overlap(self, kind: str, beta: Any = None) -> Tensor:
         """One of ``OVERLAPS``. ``beta`` is the power of DIoU's distance, unless that is 1."""
@@ -92,7 +89,7 @@ class Pairs:
         if kind == "diou":
             return self.iou - (self.distance if beta is None else self.distance**beta)
         if kind == "giou":
-            hull = self._hull[0] * self._hull[1]
+            hull = self._enclosure[0]
             empty = self._ratio((hull - self._union).op("Relu"), hull)
             return self.iou - where(hull > 0, empty, 1)
         v = square(self._aspect_angle(self.a) - self._aspect_angle(self.b)) * (4 / np.pi**2)
@@ -108,13 +105,11 @@ class Pairs:
         return self.a.area.at_least(self._tiny) + self.b.area - self.intersection
 
     @cached_property
-    def _hull(self) -> tuple[Tensor, Tensor]:
-        a, b = self.a, self.b
-        width = a.x2.at_least(b.x2) - a.x1.at_most(b.x1)
-        return width, a.y2.at_least(b.y2) - a.y1.at_most(b.y1)
+    def _enclosure(self) -> tuple[Tensor, Tensor]:
+        return self.a.shape.enclosure(self.a.numbers, self.b.numbers)
 
     def _ratio(self, part: Tensor, whole: Tensor) -> Tensor:
         return part / whole.at_least(self._tiny)
 
     def _aspect_angle(self, side: Side) -> Tensor:
-        return self._ratio(*side.sides).op("Atan")
+        return self._ratio(*side.frame[2:]).op("Atan")

@@ -11,9 +11,11 @@ from boxsieve.boxes.checks import CERTAIN
 from boxsieve.errors import InputError
 from boxsieve.export.steps import ellipse, fitted, hard, matrix, merge, rowwise, soft
 from boxsieve.export.steps.scene import Scene, place_among
-from boxsieve.export.tensor import Tensor
+from boxsieve.export.steps.shapes import SHAPES
+from boxsieve.export.tensor import Tensor, concat
 from boxsieve.recipe import Recipe
 
+MOST_STATIC = 8192  # its matrices of all pairs then take 270 MB each
 _LARGEST_COORDINATE = 1e18
 
 _BUILDERS: dict[int, Callable[[Scene, Step], Scene]] = {
@@ -32,13 +34,19 @@ _BUILDERS: dict[int, Callable[[Scene, Step], Scene]] = {
 }
 
 
-def check_exportable(recipe: Recipe) -> None:
+def check_exportable(recipe: Recipe, static: int | None = None) -> None:
     """Name the first stage that has no ONNX form."""
+    if recipe.geometry not in SHAPES:
+        raise InputError(f'a recipe for the geometry "{recipe.geometry}" has no ONNX form')
+    if static is not None and not 1 <= static <= MOST_STATIC:
+        raise InputError(f"a static export takes from 1 to {MOST_STATIC} candidates, not {static}")
     for step in recipe.plan.steps:
         if step.method == Method.FUSE and len(step.numbers) > 1:
             reason = f"it fuses {len(step.numbers)} models' boxes, and an ONNX file has one model"
         elif step.method not in _BUILDERS:
             reason = "it has no ONNX form"
+        elif static and step.uses_image:
+            reason = 'a static graph can\'t read the picture; set its direction to "box" or "fixed"'
         else:
             continue
         name = (recipe.stages + recipe.baseline)[step.stage].name
@@ -47,7 +55,11 @@ def check_exportable(recipe: Recipe) -> None:
 
 def run_recipe(recipe: Recipe, candidates: Scene, *, probabilities: bool = False) -> Scene:
     """The detections, best first. With ``probabilities``, a score beyond 0 to 1 is refused."""
-    scene = _guarded(candidates, recipe.plan, probabilities)
+    check_exportable(recipe, candidates.graph.static)
+    scene = replace(candidates, shape=SHAPES[recipe.geometry])
+    if scene.alive is not None:
+        scene = scene.only(scene.alive)
+    scene = _guarded(scene, recipe.plan, probabilities)
     scene = replace(scene, candidates=scene)
     steps = recipe.plan.steps
     for is_scoped, run in groupby(steps, lambda step: step.scope != Scope.ALL):
@@ -56,11 +68,11 @@ def run_recipe(recipe: Recipe, candidates: Scene, *, probabilities: bool = False
             continue
         scoped, listed = list(run), _is_listed(scene, recipe.plan.classes)
         ours, others = (
-            _run_steps(scene.take(rows.nonzero()), [s for s in scoped if s.scope == scope], steps)
+            _run_steps(scene.only(rows), [s for s in scoped if s.scope == scope], steps)
             for scope, rows in ((Scope.LISTED, listed), (Scope.OTHERS, ~listed))
         )
         scene = ours.joined(others)
-    return scene.best_first()
+    return scene.best_first() if scene.alive is None else _filled(scene.sorted())
 
 
 def _run_steps(scene: Scene, steps: Sequence[Step], all_steps: Sequence[Step]) -> Scene:
@@ -71,6 +83,14 @@ def _run_steps(scene: Scene, steps: Sequence[Step], all_steps: Sequence[Step]) -
             step = _stopping_early(step, later)
         scene = _BUILDERS[step.method](scene, step)
     return scene
+
+
+def _filled(scene: Scene) -> Scene:
+    """With a static graph's number of rows, of which a top-k may have left fewer."""
+    assert scene.graph.static
+    assert scene.scores.dims
+    rows, have = np.arange(scene.graph.static), scene.scores.dims[0] or 0
+    return scene.take(scene.rows.like(rows % have)).only(scene.graph.constant(rows < have, bool))
 
 
 def _is_listed(scene: Scene, classes: Sequence[int]) -> Tensor:
@@ -91,23 +111,23 @@ def _stopping_early(step: Step, later: Sequence[Step]) -> Step:
 
 def _guarded(scene: Scene, plan: Plan, probabilities: bool) -> Scene:
     """Input that the core refuses stops the run."""
-    graph, scores = scene.graph, scene.scores
-    equal = scene.boxes.count().equals(scores.count()) & scene.labels.count().equals(scores.count())
-    scores = graph.checked(scores, equal, "boxes, scores and labels differ in length")
-    low, high = scene.boxes.cut(0, 2, 1), scene.boxes.cut(2, 4, 1)
+    graph, scores, shape = scene.graph, scene.scores, scene.shape
     # Strict comparisons, which NaN can't pass in any runtime.
-    sound = (low > -_LARGEST_COORDINATE) & (high < _LARGEST_COORDINATE) & ~(high < low)
-    scores = graph.checked(scores, sound, "a box is not finite, or not x1 y1 x2 y2")
+    sound = concat([scene.boxes.abs() < _LARGEST_COORDINATE, ~(shape.sides(scene.boxes) < 0)], 1)
+    scores = graph.checked(scores, sound, f"a box is not finite, or not {shape.form}")
     least, most = (0, CERTAIN) if probabilities else (plan.lowest_score, plan.highest_score)
-    sound = (scores.op("Abs") < np.inf) & ~(scores < least) & ~(scores > most)
-    scores = graph.checked(
-        scores, sound, f"a score is not a finite number from {least:g} to {most:.3g}"
-    )
+    sound = scores.abs() < np.inf
+    if np.isfinite([least, most]).any():
+        sound &= scores.clip(least, most).equals(scores)
+    complaint = f"a score is not a finite number from {least:g} to {most:.3g}"
+    scores = graph.checked(scores, sound, complaint)
     tables = ((step.scope, class_table(each)) for step in plan.steps for each in step.settings)
     for scope, listed in sorted({(scope, tuple(t[1])) for scope, t in tables if np.isnan(t[0])}):
         sound = _is_listed(scene, listed)
         if scope != Scope.ALL:
             tuned = _is_listed(scene, plan.classes)
             sound |= ~tuned if scope == Scope.LISTED else tuned
+        if scene.alive is not None:
+            sound |= ~scene.alive
         scores = graph.checked(scores, sound, "a label has no setting in the recipe")
     return replace(scene, scores=scores)

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from boxsieve.backends.steps import Step
 from boxsieve.export.steps.scene import Scene
 from boxsieve.export.tensor import as_columns
@@ -12,15 +14,12 @@ def score_filter(scene: Scene, step: Step) -> Scene:
 
 
 def top_k(scene: Scene, step: Step) -> Scene:
-    return scene.best_first(min(step.limit, 2**62))
+    if scene.alive is not None and step.limit == 0:  # OpenCV takes no empty axis
+        return scene.above(np.inf)
+    return scene.best_first(step.limit)
 
 
 def calibrate(scene: Scene, step: Step) -> Scene:
     settings = [scene.setting(setting) for setting in step.settings]
-    corners, lows, highs = scene.boxes.columns(4), [], []
-    for axis in range(2):
-        low, high = corners[axis], corners[axis + 2]
-        shift, growth = settings[axis], (settings[axis + 2] - 1) * 0.5
-        lows.append(low + (shift - growth) * (high - low))
-        highs.append((high + (shift + growth) * (high - low)).at_least(lows[axis]))
-    return replace(scene, boxes=as_columns(lows + highs))
+    shift, growth = as_columns(settings[:2]), (as_columns(settings[2:]) - 1) * 0.5
+    return replace(scene, boxes=scene.shape.adjusted(scene.boxes, shift, growth))

@@ -1,78 +1,82 @@
-"""Soft-NMS, several picks at a time, with every product in the core's order."""
+"""Soft-NMS, with every product in the core's order."""
 
 import numpy as np
 
-from boxsieve.backends.steps import DECAYS, NO_LIMIT, Step
+from boxsieve.backends.steps import DECAYS, Step, class_table
 from boxsieve.export.steps.exp import exp_of_negative, gaussian_rate
-from boxsieve.export.steps.pairs import Boxes, Pairs
+from boxsieve.export.steps.pairs import Pairs
 from boxsieve.export.steps.scene import Scene
 from boxsieve.export.steps.sweeps import CLASSES_TOGETHER, each_class
-from boxsieve.export.tensor import Tensor, concat, square
+from boxsieve.export.tensor import Tensor, concat, square, where
 
-_LEADERS = 32
-_ROUNDING = 1.001  # more than an estimate of a decayed score can be off by
+_BLOCK = 192
+_JUST_BELOW_1 = 1 - 2**-24
+_NO_LIMIT = 2**31 - 1
 
 
 def soft(scene: Scene, step: Step) -> Scene:
     """With a limit, the result has at least that many of the best boxes, and perhaps no more."""
     sigma, iou_threshold, score_threshold = step.settings
-    scene = scene.above(score_threshold).by_row()
-    graph, labels = scene.graph, scene.classes(step)
+    scene = scene.above(score_threshold).in_row_order()
+    graph, everyone = scene.graph, scene.scores.positions()
     gaussian = DECAYS[step.option] == "gaussian"
     decay = scene.setting(sigma, gaussian_rate) if gaussian else scene.setting(iou_threshold)
-    boxes = Boxes(scene.boxes, labels, decay=decay, floor=scene.setting(score_threshold))
+    boxes = scene.packed(step, decay=decay)
+    # A box below its own class's threshold decays only others that are below it too.
+    default, _, listed = class_table(score_threshold)
+    floor = max(np.nanmin([default, *listed]), 0)
+    limit = graph.constant(min(step.limit, _NO_LIMIT))
 
-    def take_some(_: Tensor, waiting: Tensor, scores: Tensor, *kept: Tensor) -> list[Tensor]:
-        leading = scores.order(falling=True, count=_LEADERS)
-        places = leading[_next_picks(boxes, waiting[leading], scores[leading], gaussian)]
-        picks = waiting[places]
-        pairs = Pairs(boxes.down(picks), boxes.along(waiting))
-        strengths = _strengths(pairs, gaussian)
-        # Only the few boxes that a pick touches are worth an exponential.
-        touched = (strengths.min(0) < 0).nonzero()
-        strengths = strengths.take(touched, axis=1)
-        factors = exp_of_negative(strengths) if gaussian else 1 + strengths
-        decayed = scores.put(touched, concat([scores[touched].with_axis(0), factors]).product(0))
-        decayed = decayed.put(places, scores.like(-np.inf).repeated(places.count()))
-        staying = (decayed > pairs.b.floor.without_axis(0)).nonzero()
-        taken = concat([kept[0], picks]), concat([kept[1], scores[places]])
-        return [waiting[staying], decayed[staying], *taken]
+    def factors(ours: Tensor, theirs: Tensor) -> Tensor:
+        pairs = Pairs(boxes.down(ours), boxes.along(theirs))
+        u = pairs.within_class(pairs.iou)
+        if gaussian:
+            return exp_of_negative(square(u) * pairs.a.decay)
+        return 1 - u.only(u > pairs.a.decay)
 
-    def unfinished(waiting: Tensor, _: Tensor, picks: Tensor, *__: Tensor) -> Tensor:
-        if step.limit == NO_LIMIT:
-            return waiting.count() > 0
-        return (waiting.count() > 0) & (picks.count() < step.limit)
-
-    def nothing() -> list[Tensor]:
-        return [graph.nothing(np.int64), graph.nothing(np.float32)]
+    def take_block(_: Tensor, waiting: Tensor, scores: Tensor, final: Tensor, left: Tensor) -> list[Tensor]:
+        """Pick among the best boxes for as long as they beat all others, then decay those."""
+        first = scores.argmax(0).reshape(1)
+        places = scores.put(first, scores.like([np.inf])).sorted(falling=True, count=_BLOCK)[1]
+        places = places.sorted()[0]
+        others = scores.put(places, scores[places] * 0)
+        rival = others.argmax(0)
+        bars = where(places < rival, others[rival] * _JUST_BELOW_1, others[rival]).at_least(floor)
+        block = waiting[places]
+        picked = _picks(factors(block, block), scores[places], bars, left)
+        chosen = (picked > 0).nonzero()
+        chosen = chosen[picked[chosen].order(falling=True)]
+        picks = block[chosen]
+        decayed = concat([scores.with_axis(0), factors(picks, waiting)]).product(0)
+        staying = (decayed.put(places[chosen], picked[chosen] * 0) > floor).nonzero()
+        left = left - picks.count()[0]
+        goes_on = staying.count()[0].at_most(left) > 0
+        return [goes_on, waiting[staying], decayed[staying], final.put(picks, picked[chosen]), left]
 
     def group(members: Tensor) -> list[Tensor]:
-        state = [members, scene.scores[members], *nothing()]
-        return graph.loop(take_some, state, as_long_as=unfinished)[2:]
+        scores = scene.scores[members]
+        starts = (scores > floor).any(0)
+        state = [starts, members, scores, scene.scores * 0, limit]
+        return [members, graph.loop(take_block, state, while_first=True)[2][members]]
 
-    kept, scores = each_class(scene.scores.positions(), labels, group, nothing(), CLASSES_TOGETHER)
-    ascending = kept.order()
-    return scene.take(kept[ascending]).rescored(scores[ascending])
+    if graph.static:
+        final = _picks(factors(everyone, everyone), scene.scores, scene.scores.like(floor), limit)
+    else:
+        empty = [graph.nothing(np.int64), graph.nothing(np.float32)]
+        final = scene.scores.put(*each_class(everyone, boxes.labels, group, empty, CLASSES_TOGETHER))
+    return scene.rescored(final).above(score_threshold)
 
 
-def _strengths(pairs: Pairs, gaussian: bool) -> Tensor:
-    """A Gaussian decay's exponent, or a linear one's factor less 1. It is 0 where none acts."""
-    u = pairs.within_class(pairs.iou)
-    return square(u) * pairs.a.decay if gaussian else 0 - u.only(u > pairs.a.decay)
+def _picks(factors: Tensor, scores: Tensor, bars: Tensor, limit: Tensor) -> Tensor:
+    """The score of each box when it is picked, or 0. All picks but the first are above their bar."""
+    graph, places = scores.graph, scores.positions()
+    factors = factors.only(~places.with_axis(1).equals(places))
 
+    def pick(_: Tensor, best: Tensor, scores: Tensor, picked: Tensor) -> list[Tensor]:
+        picked = picked.op("ScatterElements", best.reshape(1), scores[best.reshape(1)])
+        scores = scores * factors[best]
+        best = scores.argmax(0)
+        return [(scores > bars)[best], best, scores, picked]
 
-def _next_picks(boxes: Boxes, leaders: Tensor, scores: Tensor, gaussian: bool) -> Tensor:
-    """Which of the best boxes would be picked next, one after the other, with their scores as is.
-
-    These are the ones that no better box decays, down to the score that any other keeps.
-    """
-    places = leaders.positions().to(np.float32)
-    strengths = _strengths(Pairs(boxes.down(leaders), boxes.along(leaders)), gaussian)
-    strengths = strengths.only(places.with_axis(1) < places)
-    opposed = strengths.min(0) < 0
-    # Where the linear factor is 1 + x, exp(x) is above it, so one estimate serves both decays.
-    by_picks = strengths.only(~opposed.with_axis(1)).sum(0)
-    estimates = scores * by_picks.op("Exp") * _ROUNDING + np.finfo(np.float32).tiny
-    clear = scores > estimates.only(opposed).max(0)
-    first = opposed.to(np.float32).op("CumSum", 0) < 1
-    return (first | (clear & ~opposed)).nonzero()
+    state = [graph.constant(True, bool), scores.argmax(0), scores, scores * 0]
+    return graph.loop(pick, state, times=limit.at_least(1), while_first=True)[2]

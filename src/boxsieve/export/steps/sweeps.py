@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from boxsieve.export.steps.pairs import Boxes, Pairs
+from boxsieve.export.steps.pairs import Boxes, Pairs, Side
 from boxsieve.export.tensor import Tensor, as_columns, concat
 
 _TILE = 64
-_CONTENDERS = 64
+_BLOCK = 64
 # A turn of a loop costs as much as thousands of pairs, so small classes share their turns.
 CLASSES_TOGETHER = 2048
 
@@ -34,10 +34,18 @@ def with_neighbours(
     ``measure`` gets boxes that lie together as ``a``. ``b`` has all their neighbours, is never
     empty, and may have strangers. It returns its columns, or the whole rows.
     """
-    order = (ours.columns["x1"] + ours.columns["x2"]).order()
+    graph, everyone = ours.boxes.graph, others.boxes.positions()
+
+    def measured(a: Side, b: Side) -> Tensor:
+        found = measure(Pairs(a, b))
+        return found if isinstance(found, Tensor) else as_columns(list(found))
+
+    if graph.static:
+        return measured(ours.down(ours.boxes.positions()), others.along(everyone))
+    order = (ours.columns["x1"] + ours.columns["x2"]).sorted()[1]
     if ours.labels is not None:
         order = order[ours.labels[order].order()]
-    first = others.corners.positions().equals(0)
+    first = everyone.equals(0)
 
     def tile(positions: Tensor) -> Tensor:
         a, near = ours.down(positions), others.columns
@@ -45,11 +53,10 @@ def with_neighbours(
         touching &= (near["y2"] > a.y1.min(0)) & (near["y1"] < a.y2.max(0))
         if a.labels is not None and others.labels is not None:
             touching &= (others.labels >= a.labels[0]) & (others.labels <= a.labels[-1])
-        found = measure(Pairs(a, others.along((touching | first).nonzero())))
-        return found if isinstance(found, Tensor) else as_columns(list(found))
+        return measured(a, others.along((touching | first).nonzero()))
 
-    empty = order.graph.nothing(ours.corners.dtype, width)
-    return in_tiles(order, _TILE, tile, empty)[order.order()]
+    empty = graph.nothing(ours.boxes.dtype, width)
+    return in_tiles(order, _TILE, tile, empty)[order.sorted()[1]]
 
 
 def each_class(
@@ -61,58 +68,67 @@ def each_class(
 ) -> list[Tensor]:
     """What ``work`` gives for the positions of each class, which ascend and are never none.
 
-    With ``together``, a group is all the classes that start within that many boxes.
+    With ``together``, a group is all the classes that start within that many boxes. In a static
+    graph there is one group.
     """
     graph = everyone.graph
+    if graph.static:
+        return list(work(everyone))
     if labels is None:
         return graph.gather_turns(everyone.count().at_most(1), lambda _: work(everyone), empty)
-    order = labels.order()
-    starts = _run_starts(labels[order])
+    ascending, order = labels.sorted()
+    starts = _run_starts(ascending)
     if together > 1:
         starts = starts[_run_starts(starts // together)]
     bounds = concat([starts, order.count()])
 
     def group(turn: Tensor) -> Sequence[Tensor]:
         start, stop = bounds[turn + np.arange(2)].split(2, 0)
-        members = order[start:stop]
-        return work(members[members.order()] if together > 1 else members)
+        return work(order[start:stop].sorted()[0])
 
     return graph.gather_turns(starts.count(), group, empty)
 
 
-def _unopposed(boxes: Boxes, best_first: Tensor, acts: Callable[[Pairs], Tensor]) -> Tensor:
-    """Of the leading boxes, which ones no better box acts on, as places in ``best_first``.
+def greedy(boxes: Boxes, alive: Tensor | None, removes: Callable[[Pairs], Tensor]) -> Tensor:
+    """Which boxes stay when each ranked box in turn ``removes`` later ones."""
+    graph, everyone = boxes.boxes.graph, boxes.boxes.positions()
 
-    Their turn would come with nothing changed, so a greedy method can take them all at once.
-    """
-    leaders = best_first[:_CONTENDERS]
-    pairs = Pairs(boxes.down(leaders), boxes.along(leaders))
-    places = leaders.positions().to(np.float32)
-    opposed = pairs.within_class(acts(pairs)) & (places.with_axis(1) < places)
-    return opposed.to(np.float32).max(0).equals(0).nonzero()
+    def removal(ours: Tensor, theirs: Tensor) -> Tensor:
+        pairs = Pairs(boxes.down(ours), boxes.along(theirs))
+        return pairs.within_class(removes(pairs))
 
+    def survivors(block: Tensor) -> Tensor:
+        """Cluster-NMS's iteration, whose fixed point is the greedy result."""
+        acts = removal(block, block) & (block.with_axis(1) < block)
+        matrix = (acts if alive is None else acts & alive.with_axis(1)).to(np.float32)
 
-def greedy(boxes: Boxes, removes: Callable[[Pairs], Tensor]) -> Tensor:
-    """The positions that stay when each ranked box in turn ``removes`` later ones."""
-    graph = boxes.corners.graph
+        def iterate(_: Tensor, kept: Tensor) -> list[Tensor]:
+            spared = 1 - (matrix * kept.with_axis(1)).max(0)
+            return [(spared - kept).abs().max(0) > 0, spared]
 
-    def take_some(_: Tensor, waiting: Tensor, kept: Tensor) -> list[Tensor]:
-        places = _unopposed(boxes, waiting, removes)
-        winners = waiting[places]
-        pairs = Pairs(boxes.down(winners), boxes.along(waiting))
-        removed = pairs.within_class(removes(pairs)).to(np.float32)
-        # The rule may be one-sided, and a winner must not remove a better box that still waits.
-        removed = removed.only(winners.with_axis(1) < waiting).max(0)
-        gone = removed.put(places, removed.like(1).repeated(places.count()))
-        return [waiting[gone.equals(0).nonzero()], concat([kept, winners])]
+        state = [graph.constant(True, bool), 1 - matrix.max(0)]
+        return graph.loop(iterate, state, while_first=True)[0] > 0
+
+    if graph.static:
+        return survivors(everyone)
+
+    def take_block(_: Tensor, waiting: Tensor, kept: Tensor) -> list[Tensor]:
+        block = waiting[:_BLOCK]
+        winners = block[survivors(block).nonzero()]
+        later = ~removal(winners, waiting).any(0) & (waiting > block[-1])
+        waiting = waiting[later.nonzero()]
+        return [waiting.count()[0] > 0, waiting, concat([kept, winners])]
 
     def group(members: Tensor) -> list[Tensor]:
-        state = [members, graph.nothing(np.int64)]
-        return graph.loop(take_some, state, as_long_as=lambda left, _: left.count() > 0)[1:]
+        state = [graph.constant(True, bool), members, graph.nothing(np.int64)]
+        return graph.loop(take_block, state, while_first=True)[1:]
 
-    everyone, empty = boxes.corners.positions(), [graph.nothing(np.int64)]
-    (kept,) = each_class(everyone, boxes.labels, group, empty, CLASSES_TOGETHER)
-    return kept[kept.order()]
+    (kept,) = each_class(everyone, boxes.labels, group, [graph.nothing(np.int64)], CLASSES_TOGETHER)
+    return flags_at(kept, everyone)
+
+
+def flags_at(positions: Tensor, everyone: Tensor) -> Tensor:
+    return (everyone * 0).put(positions, positions + 1) > 0
 
 
 def _run_starts(values: Tensor) -> Tensor:

@@ -1,0 +1,137 @@
+"""What differs between upright and rotated boxes, as in csrc/kernels/block.hpp and rotated.hpp."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from boxsieve.export.steps.rectangle import View, shared_area
+from boxsieve.export.tensor import Tensor, as_columns, concat, where
+
+# Boxes' numbers by name, as lists or as one side of a matrix.
+Columns = dict[str, Tensor]
+
+
+class Upright:
+    """Rows of ``x1, y1, x2, y2``."""
+
+    width = 4
+    form = "x1 y1 x2 y2"
+
+    def sides(self, boxes: Tensor) -> Tensor:
+        return boxes.cut(2, 4, 1) - boxes.cut(0, 2, 1)
+
+    def columns(self, boxes: Tensor) -> Columns:
+        """The bounds, the area, and whatever else the shape's overlaps read."""
+        x1, y1, x2, y2 = boxes.columns(4)
+        return {"x1": x1, "y1": y1, "x2": x2, "y2": y2, "area": (x2 - x1) * (y2 - y1)}
+
+    def frame(self, own: Columns) -> list[Tensor]:
+        """The centre's x and y, the width and the height."""
+        x1, y1, x2, y2 = (own[name] for name in ("x1", "y1", "x2", "y2"))
+        return [(x1 + x2) * 0.5, (y1 + y2) * 0.5, x2 - x1, y2 - y1]
+
+    def intersection(self, a: Columns, b: Columns) -> Tensor:
+        width = a["x2"].at_most(b["x2"]) - a["x1"].at_least(b["x1"])
+        height = a["y2"].at_most(b["y2"]) - a["y1"].at_least(b["y1"])
+        return width.op("Relu") * height.op("Relu")
+
+    def enclosure(self, a: Columns, b: Columns) -> tuple[Tensor, Tensor]:
+        """The area and the squared diagonal of the box around both."""
+        width = a["x2"].at_least(b["x2"]) - a["x1"].at_most(b["x1"])
+        height = a["y2"].at_least(b["y2"]) - a["y1"].at_most(b["y1"])
+        return width * height, width * width + height * height
+
+    def offsets(self, boxes: Sequence[Tensor], first: Sequence[Tensor]) -> list[Tensor]:
+        """What can be averaged and given to ``moved``, from the columns of two sets of rows."""
+        return [theirs - ours for theirs, ours in zip(boxes, first, strict=True)]
+
+    def moved(self, boxes: Tensor, offsets: Tensor) -> Tensor:
+        moved = (boxes.to(offsets.dtype) + offsets).to(np.float32)
+        return moved.at_least(moved.take([0, 1, 0, 1], axis=1))
+
+    def adjusted(self, boxes: Tensor, shift: Tensor, growth: Tensor, turn: Tensor | None = None) -> Tensor:
+        """``shift`` and ``growth`` have two columns, in shares of each box's own sides."""
+        sides = self.sides(boxes.to(shift.dtype))
+        return self.moved(boxes, concat([(shift - growth) * sides, (shift + growth) * sides], 1))
+
+    def long_side(self, boxes: Tensor) -> Tensor:
+        """The cosine and the sine of its direction."""
+        width, height = self.sides(boxes).columns(2)
+        return boxes.like([[0, 1], [1, 0]])[(width >= height).to(np.int64)]
+
+
+class Rotated(Upright):
+    """Rows of ``cx, cy, w, h, angle``."""
+
+    width = 5
+    form = "cx cy w h angle"
+
+    def sides(self, boxes: Tensor) -> Tensor:
+        return boxes.cut(2, 4, 1)
+
+    def columns(self, boxes: Tensor) -> Columns:
+        x, y, w, h, angle = boxes.columns(5)
+        cos, sin = _heading(angle)
+        own = {"x": x, "y": y, "half_width": w * 0.5, "half_height": h * 0.5, "cos": cos, "sin": sin}
+        for axis, centre, along, across in (("x", x, cos, sin), ("y", y, sin, cos)):
+            reach = own["half_width"] * along.abs() + own["half_height"] * across.abs()
+            reach = reach + (centre.abs() + reach) * (4 * np.finfo(boxes.dtype).eps)
+            own |= {f"{axis}1": centre - reach, f"{axis}2": centre + reach}
+        return own | {"area": w * h}
+
+    def frame(self, own: Columns) -> list[Tensor]:
+        return [own["x"], own["y"], own["half_width"] * 2, own["half_height"] * 2]
+
+    def intersection(self, a: Columns, b: Columns) -> Tensor:
+        most = super().intersection(a, b)
+        if most.graph.static:
+            return shared_area(a, b).at_most(most)
+        # The exact area is long work, and few pairs' bounds touch.
+        places, across = (most > 0).reshape(-1).nonzero(), most.count(1)
+        ours, theirs = (
+            {name: each.reshape(-1)[chosen] for name, each in side.items()}
+            for side, chosen in ((a, places // across), (b, places.op("Mod", across)))
+        )
+        flat = most.reshape(-1)
+        exact = shared_area(ours, theirs).at_most(flat[places])
+        return flat.put(places, exact).op("Reshape", most.shape())
+
+    def enclosure(self, a: Columns, b: Columns) -> tuple[Tensor, Tensor]:
+        (w1, h1), (w2, h2) = View(a, b).joint_sides(), View(b, a).joint_sides()
+        return (w1 * h1).at_most(w2 * h2), (w1 * w1 + h1 * h1).at_most(w2 * w2 + h2 * h2)
+
+    def offsets(self, boxes: Sequence[Tensor], first: Sequence[Tensor]) -> list[Tensor]:
+        """Each box is first spelled with the angle nearest to that of the first."""
+        x, y, w, h, angle = boxes
+        turn = angle - first[4]
+        quarters = (turn * (2 / np.pi)).op("Round")
+        odd = (quarters - (quarters * 0.5).op("Round") * 2).abs()
+        sides = w * (1 - odd) + h * odd, h * (1 - odd) + w * odd
+        return [*super().offsets([x, y, *sides], first[:4]), turn - quarters * (np.pi / 2)]
+
+    def moved(self, boxes: Tensor, offsets: Tensor) -> Tensor:
+        moved = (boxes.to(offsets.dtype) + offsets).to(np.float32)
+        return moved.at_least([-np.inf, -np.inf, 0, 0, -np.inf])
+
+    def adjusted(self, boxes: Tensor, shift: Tensor, growth: Tensor, turn: Tensor | None = None) -> Tensor:
+        sides = self.sides(boxes).to(shift.dtype)
+        along, across = (shift * sides).columns(2)
+        cos, sin = _heading(boxes.take(4, axis=1).to(shift.dtype))
+        centres = as_columns([along * cos - across * sin, along * sin + across * cos])
+        turn = along * 0 if turn is None else turn
+        return self.moved(boxes, concat([centres, 2 * growth * sides, turn.with_axis(1)], 1))
+
+    def long_side(self, boxes: Tensor) -> Tensor:
+        cos, sin = _heading(boxes.take(4, axis=1))
+        width, height = self.sides(boxes).split(2, 1)
+        return where(width >= height, as_columns([cos, sin]), as_columns([0 - sin, cos]))
+
+
+Shape = Upright
+SHAPES = {"upright": Upright(), "rotated": Rotated()}
+
+
+def _heading(angle: Tensor) -> tuple[Tensor, Tensor]:
+    """ONNX Runtime 1.18 has no cosine in float64."""
+    narrow = angle.to(np.float32)
+    return narrow.op("Cos").to(angle.dtype), narrow.op("Sin").to(angle.dtype)
