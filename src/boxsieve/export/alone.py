@@ -82,7 +82,7 @@ def declare_detections(
     if graph.static and count is not None:
         outputs[COUNT] = count
     for name, column in outputs.items():
-        rows, *others = column.dims or (None,)
+        rows, *others = column.dims or ((None, 4) if column is columns[0] else (None,))
         graph.output(name, column, [rows if graph.static else "detections", *others])
 
 

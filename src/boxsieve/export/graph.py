@@ -83,8 +83,8 @@ class Graph:
         return Tensor(self, known[key].name, dtype, array.shape, array)
 
     def nothing(self, dtype: DTypeLike, *widths: int) -> Tensor:
-        """A tensor without rows, to append to."""
-        return self.constant(np.zeros((0, *widths)), dtype)
+        """A tensor without rows, to append to. OpenVINO misreads an empty constant."""
+        return self.constant(np.zeros((1, *widths)), dtype)[:0]
 
     def node(
         self, kind: str, inputs: Sequence[Any], types: Sequence[DTypeLike], **attributes: Any
@@ -119,14 +119,13 @@ class Graph:
     def checked(self, value: Tensor, sound: Tensor, complaint: str) -> Tensor:
         """``value``, but the run fails unless every flag in ``sound`` is true.
 
-        ONNX has no assertion. Shapes that don't fit stop the run, and the error names the node.
+        ONNX has no assertion. An index out of range stops the run, and the error names the node.
         """
         faults = (~sound).to(np.float32).op("ReduceSum", keepdims=0).to(np.int64)
         if self.static:
             self.faults.append(faults)
             return value
-        zeros = self.op("Expand", value.like([0, 0]), faults + [2], name=self.free_name(complaint))
-        return value + zeros[0]
+        return value + self.op("Gather", value.like([0]), faults, name=self.free_name(complaint))
 
     def loop(
         self,

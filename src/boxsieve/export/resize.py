@@ -39,5 +39,5 @@ def _resampled(rows: Tensor, count: Tensor) -> Tensor:
     def add_tap(tap: Tensor, total: Tensor) -> list[Tensor]:
         return [total + rows[sources[tap]].to(np.int32) * weights[tap]]
 
-    (total,) = rows.graph.loop(add_tap, [weights.like([[_ONE // 2]])], times=taps)
+    (total,) = rows.graph.loop(add_tap, [rows[sources[0]].to(np.int32) * 0 + _ONE // 2], times=taps)
     return (total // _ONE).at_most(255).to(np.uint8)

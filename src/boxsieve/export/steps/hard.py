@@ -11,7 +11,6 @@ from boxsieve.export.steps.shapes import SHAPES
 from boxsieve.export.steps.sweeps import flags_at, greedy
 from boxsieve.export.tensor import Tensor, concat
 
-_ALL = 2**31 - 1
 _HALF_OVERLAP = [[[0, 0, 2, 2], [0, 0, 2, 1]]]
 
 
@@ -54,19 +53,22 @@ def _by_operator(scene: Scene, step: Step) -> Tensor:
 
 
 def _suppress(scene: Scene, step: Step, threshold: np.float32) -> Tensor:
-    table, graph = scene.scores.reshape(1, 1, -1), scene.graph
+    table, graph, count = scene.scores.reshape(1, 1, -1), scene.graph, scene.scores.count()
     if (labels := scene.classes(step)) is not None:
-        classes, _, places = graph.node("Unique", [labels], [np.int64] * 3)
-        blank = table.like(-np.inf).repeated(concat([labels.like([1]), classes.count(), labels.count()]))
-        table = blank.op("ScatterElements", places.reshape(1, 1, -1), table, axis=1)
+        # Given no labels, OpenVINO's operator repeats its last result.
+        never_empty = concat([labels, labels.like([0])])
+        classes, _, places = graph.node("Unique", [never_empty], [np.int64] * 3)
+        blank = table.like(-np.inf).repeated(concat([labels.like([1]), classes.count(), count]))
+        table = blank.op("ScatterElements", places[:-1].reshape(1, 1, -1), table, axis=1)
     # OpenVINO also removes a box that is right at the threshold, so there it gets the next number.
-    probe = _operator(table.like(_HALF_OVERLAP), table.like([[[2, 1]]]), table.like([0.5]))
-    gap = max(np.spacing(threshold), np.finfo(np.float32).tiny)
-    limit = (2 - probe.count()).to(np.float32) * gap + threshold
-    return _operator(scene.boxes.with_axis(0), table, limit)
+    pair = table.like(_HALF_OVERLAP), table.like([[[2, 1]]])
+    spares = _operator(*pair, count, table.like([0.5])).op("ReduceSum", keepdims=0)
+    above = threshold + max(np.spacing(threshold), np.finfo(np.float32).tiny)
+    limit = table.like([[above], [threshold]])[spares]
+    return _operator(scene.boxes.with_axis(0), table, count, limit).take(2, axis=1)
 
 
-def _operator(boxes: Tensor, table: Tensor, threshold: Tensor) -> Tensor:
+def _operator(boxes: Tensor, table: Tensor, most: Tensor, threshold: Tensor) -> Tensor:
     """OpenCV's own version removes other boxes than ONNX says. It stops at this score threshold."""
-    settings = [_ALL], threshold, table.like([-np.inf])
-    return boxes.op("NonMaxSuppression", table, *settings, dtype=np.int64).take(2, axis=1)
+    settings = most, threshold, table.like([-np.inf])
+    return boxes.op("NonMaxSuppression", table, *settings, dtype=np.int64)

@@ -81,7 +81,7 @@ def fuse(scene: Scene, step: Step) -> Scene:
         def join(turn: Tensor, fused: Tensor, sums: Tensor) -> list[Tensor]:
             """A slot's sums are the weighted offsets from its founder, the weight and the count."""
             row = turn.reshape(1)
-            others = Boxes(shape, fused, boxes.labels).along(slots)
+            others = Boxes(fused, boxes.labels, shape).along(slots)
             pairs = Pairs(boxes.down(row), others)
             u = pairs.within_class(pairs.iou).without_axis(0)
             best = concat([thresholds[members[row]], u]).argmax(0).reshape(1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve.export.steps.shapes import Shape
+from boxsieve.export.steps.shapes import SHAPES, Shape
 from boxsieve.export.tensor import Tensor, as_columns, square, where
 
 
@@ -14,9 +14,10 @@ class Boxes:
     """Boxes with further numbers for each, packed so that one lookup fetches them all."""
 
     def __init__(
-        self, shape: Shape, boxes: Tensor, labels: Tensor | None, **numbers: Tensor
+        self, boxes: Tensor, labels: Tensor | None, shape: Shape = SHAPES["upright"], **numbers: Tensor
     ) -> None:
         self.shape, self.boxes, self.labels = shape, boxes, labels
+        self.corners = boxes
         self.columns = shape.columns(boxes)
         self.columns |= {name: each.to(boxes.dtype) for name, each in numbers.items()}
         self._packed = as_columns(list(self.columns.values()))

@@ -102,7 +102,7 @@ class Scene:
 
     def packed(self, step: Step | None, **numbers: Tensor) -> Boxes:
         """The boxes for a matrix of pairs, in which only those that the step lets act are alike."""
-        return Boxes(self.shape, self.boxes, step and self.classes(step), **numbers)
+        return Boxes(self.boxes, step and self.classes(step), self.shape, **numbers)
 
     def count(self) -> Tensor:
         """The number of boxes, as a list of one. In a static graph, -1 if a check has failed."""
