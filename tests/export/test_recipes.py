@@ -169,7 +169,7 @@ def test_cases_that_others_get_wrong(stage, boxes, scores, labels, kept):
         ([A, F], [0.9, np.nan], [0, 0], "a score is not"),
         ([A, F], [0.9, -2], [0, 0], "a score is not"),
         ([A, F], [0.9, 0.8], [0, 5], "a label has no setting"),
-        ([A, F], [0.9], [0, 0], "differ in length"),
+        ([A, F], [0.9], [0, 0], "differ in length|out of data bounds"),
     ],
 )
 def test_bad_candidates_stop_the_run(boxes, scores, labels, complaint):

@@ -131,6 +131,13 @@ def group_table(groups: ClassGroups) -> tuple[list[int], list[int]]:
     return sorted(leaders), [leaders[label] for label in sorted(leaders)]
 
 
+def class_value(setting: PerClass, label: int | str) -> float:
+    """NaN if the setting has none for this class."""
+    if isinstance(setting, Mapping):
+        return setting.get(label, setting.get("default", math.nan))
+    return setting
+
+
 def class_table(setting: PerClass) -> tuple[float, list[int], list[float]]:
     """The default (NaN if there is none), the listed class ids in order, and their values."""
     if not isinstance(setting, Mapping):

@@ -8,15 +8,15 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from boxsieve.boxes.convert import box_convert
 from boxsieve.boxes.detections import Detections
 from boxsieve.export.check import Agreement, run_trials
 from boxsieve.export.graph import OPSET, Graph
 from boxsieve.export.runtime import Session, describe
 from boxsieve.export.samples import classes_to_try, draw_sample
 from boxsieve.export.steps import Scene, check_exportable, run_recipe
-from boxsieve.export.tensor import Tensor, concat
 from boxsieve.export.steps.shapes import SHAPES
-from boxsieve.boxes.convert import box_convert
+from boxsieve.export.tensor import Tensor, concat
 from boxsieve.export.writing import Exported, write_model
 from boxsieve.output import PathLike, check_output
 from boxsieve.recipe import Recipe
@@ -28,7 +28,12 @@ _COUNTS = (0, 1, 40, 300, 300, 1200)
 
 
 def export_recipe(
-    recipe: Recipe, path: PathLike, *, static: int | None = None, inputs: Iterable[PathLike | None] = ()
+    recipe: Recipe,
+    path: PathLike,
+    *,
+    static: int | None = None,
+    whole_ranking: bool = False,
+    inputs: Iterable[PathLike | None] = (),
 ) -> Exported:
     """Write a recipe as an ONNX model that turns one picture's candidates into detections.
 
@@ -36,12 +41,13 @@ def export_recipe(
         recipe: If it uses the picture, so does the model.
         path: The file to write.
         static: Write constant shapes, for this many candidates. Fill unused rows with zeros.
+        whole_ranking: Don't cut the detections at the recipe's score thresholds.
         inputs: Files that must not be replaced.
 
     Raises:
         InputError: A stage can't export, or the model doesn't give the native result.
     """
-    inputs = list(inputs)
+    recipe, inputs = recipe if whole_ranking else recipe.cut(), list(inputs)
     check_output(path, inputs)
     model = recipe_model(recipe, static=static)
     agreement = check_recipe(Session(model, "the recipe"), recipe, static)
@@ -57,8 +63,10 @@ def recipe_model(recipe: Recipe, opset: int = OPSET, static: int | None = None) 
     image = graph.input("image", np.uint8, ["height", "width", 3]) if recipe.uses_image else None
     size = alive = None
     if recipe.uses_size:
-        size = graph.input("image_size", np.int64, [2]) if image is None else image.shape()[:2]
-        size = size.to(np.float64)
+        # Runtimes for static graphs take an input that has a default for a constant.
+        unknown = None if static else [0, 0]
+        size = graph.input("image_size", np.int64, [2], unknown) if image is None else image.shape()
+        size = size[:2].to(np.float64)
     if static:
         alive = ~(boxes.equals(0).to(np.float32).min(1) > 0) | ~(scores < _TINY)
     else:

@@ -39,7 +39,9 @@ class Graph:
         faults: In a static graph, which can't stop a run, a count for each of its checks.
     """
 
-    def __init__(self, opset: int = OPSET, taken: Iterable[str] = (), static: int | None = None) -> None:
+    def __init__(
+        self, opset: int = OPSET, taken: Iterable[str] = (), static: int | None = None
+    ) -> None:
         self.opset, self.static = opset, static
         self.faults: list[Tensor] = []
         self._taken = set(taken)
@@ -55,10 +57,13 @@ class Graph:
         self._taken.add(name)
         return name
 
-    def input(self, name: str, dtype: DTypeLike, shape: Shape) -> Tensor:
+    def input(self, name: str, dtype: DTypeLike, shape: Shape, default: Any = None) -> Tensor:
         dims = tuple(None if isinstance(axis, str) else axis for axis in shape)
         tensor = Tensor(self, self.free_name(name), dtype, dims)
         self._inputs.append(_declared(tensor, shape))
+        if default is not None:
+            value = numpy_helper.from_array(np.asarray(default, dtype), tensor.name)
+            self._scopes[0].constants[(tensor.name,)] = value
         return tensor
 
     def output(self, name: str, tensor: Tensor, shape: Shape) -> None:
@@ -90,7 +95,9 @@ class Graph:
         self, kind: str, inputs: Sequence[Any], types: Sequence[DTypeLike], **attributes: Any
     ) -> list[Tensor]:
         """Add a node with an output of each type. Plain inputs are integers; None omits one."""
-        given = [each if isinstance(each, Tensor | None) else self.constant(each) for each in inputs]
+        given = [
+            each if isinstance(each, Tensor | None) else self.constant(each) for each in inputs
+        ]
         outputs = [self._new(dtype) for dtype in types]
         # ONNX Runtime 1.18 fails when it fuses nodes that have no names.
         attributes.setdefault("name", outputs[0].name)
@@ -236,7 +243,9 @@ def _graphs_in(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
 
 def _declared(tensor: Tensor, shape: Shape | None = None) -> onnx.ValueInfoProto:
     element = helper.np_dtype_to_tensor_dtype(tensor.dtype)
-    return helper.make_tensor_value_info(tensor.name, element, tensor.dims if shape is None else shape)
+    return helper.make_tensor_value_info(
+        tensor.name, element, tensor.dims if shape is None else shape
+    )
 
 
 def _finished(

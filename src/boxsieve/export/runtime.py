@@ -48,11 +48,13 @@ class Session:
         self.input_ports = list(map(_port, self._session.get_inputs()))
         self.output_ports = list(map(_port, self._session.get_outputs()))
         self.inputs = [each.name for each in self._session.get_inputs()]
+        self._optional = [each.name for each in self._session.get_overridable_initializers()]
         self.outputs = [each.name for each in self._session.get_outputs()]
 
     def __call__(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         """All outputs by name. Feeds that the model has no input for are left out."""
         wanted = {name: feeds[name] for name in self.inputs}
+        wanted |= {name: feeds[name] for name in self._optional if name in feeds}
         try:
             return dict(zip(self.outputs, self._session.run(None, wanted), strict=True))
         except Exception as error:

@@ -35,7 +35,9 @@ class Tensor:
 
     __array_ufunc__ = None  # so that NumPy leaves `array * tensor` to the methods below
 
-    def __init__(self, graph: "Graph", name: str, dtype: DTypeLike, dims: Dims = None, value: Any = None) -> None:
+    def __init__(
+        self, graph: "Graph", name: str, dtype: DTypeLike, dims: Dims = None, value: Any = None
+    ) -> None:
         self.graph, self.name, self.dims, self.value = graph, name, dims, value
         self.dtype: np.dtype[Any] = np.dtype(dtype)
 
@@ -44,7 +46,6 @@ class Tensor:
     __sub__, __rsub__ = _operator("Sub"), _operator("Sub", reflected=True)
     __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", reflected=True)
     __floordiv__ = _operator("Div")  # of integers that aren't negative
-    __matmul__ = _operator("MatMul")
     __pow__ = _operator("Pow")
     __gt__, __ge__ = _operator("Greater", bool), _operator("GreaterOrEqual", bool)
     __lt__, __le__ = _operator("Less", bool), _operator("LessOrEqual", bool)
@@ -184,7 +185,9 @@ class Tensor:
             return self.graph.nothing(np.int64)
         last = self.sorted(falling=falling, count=count)[0][-1:]
         behind = (self < last, self <= last) if falling else (self > last, self >= last)
-        return ((behind[0].to(np.int64) + behind[1].to(np.int64)) * _MOST_ROWS + ties).sorted(count=count)[1]
+        return ((behind[0].to(np.int64) + behind[1].to(np.int64)) * _MOST_ROWS + ties).sorted(
+            count=count
+        )[1]
 
     def sorted(self, *, falling: bool = False, count: int | None = None) -> list["Tensor"]:
         """The values in order and their positions, with equal ones in any order."""
@@ -209,6 +212,10 @@ def concat(parts: list[Tensor], axis: int = 0) -> Tensor:
 
 def as_columns(lists: list[Tensor]) -> Tensor:
     return concat([each.with_axis(1) for each in lists], axis=1)
+
+
+def as_rows(lists: list[Tensor]) -> Tensor:
+    return concat([each.with_axis(0) for each in lists])
 
 
 def square(values: Tensor) -> Tensor:

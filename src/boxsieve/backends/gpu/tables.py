@@ -1,7 +1,6 @@
 """A plan's settings as small tensors on the device."""
 
 import math
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import torch
 from torch import Tensor
 
 from boxsieve.backends.gpu.kernels.memory import SETTINGS
-from boxsieve.backends.steps import Method, Plan, Step, class_table
+from boxsieve.backends.steps import Method, Plan, Step, class_table, class_value
 
 _MOST_CACHED = 256
 
@@ -61,10 +60,7 @@ def uploaded(values: object, dtype: torch.dtype, device: torch.device) -> Tensor
 
 
 def _row(step: Step, label: int | str) -> list[float]:
-    values = [
-        each.get(label, each.get("default", math.nan)) if isinstance(each, Mapping) else each
-        for each in step.settings
-    ]
+    values = [class_value(each, label) for each in step.settings]
     if step.method == Method.SOFT:
         values[0] = -1 / values[0]
     elif step.method == Method.ELLIPSE:

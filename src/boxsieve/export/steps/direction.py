@@ -19,12 +19,16 @@ def from_picture(scene: Scene, image: Tensor, estimator: str) -> Tensor:
     grey = colours.sum(0).op("Reshape", image.shape()[:2])
     boxes, columns = scene.boxes, scene.shape.columns(scene.boxes)
     bounds = as_columns([columns[name] for name in ("x1", "y1", "x2", "y2")])
-    sums = _RunningSums(grey.to(np.int64) if estimator == "tensor" else _gradient_angles(grey).to(np.float64))
+    sums = _RunningSums(
+        grey.to(np.int64) if estimator == "tensor" else _gradient_angles(grey).to(np.float64)
+    )
     estimate = _by_tensor if estimator == "tensor" else _by_mean_angle
 
     def tile(positions: Tensor) -> Tensor:
         found, known = estimate(sums, bounds[positions].to(np.float64))
-        return where(known.with_axis(1), found.to(np.float32), scene.shape.long_side(boxes[positions]))
+        return where(
+            known.with_axis(1), found.to(np.float32), scene.shape.long_side(boxes[positions])
+        )
 
     return in_tiles(boxes.positions(), _BOXES_AT_ONCE, tile, boxes.graph.nothing(np.float32, 2))
 

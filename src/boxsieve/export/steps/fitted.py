@@ -1,85 +1,107 @@
-"""The two steps that the tuner fits, in float64 as in the core."""
+"""The two steps that the tuner fits. A picture's case picks a row of tables that hold them all."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
-from operator import and_
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from boxsieve.backends.steps import PerClass, Step
-from boxsieve.export.steps.features import Features, competition, corners, describe
+from boxsieve.export.steps.features import Features, describe
 from boxsieve.export.steps.scene import Scene
-from boxsieve.export.tensor import Tensor, as_columns, concat, where
+from boxsieve.export.tensor import Tensor, as_columns, as_rows, concat, where
 from boxsieve.suppress.rescore import FEATURES
 
 
 class _Case(NamedTuple):
-    ranges: Mapping[str, Sequence[float]]
+    ranges: dict[str, Sequence[float]]
     settings: Sequence[PerClass]
     numbers: Sequence[float]
 
 
 def refine(scene: Scene, step: Step) -> Scene:
-    cases = _cases(scene, step)
-    read = [[FEATURES[int(number)] for number in case.numbers] for case in cases]
-    features = describe(scene, spreads=any("spread" in name for names in read for name in names))
-    low, high = corners(scene.boxes.to(np.float64))
-    boxes = scene.boxes
-    for case, names in zip(cases[::-1], read[::-1], strict=True):
-        count, settings = len(names), scene.settings(case.settings)
-        weights = settings.cut(2 * count, None, 1).reshape(-1, 4, 3 + count)
-        moves = weights.take(0, 2) + weights.take(1, 2) * features["wide"]
-        moves = moves + weights.take(2, 2) * features["narrow"]
-        if names:
-            inputs = as_columns([features[name] for name in names])
-            inputs = inputs.clip(settings.cut(0, count, 1), settings.cut(count, 2 * count, 1))
-            moves = moves + (weights.cut(3, None, 2) * inputs.with_axis(1)).sum(2)
-        moves = moves.clip(-1, 1)
-        shift, growth = moves.cut(0, 2, 1), (moves.cut(2, 4, 1).op("Exp") - 1) * 0.5
-        new_low = (low + (shift - growth) * (high - low)).to(np.float32)
-        new_high = (high + (shift + growth) * (high - low)).to(np.float32)
-        boxes = _if_met(case, features, concat([new_low, new_high.at_least(new_low)], 1), boxes)
-    return replace(scene, boxes=boxes)
+    scene, cases, axes = scene.best_first(), list(_cases(step)), scene.shape.width
+    features = describe(scene)
+    read = sorted({number for case in cases for number in case.numbers})
+    tables = [_box_model(case, read, axes) for case in cases]
+    unmoved = [0.0] * len(tables[0])
+    settings = scene.settings([*tables, unmoved], _first_met(cases, features, scene))
+    count = len(read)
+    weights = settings.cut(2 * count, None, 1).reshape(-1, axes, 3 + count)
+    moves = weights.take(0, 2) + weights.take(1, 2) * features["wide"]
+    moves = moves + weights.take(2, 2) * features["narrow"]
+    if read:
+        inputs = as_columns([features[FEATURES[int(number)]] for number in read])
+        inputs = inputs.clip(settings.cut(0, count, 1), settings.cut(count, 2 * count, 1))
+        moves = moves + (weights.cut(3, None, 2) * inputs.with_axis(1)).sum(2)
+    moves = moves.clip(-1, 1)
+    shift, growth = moves.cut(0, 2, 1), (moves.cut(2, 4, 1).op("Exp") - 1) * 0.5
+    turn = moves.take(4, 1) if axes > 4 else None
+    return replace(scene, boxes=scene.shape.adjusted(scene.boxes, shift, growth, turn))
 
 
 def rescore(scene: Scene, step: Step) -> Scene:
-    scene, cases = scene.best_first(), _cases(scene, step)
-    spreads = any("spread" in name for case in cases for name, _ in _curves(case.numbers))
-    features = describe(scene, spreads) | competition(scene)
-    scores = scene.scores
-    for case in cases[::-1]:
-        sums = scene.settings(case.settings).without_axis(1)
-        for name, points in _curves(case.numbers):
-            at, adds, slopes = points.T
-            sums = sums + adds[0]
-            if len(at) > 1:
-                reached = features[name].with_axis(1).clip(at[:-1], at[1:]) - at[:-1]
-                sums = sums + (reached * slopes[:-1]).sum(1)
-        scores = _if_met(case, features, (1 / (1 + (0 - sums).op("Exp"))).to(np.float32), scores)
-    return scene.rescored(scores)
+    scene, cases = scene.best_first(), list(_cases(step))
+    features = describe(scene)
+    met = _first_met(cases, features, scene)
+    chosen = met.at_most(len(cases) - 1)
+    curves = [list(_curves(case.numbers)) for case in cases]
+    sums = scene.settings([case.settings for case in cases], chosen).without_axis(1)
+    sums += sums.like([sum(points[0, 1] for _, points in each) for each in curves])[chosen]
+    if read := sorted({name for each in curves for name, points in each if len(points) > 1}):
+        # Each straight piece of a curve: its feature, where it starts and ends, and its slope.
+        pieces = [
+            [
+                (read.index(name), start[0], end[0], start[2])
+                for name, points in each
+                for start, end in pairwise(points)
+            ]
+            for each in curves
+        ]
+        most = max(map(len, pieces))
+        table = sums.like([each + [(0, 0, 0, 0)] * (most - len(each)) for each in pieces])
+        places, starts, ends, slopes = table[chosen].split(4, 1)
+        values = as_rows([features[name] for name in read])[places.without_axis(1).to(np.int64)]
+        sums += ((values.clip(starts, ends) - starts) * slopes).sum(0)
+    scores = (1 / (1 + (0 - sums).op("Exp"))).to(np.float32)
+    return scene.rescored(where(met < len(cases), scores, scene.scores))
 
 
-def _cases(scene: Scene, step: Step) -> list[_Case]:
-    """As ``case_for`` in the core reads them, but for those that need a size which isn't known."""
-    cases, settings, numbers = [], step.settings, step.numbers
+def _cases(step: Step) -> Iterator[_Case]:
+    """As ``case_for`` in the core reads them."""
+    settings, numbers = step.settings, step.numbers
     while numbers:
         conditions, count, own = map(int, numbers[:3])
         end = 3 + 3 * conditions
         ranges = {FEATURES[int(numbers[at])]: numbers[at + 1 : at + 3] for at in range(3, end, 3)}
-        if scene.image_size is not None or "usual_size_in_picture" not in ranges:
-            cases.append(_Case(ranges, settings[:count], numbers[end : end + own]))
+        yield _Case(ranges, settings[:count], numbers[end : end + own])
         settings, numbers = settings[count:], numbers[end + own :]
-    return cases
 
 
-def _if_met(case: _Case, features: Features, chosen: Tensor, otherwise: Tensor) -> Tensor:
-    met = [
-        (features[name] >= low) & (features[name] <= high)
-        for name, (low, high) in case.ranges.items()
-    ]
-    return where(reduce(and_, met), chosen, otherwise) if met else chosen
+def _first_met(cases: Sequence[_Case], features: Features, scene: Scene) -> Tensor:
+    """The position of the first case whose ranges the picture lies in, or the number of cases."""
+    names = sorted({name for case in cases for name in case.ranges})
+    if not names:
+        return scene.graph.constant(0)
+    ranges = [*(case.ranges for case in cases), {}]
+    low, high = np.moveaxis([[r.get(n, (-np.inf, np.inf)) for n in names] for r in ranges], 2, 0)
+    values = concat([features[name] for name in names])
+    return (~((values < low) | (values > high)).any(1)).to(np.float32).argmax(0)
+
+
+def _box_model(case: _Case, read: Sequence[float], axes: int) -> list[PerClass]:
+    """A case's settings as if it had these features and axes, with zeros for those it lacks."""
+    settings = iter(case.settings)
+
+    def for_features() -> list[PerClass]:
+        own = {number: next(settings, 0.0) for number in case.numbers}
+        return [own.get(number, 0.0) for number in read]
+
+    row = for_features() + for_features()
+    for _ in range(axes):
+        row += [next(settings, 0.0) for _ in range(3)] + for_features()
+    return row
 
 
 def _curves(numbers: Sequence[float]) -> Iterator[tuple[str, np.ndarray]]:

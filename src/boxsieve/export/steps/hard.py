@@ -6,7 +6,7 @@ import numpy as np
 
 from boxsieve.backends.steps import OVERLAPS, Step, class_table
 from boxsieve.export.steps.pairs import Pairs
-from boxsieve.export.steps.scene import Scene
+from boxsieve.export.steps.scene import Scene, distinct
 from boxsieve.export.steps.shapes import SHAPES
 from boxsieve.export.steps.sweeps import flags_at, greedy
 from boxsieve.export.tensor import Tensor, concat
@@ -26,7 +26,7 @@ def survivors(ranked: Scene, step: Step) -> Tensor:
     if _has_operator(ranked, step):
         return flags_at(_by_operator(ranked, step), ranked.scores.positions())
     kind, (threshold, beta) = OVERLAPS[step.option], step.settings
-    numbers = {"threshold": ranked.setting(threshold)}
+    numbers = {"threshold": ranked.overlap_threshold(threshold)}
     if beta != 1:
         numbers["beta"] = ranked.setting(beta)
 
@@ -53,13 +53,11 @@ def _by_operator(scene: Scene, step: Step) -> Tensor:
 
 
 def _suppress(scene: Scene, step: Step, threshold: np.float32) -> Tensor:
-    table, graph, count = scene.scores.reshape(1, 1, -1), scene.graph, scene.scores.count()
+    table, count = scene.scores.reshape(1, 1, -1), scene.scores.count()
     if (labels := scene.classes(step)) is not None:
-        # Given no labels, OpenVINO's operator repeats its last result.
-        never_empty = concat([labels, labels.like([0])])
-        classes, _, places = graph.node("Unique", [never_empty], [np.int64] * 3)
+        classes, places = distinct(labels)
         blank = table.like(-np.inf).repeated(concat([labels.like([1]), classes.count(), count]))
-        table = blank.op("ScatterElements", places[:-1].reshape(1, 1, -1), table, axis=1)
+        table = blank.op("ScatterElements", places.reshape(1, 1, -1), table, axis=1)
     # OpenVINO also removes a box that is right at the threshold, so there it gets the next number.
     pair = table.like(_HALF_OVERLAP), table.like([[[2, 1]]])
     spares = _operator(*pair, count, table.like([0.5])).op("ReduceSum", keepdims=0)

@@ -21,12 +21,14 @@ _MERGED_ABOVE, _DISTANCE_POWER = 0.8, 0.6
 def weighted(scene: Scene, step: Step) -> Scene:
     scene = scene.best_first()
     heads, ranks = _heads(scene, step)
-    keepers = heads.packed(step, rank=ranks, threshold=heads.setting(step.settings[0]))
+    keepers = heads.packed(step, rank=ranks, threshold=heads.overlap_threshold(step.settings[0]))
 
     def first_to_remove(pairs: Pairs) -> list[Tensor]:
         return [where(with_better(pairs) > pairs.b.threshold, pairs.b.rank, np.inf).min(1)]
 
-    owners = with_neighbours(scene.packed(step, rank=scene.scores.positions()), keepers, 1, first_to_remove)
+    owners = with_neighbours(
+        scene.packed(step, rank=scene.scores.positions()), keepers, 1, first_to_remove
+    )
     members = scene.packed(step, owner=owners.without_axis(1))
 
     def shares(pairs: Pairs) -> Tensor:
@@ -40,13 +42,13 @@ def cluster(scene: Scene, step: Step) -> Scene:
     _, sigma, score_threshold = step.settings
     scene = scene.above(score_threshold).best_first()
     (heads, ranks), form = _heads(scene, step), ClusterForm(step.option)
-    keepers = heads.packed(step, rank=ranks)
+    keepers = heads.packed(step, rank=ranks, merges=heads.overlap_threshold(_MERGED_ABOVE))
     rates = scene.setting(sigma, gaussian_rate)
     everyone = scene.packed(step, rank=scene.scores.positions(), rate=rates)
 
     def shares(pairs: Pairs) -> Tensor:
         u = pairs.within_class(pairs.iou)
-        return u.only((u > _MERGED_ABOVE) & (pairs.a.rank < pairs.b.rank))
+        return u.only((u > pairs.a.merges) & (pairs.a.rank < pairs.b.rank))
 
     def penalty(pairs: Pairs) -> list[Tensor]:
         exponents = square(with_better(pairs)) * pairs.a.rate
@@ -71,7 +73,7 @@ def fuse(scene: Scene, step: Step) -> Scene:
     """One model's boxes. Each moves the box that it joins, so they take a turn each."""
     scene = scene.best_first()
     graph, shape, width = scene.graph, scene.shape, scene.shape.width
-    thresholds, labels = scene.setting(step.settings[0]), scene.classes(step)
+    thresholds, labels = scene.overlap_threshold(step.settings[0]), scene.classes(step)
 
     def fuse_class(members: Tensor) -> list[Tensor]:
         own, slots = scene.take(members), members.positions()

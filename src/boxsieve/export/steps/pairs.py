@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve.export.steps.shapes import SHAPES, Shape
+from boxsieve.export.steps.shapes import Shape
 from boxsieve.export.tensor import Tensor, as_columns, square, where
 
 
@@ -14,10 +14,9 @@ class Boxes:
     """Boxes with further numbers for each, packed so that one lookup fetches them all."""
 
     def __init__(
-        self, boxes: Tensor, labels: Tensor | None, shape: Shape = SHAPES["upright"], **numbers: Tensor
+        self, boxes: Tensor, labels: Tensor | None, shape: Shape, **numbers: Tensor
     ) -> None:
         self.shape, self.boxes, self.labels = shape, boxes, labels
-        self.corners = boxes
         self.columns = shape.columns(boxes)
         self.columns |= {name: each.to(boxes.dtype) for name, each in numbers.items()}
         self._packed = as_columns(list(self.columns.values()))
@@ -59,7 +58,7 @@ class Pairs:
 
     def __init__(self, a: Side, b: Side) -> None:
         self.a, self.b = a, b
-        self._tiny = np.finfo(a.area.dtype).tiny
+        self._tiny = np.finfo(np.float32).tiny
 
     def within_class(self, values: Tensor) -> Tensor:
         """Zero or false for boxes of different classes."""

@@ -112,6 +112,10 @@ def _stopping_early(step: Step, later: Sequence[Step]) -> Step:
 def _guarded(scene: Scene, plan: Plan, probabilities: bool) -> Scene:
     """Input that the core refuses stops the run."""
     graph, scores, shape = scene.graph, scene.scores, scene.shape
+    if not graph.static:
+        # OpenCV mistakes shapes that change, and can crash on them. It refuses this operator,
+        # which other runtimes fold away.
+        scores += scores.like([[0]]).op("ReverseSequence", [1])[0]
     # Strict comparisons, which NaN can't pass in any runtime.
     sound = concat([scene.boxes.abs() < _LARGEST_COORDINATE, ~(shape.sides(scene.boxes) < 0)], 1)
     scores = graph.checked(scores, sound, f"a box is not finite, or not {shape.form}")

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import chain
 from operator import add
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from boxsieve.backends.steps import PerClass, Step, class_table, group_table
+from boxsieve.backends.steps import PerClass, Step, class_table, class_value, group_table
 from boxsieve.export.graph import Graph
 from boxsieve.export.steps.pairs import Boxes
 from boxsieve.export.steps.shapes import SHAPES, Shape
@@ -22,7 +22,7 @@ class Scene:
 
     Attributes:
         rows: Where each was among the candidates. Of equal scores, the lower row wins.
-        alive: In a static graph, which rows hold a box. The others have zeros for a box and a score.
+        alive: In a static graph, which rows hold a box. The others have a box and a score of 0.
         image: ``(H, W, 3)``, if a step looks at it.
         image_size: float64 height and width of the picture, if they are known.
         one_class: All labels are known to be the same, which spares comparing them.
@@ -125,26 +125,28 @@ class Scene:
         place = place_among(self.labels, grouped)
         return where(place < len(grouped), self.labels.like([*leaders, 0])[place], self.labels)
 
+    def overlap_threshold(self, setting: PerClass) -> Tensor:
+        """OpenVINO multiplies by a reciprocal to divide, which can lift an IoU that equals this."""
+        zeros, threshold = self.scores * 0, self.setting(setting)
+        is_inexact = ~((zeros + 3) / (zeros + 15)).equals(0.2)
+        return threshold + (threshold.abs() * 2**-22).only(is_inexact)
+
     def setting(
         self, setting: PerClass, convert: Callable[[Any], Any] = lambda values: values
     ) -> Tensor:
         """A float32 for each box. ``convert`` works on the float64 values first."""
         default, listed, values = class_table(setting)
         table = convert(np.array([*values, default], np.float64))
-        return self._looked_up(listed, table, np.float32)
+        return self.graph.constant(table, np.float32)[place_among(self.labels, listed)]
 
-    def settings(self, settings: Sequence[PerClass]) -> Tensor:
-        """A row of float64 for each box."""
-        tables = [class_table(setting) for setting in settings]
-        listed = sorted({label for _, labels, _ in tables for label in labels})
-        columns = []
-        for default, labels, values in tables:
-            own = dict(zip(labels, values, strict=True))
-            columns.append([*(own.get(label, default) for label in listed), default])
-        return self._looked_up(listed, np.transpose(columns), np.float64)
-
-    def _looked_up(self, listed: Sequence[int], table: Any, dtype: DTypeLike) -> Tensor:
-        return self.graph.constant(table, dtype)[place_among(self.labels, listed)]
+    def settings(self, choices: Sequence[Sequence[PerClass]], chosen: Tensor) -> Tensor:
+        """A row of float64 for each box, from one of several lists of settings of one length."""
+        listed = sorted({label for each in chain(*choices) for label in class_table(each)[1]})
+        table = [
+            [[class_value(each, label) for each in settings] for label in (*listed, "default")]
+            for settings in choices
+        ]
+        return self.graph.constant(table, np.float64)[chosen][place_among(self.labels, listed)]
 
 
 def passing(scores: Tensor, threshold: float) -> tuple[Tensor, Tensor | None]:
@@ -157,6 +159,23 @@ def passing(scores: Tensor, threshold: float) -> tuple[Tensor, Tensor | None]:
     best = scores.leading(scores.graph.static, falling=True, ties=scores.positions())
     places = best.sorted()[0]
     return places, scores[places] > threshold
+
+
+def distinct(labels: Tensor) -> list[Tensor]:
+    """The position of each class's first box, and each box's place among the classes."""
+    never_empty = concat([labels, labels.like([0])])  # or OpenVINO repeats its last result
+    _, firsts, places = labels.graph.node("Unique", [never_empty], [np.int64] * 3)
+    return [firsts, places[:-1]]
+
+
+def first_of_class(scene: Scene) -> Tensor:
+    """For each box, the position of the first box with its label."""
+    if scene.alive is not None:
+        return (
+            (scene.labels.with_axis(1).equals(scene.labels) & scene.alive).to(np.float32).argmax(1)
+        )
+    firsts, places = distinct(scene.labels)
+    return firsts[places]
 
 
 def place_among(labels: Tensor, listed: Sequence[int]) -> Tensor:

@@ -49,7 +49,9 @@ class Upright:
         moved = (boxes.to(offsets.dtype) + offsets).to(np.float32)
         return moved.at_least(moved.take([0, 1, 0, 1], axis=1))
 
-    def adjusted(self, boxes: Tensor, shift: Tensor, growth: Tensor, turn: Tensor | None = None) -> Tensor:
+    def adjusted(
+        self, boxes: Tensor, shift: Tensor, growth: Tensor, turn: Tensor | None = None
+    ) -> Tensor:
         """``shift`` and ``growth`` have two columns, in shares of each box's own sides."""
         sides = self.sides(boxes.to(shift.dtype))
         return self.moved(boxes, concat([(shift - growth) * sides, (shift + growth) * sides], 1))
@@ -72,7 +74,14 @@ class Rotated(Upright):
     def columns(self, boxes: Tensor) -> Columns:
         x, y, w, h, angle = boxes.columns(5)
         cos, sin = _heading(angle)
-        own = {"x": x, "y": y, "half_width": w * 0.5, "half_height": h * 0.5, "cos": cos, "sin": sin}
+        own = {
+            "x": x,
+            "y": y,
+            "half_width": w * 0.5,
+            "half_height": h * 0.5,
+            "cos": cos,
+            "sin": sin,
+        }
         for axis, centre, along, across in (("x", x, cos, sin), ("y", y, sin, cos)):
             reach = own["half_width"] * along.abs() + own["half_height"] * across.abs()
             reach = reach + (centre.abs() + reach) * (4 * np.finfo(boxes.dtype).eps)
@@ -113,7 +122,9 @@ class Rotated(Upright):
         moved = (boxes.to(offsets.dtype) + offsets).to(np.float32)
         return moved.at_least([-np.inf, -np.inf, 0, 0, -np.inf])
 
-    def adjusted(self, boxes: Tensor, shift: Tensor, growth: Tensor, turn: Tensor | None = None) -> Tensor:
+    def adjusted(
+        self, boxes: Tensor, shift: Tensor, growth: Tensor, turn: Tensor | None = None
+    ) -> Tensor:
         sides = self.sides(boxes).to(shift.dtype)
         along, across = (shift * sides).columns(2)
         cos, sin = _heading(boxes.take(4, axis=1).to(shift.dtype))

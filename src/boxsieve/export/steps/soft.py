@@ -20,7 +20,9 @@ def soft(scene: Scene, step: Step) -> Scene:
     scene = scene.above(score_threshold).in_row_order()
     graph, everyone = scene.graph, scene.scores.positions()
     gaussian = DECAYS[step.option] == "gaussian"
-    decay = scene.setting(sigma, gaussian_rate) if gaussian else scene.setting(iou_threshold)
+    decay = (
+        scene.setting(sigma, gaussian_rate) if gaussian else scene.overlap_threshold(iou_threshold)
+    )
     boxes = scene.packed(step, decay=decay)
     # A box below its own class's threshold decays only others that are below it too.
     default, _, listed = class_table(score_threshold)
@@ -34,7 +36,9 @@ def soft(scene: Scene, step: Step) -> Scene:
             return exp_of_negative(square(u) * pairs.a.decay)
         return 1 - u.only(u > pairs.a.decay)
 
-    def take_block(_: Tensor, waiting: Tensor, scores: Tensor, final: Tensor, left: Tensor) -> list[Tensor]:
+    def take_block(
+        _: Tensor, waiting: Tensor, scores: Tensor, final: Tensor, left: Tensor
+    ) -> list[Tensor]:
         """Pick among the best boxes for as long as they beat all others, then decay those."""
         first = scores.argmax(0).reshape(1)
         places = scores.put(first, scores.like([np.inf])).sorted(falling=True, count=_BLOCK)[1]
@@ -63,12 +67,14 @@ def soft(scene: Scene, step: Step) -> Scene:
         final = _picks(factors(everyone, everyone), scene.scores, scene.scores.like(floor), limit)
     else:
         empty = [graph.nothing(np.int64), graph.nothing(np.float32)]
-        final = scene.scores.put(*each_class(everyone, boxes.labels, group, empty, CLASSES_TOGETHER))
+        final = scene.scores.put(
+            *each_class(everyone, boxes.labels, group, empty, CLASSES_TOGETHER)
+        )
     return scene.rescored(final).above(score_threshold)
 
 
 def _picks(factors: Tensor, scores: Tensor, bars: Tensor, limit: Tensor) -> Tensor:
-    """The score of each box when it is picked, or 0. All picks but the first are above their bar."""
+    """Each box's score when it is picked, or 0. All picks but the first are above their bar."""
     graph, places = scores.graph, scores.positions()
     factors = factors.only(~places.with_axis(1).equals(places))
 
