@@ -2,15 +2,15 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 
 from boxsieve.boxes.arrays import is_tensor
 from boxsieve.boxes.masks import Masks
+from boxsieve.choices import Geometry as Geometry
 from boxsieve.errors import InputError
 
-Geometry = Literal["upright", "rotated", "mask"]
 GEOMETRIES: tuple[Geometry, ...] = get_args(Geometry)
 
 

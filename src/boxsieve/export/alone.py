@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import onnx
@@ -50,7 +51,7 @@ def export_recipe(
     recipe, inputs = recipe if whole_ranking else recipe.cut(), list(inputs)
     check_output(path, inputs)
     model = recipe_model(recipe, static=static)
-    agreement = check_recipe(Session(model, "the recipe"), recipe, static)
+    agreement = check_recipe(Session(model, "the recipe"), recipe, classes_to_try(recipe), static)
     return write_model(model, path, agreement, inputs)
 
 
@@ -90,13 +91,13 @@ def declare_detections(
     if graph.static and count is not None:
         outputs[COUNT] = count
     for name, column in outputs.items():
-        rows, *others = column.dims or ((None, 4) if column is columns[0] else (None,))
-        graph.output(name, column, [rows if graph.static else "detections", *others])
+        dims: Any = column.dims or ((None, 4) if column is columns[0] else (None,))
+        graph.output(name, column, dims if graph.static else ["detections", *dims[1:]])
 
 
-def check_recipe(session: Session, recipe: Recipe, static: int | None = None) -> Agreement:
-    classes = classes_to_try(recipe)
-
+def check_recipe(
+    session: Session, recipe: Recipe, classes: Sequence[int], static: int | None = None
+) -> Agreement:
     def trial(count: int, seed: int) -> list[tuple[Detections, Detections]]:
         sample = draw_sample(seed, min(count, static or count), classes)
         if recipe.geometry == "rotated":
@@ -104,7 +105,8 @@ def check_recipe(session: Session, recipe: Recipe, static: int | None = None) ->
         spare = static - len(sample.scores) if static else 0
         feeds = {
             name: np.concatenate([values, np.zeros((spare, *values.shape[1:]), values.dtype)])
-            for name, values in zip(("boxes", "scores", "labels"), sample, strict=False)
+            for name, values in sample._asdict().items()
+            if name != "image"
         }
         size = np.array(sample.image.shape[:2], np.int64)
         outputs = session(feeds | {"image": sample.image, "image_size": size})

@@ -101,8 +101,8 @@ class Graph:
         outputs = [self._new(dtype) for dtype in types]
         # ONNX Runtime 1.18 fails when it fuses nodes that have no names.
         attributes.setdefault("name", outputs[0].name)
-        names = [["" if each is None else each.name for each in side] for side in (given, outputs)]
-        node = helper.make_node(kind, *names, **attributes)
+        names = ["" if each is None else each.name for each in given]
+        node = helper.make_node(kind, names, [each.name for each in outputs], **attributes)
         known = [each for each in given if each is not None]
         if kind != "Loop":
             for output, dims in zip(outputs, self._inferred(node, known), strict=True):

@@ -15,7 +15,7 @@ from boxsieve.suppress.rescore import FEATURES
 
 
 class _Case(NamedTuple):
-    ranges: dict[str, Sequence[float]]
+    ranges: dict[str, tuple[float, ...]]
     settings: Sequence[PerClass]
     numbers: Sequence[float]
 
@@ -85,7 +85,7 @@ def _first_met(cases: Sequence[_Case], features: Features, scene: Scene) -> Tens
     if not names:
         return scene.graph.constant(0)
     ranges = [*(case.ranges for case in cases), {}]
-    low, high = np.moveaxis([[r.get(n, (-np.inf, np.inf)) for n in names] for r in ranges], 2, 0)
+    low, high = np.transpose([[r.get(n, (-np.inf, np.inf)) for r in ranges] for n in names])
     values = concat([features[name] for name in names])
     return (~((values < low) | (values > high)).any(1)).to(np.float32).argmax(0)
 
