@@ -6,6 +6,7 @@ Importing this loads NumPy and the core. Everything else loads on first use.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from boxsieve import suppress
 from boxsieve.backends.options import (
     get_gpu_backend,
     get_instruction_set,
@@ -17,96 +18,48 @@ from boxsieve.backends.options import (
 )
 from boxsieve.boxes.convert import box_convert
 from boxsieve.boxes.detections import Detections
-from boxsieve.suppress import (
-    anisotropic_nms,
-    batched_nms,
-    box_iou,
-    cluster_nms,
-    diou_nms,
-    estimate_angles,
-    fuse_boxes,
-    hybrid_nms,
-    mask_iou,
-    mask_nms,
-    matrix_nms,
-    nms,
-    soft_nms,
-    stitch,
-    weighted_nms,
-)
+from boxsieve.suppress import *  # noqa: F403
 
 if TYPE_CHECKING:
     from boxsieve.heads import postprocess
+    from boxsieve.inference import Slicer
     from boxsieve.interop import from_supervision, to_supervision
-    from boxsieve.recipe import (
-        AnisotropicNMS,
-        Calibrate,
-        ClusterNMS,
-        DiouNMS,
-        Explanation,
-        FuseBoxes,
-        HardNMS,
-        HybridNMS,
-        MatrixNMS,
-        Recipe,
-        Refine,
-        Rescore,
-        ScoreFilter,
-        SoftNMS,
-        Stitch,
-        TopK,
-        WeightedNMS,
-    )
+    from boxsieve.models import load_predictor
+    from boxsieve.recipe import Explanation, Recipe
 
 __all__ = [
-    "AnisotropicNMS",
-    "Calibrate",
-    "ClusterNMS",
     "Detections",
-    "DiouNMS",
     "Explanation",
-    "FuseBoxes",
-    "HardNMS",
-    "HybridNMS",
-    "MatrixNMS",
     "Recipe",
-    "Refine",
-    "Rescore",
-    "ScoreFilter",
-    "SoftNMS",
-    "Stitch",
-    "TopK",
-    "WeightedNMS",
-    "anisotropic_nms",
-    "batched_nms",
+    "Slicer",
     "box_convert",
-    "box_iou",
-    "cluster_nms",
-    "diou_nms",
-    "estimate_angles",
     "from_supervision",
-    "fuse_boxes",
     "get_gpu_backend",
     "get_instruction_set",
     "get_threads",
-    "hybrid_nms",
     "instruction_sets",
-    "mask_iou",
-    "mask_nms",
-    "matrix_nms",
-    "nms",
+    "load_predictor",
     "postprocess",
     "set_gpu_backend",
     "set_instruction_set",
     "set_threads",
-    "soft_nms",
-    "stitch",
     "to_supervision",
-    "weighted_nms",
 ]
+__all__ += suppress.__all__
 
-_HOME_OF = {"postprocess": "heads", "from_supervision": "interop", "to_supervision": "interop"}
-_SUBPACKAGES = ("evaluate", "export", "formats", "losses", "pictures", "recipe", "report", "tune")
+_HOME_OF = {
+    "Explanation": "recipe",
+    "Recipe": "recipe",
+    "Slicer": "inference",
+    "from_supervision": "interop",
+    "load_predictor": "models",
+    "postprocess": "heads",
+    "to_supervision": "interop",
+}
+_SUBPACKAGES = (
+    *("evaluate", "export", "formats", "inference", "losses", "models", "pictures", "recipe"),
+    *("report", "tune"),
+)
 
 
 def __getattr__(name: str) -> Any:
@@ -114,9 +67,9 @@ def __getattr__(name: str) -> Any:
         return import_module(f"boxsieve.{name}")
     if name == "__version__":
         return import_module("importlib.metadata").version("boxsieve")
-    if name not in __all__:
+    if name not in _HOME_OF:
         raise AttributeError(f"module 'boxsieve' has no attribute {name!r}")
-    value = getattr(import_module(f"boxsieve.{_HOME_OF.get(name, 'recipe')}"), name)
+    value = getattr(import_module(f"boxsieve.{_HOME_OF[name]}"), name)
     globals()[name] = value
     return value
 

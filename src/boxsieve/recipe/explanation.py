@@ -13,7 +13,7 @@ from boxsieve.backends.steps import EXPLANATION, Plan
 from boxsieve.boxes.arrays import is_tensor
 from boxsieve.boxes.detections import Detections
 from boxsieve.boxes.rotated import rotated_bounds
-from boxsieve.recipe.stages import STAGES
+from boxsieve.suppress import STAGES
 
 FATES = ("kept", "decayed", "dropped")
 KEPT, DECAYED, DROPPED = range(3)

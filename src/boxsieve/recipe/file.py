@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from boxsieve.recipe.stages import STAGES
+from boxsieve.suppress import STAGES
 from boxsieve.suppress.settings import check_keys, class_key, suggestion
 from boxsieve.suppress.stage import Stage
 

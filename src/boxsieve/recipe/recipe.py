@@ -24,10 +24,7 @@ from boxsieve.recipe.batches import pictures_of, results_on
 from boxsieve.recipe.explanation import Explanation, explain
 from boxsieve.recipe.planning import plan_of
 from boxsieve.recipe.sets import LoadImage, inputs_of, run_on_set
-from boxsieve.recipe.stages import PRESETS
-from boxsieve.suppress.fuse import FuseBoxes
-from boxsieve.suppress.hard import HardNMS
-from boxsieve.suppress.rowwise import ScoreFilter
+from boxsieve.suppress import DiouNMS, FuseBoxes, HardNMS, ScoreFilter, SoftNMS
 from boxsieve.suppress.settings import (
     PerClassLike,
     Setting,
@@ -39,6 +36,10 @@ from boxsieve.suppress.settings import (
 from boxsieve.suppress.stage import Stage
 
 ClassNames = Mapping[int, str] | Sequence[str]
+
+PRESETS: dict[str, tuple[Stage, ...]] = {
+    "article": (ScoreFilter(0.1), DiouNMS(0.7), SoftNMS(sigma=0.8), ScoreFilter(0.3)),
+}
 
 _THRESHOLDS = Setting(None, "", per_class=True, name="thresholds")
 _PARTS = ("stages", "class_names", "classes", "baseline", "thresholds", "tuned_on", "geometry")
