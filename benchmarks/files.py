@@ -1,6 +1,6 @@
-"""Time ``boxsieve apply`` on a large COCO results file, beside ``json.load`` alone.
+"""Time ``boxsieve apply`` on a large file of each format, beside ``json.load`` alone.
 
-    python benchmarks/files.py [CANDIDATES] [--rows 5000000]
+    python benchmarks/files.py [CANDIDATES] [--rows 500000 5000000]
 
 The large file repeats the pictures of CANDIDATES under new ids, or else is generated to resemble a
 COCO validation run. Each measurement is a new process on one thread. Needs Linux or macOS.
@@ -15,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import cycle, groupby
 from operator import itemgetter
 from pathlib import Path
@@ -69,6 +69,23 @@ def write_results(path: Path, rows: int, source: Path | None) -> None:
         file.write("]")
 
 
+def write_others(path: Path) -> None:
+    """The same candidates as CSV, and as YOLO text with the digits that ultralytics writes."""
+    from boxsieve.formats import read_candidates, write_boxes
+
+    found = read_candidates(path)
+    write_boxes(path.with_suffix(".csv"), found)
+    starts, ends = np.hsplit(found.boxes / found.boxes.max(), 2)
+    table = np.column_stack([found.labels, (starts + ends) / 2, ends - starts, found.scores])
+    path.with_suffix("").mkdir()
+    for position, picture in enumerate(found.pictures):
+        np.savetxt(path.with_suffix("") / f"{picture.id}.txt", table[found.rows(position)], "%g")
+
+
+def megabytes_of(path: Path) -> float:
+    return sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path])) / 1e6
+
+
 def measure(*arguments: object) -> Cost:
     start = time.perf_counter()
     with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=sys.stderr) as process:
@@ -79,32 +96,37 @@ def measure(*arguments: object) -> Cost:
     return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes)
 
 
+def run_apart(function: Callable[..., None], *arguments: object) -> None:
+    """A child's peak memory starts at its parent's, so this process has to stay small."""
+    process = multiprocessing.Process(target=function, args=arguments)
+    process.start()
+    process.join()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("candidates", nargs="?", type=Path, help="COCO results to repeat")
-    parser.add_argument("--rows", type=int, default=5_000_000)
+    parser.add_argument("--rows", type=int, nargs="+", default=[500_000, 5_000_000])
     parser.add_argument("--method", default="hard")
     options = parser.parse_args()
     lines = ["| candidates | file, MB | what | time, s | CPU time, s | peak memory, MB |"]
     lines.append("|---:|---:|---|---:|---:|---:|")
-    with tempfile.TemporaryDirectory() as folder:
-        path, output = Path(folder, "candidates.json"), Path(folder, "detections.json")
-        for rows in (options.rows // 10, options.rows):
-            # A child's peak memory starts at its parent's, so this process has to stay small.
-            writer = multiprocessing.Process(
-                target=write_results, args=(path, rows, options.candidates)
-            )
-            writer.start()
-            writer.join()
-            command = ("apply", path, "-o", output, "--method", options.method, "--threads", 1)
-            for name, cost in (
-                ("`json.load`", measure("-c", JSON_LOAD, path)),
-                ("`boxsieve apply`", measure("-m", "boxsieve", *command)),
-            ):
-                lines.append(
-                    f"| {rows:,} | {path.stat().st_size / 1e6:.0f} | {name} | {cost.seconds:.2f} "
-                    f"| {cost.cpu_seconds:.2f} | {cost.megabytes:,.0f} |"
-                )
+    for rows in options.rows:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "candidates.json")
+            run_apart(write_results, path, rows, options.candidates)
+            run_apart(write_others, path)
+            costs = [("`json.load`", path, measure("-c", JSON_LOAD, path))]
+            for name, suffix in (("COCO results", ".json"), ("CSV", ".csv"), ("YOLO text", "")):
+                source, output = path.with_suffix(suffix), Path(folder, f"detections{suffix}")
+                command = ("apply", source, "-o", output, "--method", options.method)
+                cost = measure("-m", "boxsieve", *command, "--threads", 1)
+                costs.append((f"`boxsieve apply`, {name}", source, cost))
+            lines += [
+                f"| {rows:,} | {megabytes_of(source):.0f} | {name} | {cost.seconds:.2f} "
+                f"| {cost.cpu_seconds:.2f} | {cost.megabytes:,.0f} |"
+                for name, source, cost in costs
+            ]
     print("\n".join(lines))
 
 

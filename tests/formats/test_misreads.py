@@ -1,0 +1,233 @@
+"""Files that invite a wrong reading, or a needless refusal."""
+
+import json
+
+import label_files as scene
+import numpy as np
+import pytest
+from label_files import CLASSES, PLAIN, coco, listed, write
+from PIL import Image
+
+from boxsieve.errors import InputError
+from boxsieve.evaluate import evaluate
+from boxsieve.formats import read_candidates, read_pair, read_truth, write_boxes
+
+BOX = ("a", "0", (80, 80, 120, 120))
+POSE = "0 .25 .5 .1 .2 .22 .45 .98 .27 .55 .91"
+
+
+@pytest.fixture
+def lines(tmp_path):
+    Image.new("RGB", (400, 200)).save(tmp_path / "a.png")
+    return lambda text: write(tmp_path / "a.txt", text)
+
+
+def boxes_of(read):
+    return [(picture.removesuffix(".png"), *rest) for picture, *rest in listed(read)]
+
+
+@pytest.mark.parametrize("options", [{}, {"score_column": "last"}, {"geometry": "rotated"}])
+@pytest.mark.parametrize("shape", [".43 .61 .2 .32", ".1 .1 .3 .1 .3 .2 .1 .2"])
+def test_a_track_id_is_never_a_score(lines, options, shape):
+    with pytest.raises(InputError, match=r"line 1: .*track ids.*save_conf=True"):
+        read_candidates(lines(f"0 {shape} 1\n0 {shape} 2\n"), **options)
+
+
+def test_a_track_id_follows_the_score(lines):
+    found = read_candidates(lines("0 .25 .5 .1 .2 .91 7\n0 .25 .5 .1 .2 .8\n"))
+    assert (boxes_of(found), found.scores.tolist()) == ([BOX, BOX], [0.91, 0.8])
+    assert found.columns["track_id"].tolist() == [7, -1]
+
+
+@pytest.mark.parametrize(
+    ("line", "read", "columns"),
+    [
+        (f"{POSE} .88", read_candidates, "class,cx,cy,w,h,keypoints,score"),
+        (
+            "0 .25 .5 .1 .2 .22 .45 .27 .5 .88",
+            read_candidates,
+            "class,cx,cy,w,h,keypoints_xy,score",
+        ),
+        ("0 .25 .5 .1 .2 0 .88", read_candidates, "class,cx,cy,w,h,angle,score"),
+        ("0 .2 .4 .3 .4 .25 .6 .88", read_candidates, "class,polygon,score"),
+        (POSE, read_truth, "class,cx,cy,w,h,keypoints"),
+        ("0 .25 .5 .1 .2 .22 .45 2", read_truth, "class,cx,cy,w,h,keypoints"),
+        ("0 .25 .5 .1 .2 3", read_truth, "class,cx,cy,w,h,track_id"),
+        ("0 .25 .5 .1 .2 3 4 5 6 7", read_truth, "class,cx,cy,w,h,..."),
+    ],
+)
+def test_a_tail_is_read_only_when_told_what_it_is(lines, line, read, columns):
+    with pytest.raises(InputError, match=r"a\.txt, line 1") as refusal:
+        read(lines(line))
+    assert ("--columns" if read is read_candidates else "--truth-columns") in str(refusal.value)
+    assert f" {columns} " in str(refusal.value)
+    boxes = read(lines(line), columns=columns)
+    assert boxes_of(boxes) == [BOX]
+    assert read is read_truth or boxes.scores.tolist() == [0.88]
+
+
+def test_kpt_shape_says_what_the_tail_is(tmp_path):
+    (tmp_path / "set" / "images" / "val").mkdir(parents=True)
+    Image.new("RGB", (400, 200)).save(tmp_path / "set" / "images" / "val" / "a.png")
+    write(tmp_path / "set" / "labels" / "val" / "a.txt", POSE)
+    data = write(tmp_path / "set" / "data.yaml", "val: images/val\nkpt_shape: [2, 3]\nnames: [a]")
+    found = write(tmp_path / "runs" / "a.txt", f"{POSE} .88 5")
+    for read in (
+        read_pair(found, data)[0],
+        read_pair(found, data.parent)[0],
+        read_candidates(found, names=data, images=data.parent),
+    ):
+        assert (boxes_of(read)[0][2], read.scores.tolist()) == (BOX[2], [0.88])
+        np.testing.assert_allclose(read.columns["keypoints"], [[[88, 90, 0.98], [108, 110, 0.91]]])
+
+
+def test_lines_of_several_lengths_can_only_be_polygons(lines):
+    text = "0 .2 .4 .3 .4 .25 .6\n0 .2 .4 .3 .4 .3 .6 .25 .5\n0 .25 .5 .1 .2\n"
+    assert boxes_of(read_truth(lines(text))) == [BOX] * 3
+    with pytest.raises(InputError, match=r"line 2: .*YOLO pose"):
+        read_truth(lines(f"0 .25 .5 .1 .2\n{POSE}"))
+
+
+def test_columns_name_the_fields_of_a_table_without_a_header(tmp_path):
+    path = write(tmp_path / "t.csv", "".join(scene.csv_text().splitlines(keepends=True)[1:]))
+    assert listed(read_truth(path, columns="filename,class,x1,y1,x2,y2")) == PLAIN
+    with pytest.raises(InputError, match="line 1: the line has 6 fields"):
+        read_truth(path, columns="filename,class,x1,y1,x2,y2,ignore")
+    with pytest.raises(InputError, match="must name a box"):
+        read_truth(path, columns="filename,class,a,b,c,d")
+
+
+@pytest.mark.parametrize("label", ["__ignore__", "_background_"])
+def test_labelmes_own_labels_are_no_classes(tmp_path, label):
+    path = scene.labelme(tmp_path / "truth") / "b.json"
+    content = json.loads(path.read_text())
+    content["shapes"].append({"label": label, "points": [[0, 0], [90, 0], [90, 90], [0, 90]]})
+    write(path, content)
+    stray = [("b.jpg", name, (5, 5, 50, 50), 0.95) for name in CLASSES if label == "__ignore__"]
+    found = write(tmp_path / "found.json", coco(scene.BOXES + stray, scored=True))
+    found, truth = read_pair(found, path.parent)
+    assert (evaluate(found, truth).ap, [*truth.class_names.values()]) == (pytest.approx(1), CLASSES)
+
+
+@pytest.mark.parametrize("suffix", [".jp2", ".avif", ".heic", ".raw"])
+def test_labels_count_whatever_their_pictures_type(tmp_path, suffix):
+    picture = scene.pictures(tmp_path / "images" / "val") / "b.jpg"
+    picture.rename(picture.with_suffix(suffix))
+    write(scene.yolo(tmp_path / "labels" / "val") / "gone.txt", "0 .5 .5 .1 .1")
+    truth = read_truth(write(tmp_path / "data.yaml", "val: images/val"), allow_relative=True)
+    assert len(truth.labels) == 3
+    assert "left out 1 label file without a picture" in truth.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("stated", "real"),
+    [
+        ("/home/someone/proj/data", "proj/data"),
+        ("C:\\Users\\someone\\data", "proj/data"),
+        ("set", "proj/datasets/set"),
+        ("set", "datasets/set"),
+        ("../datasets/set", "proj/datasets/set"),
+    ],
+)
+def test_the_path_of_a_data_yaml_from_elsewhere(tmp_path, stated, real):
+    scene.pictures(tmp_path / real / "images" / "val")
+    scene.yolo(tmp_path / real / "labels" / "val", names=False)
+    text = f"path: {stated}\nval: images/val\nnames: {CLASSES}"
+    assert listed(read_truth(write(tmp_path / "proj" / "data.yaml", text))) == PLAIN
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.json", coco([("b.jpg", "cat", (150, 120, 110, 90), 1)])),
+        ("t.csv", "image,class,xmin,ymin,xmax,ymax\nb,cat,150,90,110,120"),
+        (
+            "b.xml",
+            scene.voc_text("b.jpg")
+            .replace("300.0", "150")
+            .replace("380.0", "110")
+            .replace("100.0", "120")
+            .replace("190.0", "90"),
+        ),
+    ],
+    ids=["COCO", "CSV", "VOC"],
+)
+def test_truth_drawn_backwards_is_turned_and_counted(tmp_path, name, content):
+    truth = read_truth(write(tmp_path / name, content))
+    assert listed(truth) == [("b", "cat", (110, 90, 150, 120))]
+    assert "1 box drawn backwards" in truth.notes[0]
+
+
+def test_sizes_under_the_titles_of_corners_are_not_drawn_backwards(tmp_path):
+    text = "image,xmin,ymin,xmax,ymax\n" + "b,150,90,40,30\n" * 3
+    with pytest.raises(InputError, match=r"line 2: .*second corner"):
+        read_truth(write(tmp_path / "t.csv", text))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"iscrowd": value} for value in (0.0, "0", "false", None, "")]
+    + [{"area": float("nan")}, {"area": ""}, {"segmentation": [[]]}, {"segmentation": "none"}],
+    ids=str,
+)
+def test_one_odd_value_refuses_no_file(tmp_path, change):
+    document = coco()
+    document["annotations"][0] |= change
+    document["annotations"][1]["iscrowd"] = 1.0
+    document["images"][0] |= {"width": "", "height": -1, "file_name": "a.jpg", "note": "NaN"}
+    truth = read_truth(write(tmp_path / "t.json", document))
+    assert (listed(truth), truth.ignore.tolist()) == (PLAIN, [False, True, False])
+
+
+def batch(folder, picture, *classes):
+    header = "filename,image_width,image_height,class,x1,y1,x2,y2,score\n"
+    rows = (f"{picture},400,200,{name},80,80,120,120,0.5\n" for name in classes)
+    return write(folder / "batch.csv", header + "".join(rows))
+
+
+def test_a_second_batch_joins_the_first(cli, tmp_path):
+    labels = tmp_path / "labels"
+    cli("apply", batch(tmp_path, "in/mon.jpg", "cat", "dog"), "--method", "hard", "-o", labels)
+    edited = (labels / "mon.txt").read_text().replace("0.5\n", "0.25\n")
+    write(labels / "mon.txt", edited)
+    for _ in range(2):
+        tuesday = batch(tmp_path, "other/tue.jpg", "ant", "dog")
+        assert cli("apply", tuesday, "--method", "hard", "-o", labels).code == 0
+    found = read_candidates(labels)
+    expected = [("in/mon", "cat"), ("in/mon", "dog"), ("other/tue", "ant"), ("other/tue", "dog")]
+    assert listed(found) == [(*each, BOX[2]) for each in expected]
+    assert (found.scores.tolist(), [p.id for p in found.pictures]) == (
+        [0.25, 0.25, 0.5, 0.5],
+        [1, 2],
+    )
+    assert (labels / "mon.txt").read_text() == edited
+    assert (labels / "data.yaml").read_text() == "names:\n  0: cat\n  1: dog\n  2: ant\n"
+
+
+def test_a_batch_that_would_change_the_firsts_meaning_is_refused(tmp_path):
+    labels = tmp_path / "labels"
+    first = read_candidates(write(tmp_path / "first.json", coco(scored=True)))
+    write_boxes(labels, first)
+    with pytest.raises(InputError, match=r"earlier batch calls class 1 'cat'"):
+        renamed = json.dumps(coco(scored=True)).replace('"cat"', '"dog"').replace(".jpg", "2.jpg")
+        write_boxes(labels, read_candidates(write(tmp_path / "second.json", renamed)))
+    write_boxes(labels, read_candidates(batch(tmp_path, "monday/1.jpg", "cat")))
+    with pytest.raises(InputError, match=r"label file of 'monday/1\.jpg'"):
+        write_boxes(labels, read_candidates(batch(tmp_path, "tuesday/1.jpg", "cat")))
+    assert listed(read_candidates(labels)) == [*PLAIN, ("monday/1", "cat", BOX[2])]
+
+
+def test_a_wrong_line_far_into_many_files_is_named(tmp_path):
+    good = "# found\n\n" + "0 .25 .5 .1 .2 .9\n" * 4000
+    for name in "abcd":
+        write(tmp_path / f"{name}.txt", good + "0 .25 .5 .1 x .9\n" * (name == "c"))
+    with pytest.raises(InputError, match=r"c\.txt, line 4003: 'x' is not a number"):
+        read_candidates(tmp_path)
+
+
+def test_a_quoted_cell_can_span_two_batches_of_a_table(tmp_path):
+    row = 'a,1,2,5,6,0.5,"{}"\n'.format
+    text = "image,x1,y1,x2,y2,score,note\n" + row("x") * 4999 + row("y\nz") + row("x") * 9
+    assert read_candidates(write(tmp_path / "t.csv", text)).columns["note"][4999] == "y\nz"
+    with pytest.raises(InputError, match="line 5012, column 'score'"):
+        read_candidates(write(tmp_path / "t.csv", text + row("x").replace("0.5", "high")))
