@@ -66,6 +66,27 @@ def test_a_tail_is_read_only_when_told_what_it_is(lines, line, read, columns):
     assert read is read_truth or boxes.scores.tolist() == [0.88]
 
 
+@pytest.mark.parametrize(
+    ("line", "read", "columns"),
+    [
+        ("210 40 36 50 4", read_truth, "left,top,w,h,class"),
+        ("210 40 36 50 0.9 4", read_candidates, "left,top,w,h,score,class"),
+    ],
+)
+def test_a_box_before_its_class_is_not_taken_for_one(lines, line, read, columns):
+    with pytest.raises(InputError, match=columns):
+        read(lines(line), box_format="xywh")
+    assert boxes_of(read(lines(line), columns=columns)) == [("a", "4", (210, 40, 246, 90))]
+
+
+def test_pixels_beside_fractions_are_not_scaled(tmp_path):
+    document = coco(scored=True)
+    for row in document["annotations"]:
+        row |= {"bbox": [0.1, 0.1, 0.5, 0.5], "keypoints": [50, 60, 2]}
+    found = read_candidates(write(tmp_path / "found.json", document))
+    assert found.columns["keypoints_in_pixels"][0].tolist() == [[50, 60, 2]]
+
+
 def test_kpt_shape_says_what_the_tail_is(tmp_path):
     (tmp_path / "set" / "images" / "val").mkdir(parents=True)
     Image.new("RGB", (400, 200)).save(tmp_path / "set" / "images" / "val" / "a.png")

@@ -305,6 +305,11 @@ def test_several_mot_sequences_and_a_trackers_files(tmp_path):
     assert found.columns["track_id"].tolist() == [5, 5]
 
 
+def test_a_detectors_names_do_not_rename_mots_one_class(tmp_path):
+    truth = read_truth(write(tmp_path / "gt.txt", MOT_TRUTH), names=["person", "bicycle"])
+    assert truth.class_names == {1: "person"}
+
+
 def test_cvats_mot_names_its_classes(tmp_path):
     write(tmp_path / "gt" / "gt.txt", "1,1,9,8,20,40,1,2,1\n1,2,50,8,20,40,0,1,1\n")
     write(tmp_path / "gt" / "labels.txt", "cat\ndog\n")

@@ -78,6 +78,11 @@ def test_near_spellings_of_a_class_are_joined_or_named(tmp_path):
     assert "'A b', 'a b' are kept apart" in truth.notes[0]
 
 
+def test_accents_composed_or_not_are_one_class(tmp_path):
+    shapes = [{"label": name, "points": [[0, 0], [9, 9]]} for name in ("caf\xe9", "cafe\u0301")]
+    assert read_truth(write(tmp_path / "x.json", {"shapes": shapes})).class_names == {0: "caf\xe9"}
+
+
 def test_a_folder_of_two_formats_needs_a_choice(tmp_path):
     labelme(voc(tmp_path))
     with pytest.raises(InputError, match=r"labelme, voc.*--truth-format"):

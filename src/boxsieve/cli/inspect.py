@@ -61,11 +61,12 @@ def run(
             encoding=reading.encoding,
         )
         kind = "candidates" if has_scores(path, request) else "truth"
-    # With one file, either option names its format.
+    # With one file, the options for truth and for candidates are the same.
     reading = replace(
         reading,
         truth_format=reading.truth_format or cast(Any, reading.format),
         format=reading.format or cast(Any, reading.truth_format),
+        truth_columns=reading.truth_columns or reading.columns,
     )
     boxes: ScoredBoxes | Truth
     if kind == "truth":
@@ -97,6 +98,8 @@ def _facts(boxes: "ScoredBoxes | Truth", figures: "Survey") -> dict[str, Any]:
         "kind": "truth" if isinstance(boxes, Truth) else "candidates",
         "format": boxes.source.format,
         "picture_files": sum(picture.path is not None for picture in boxes.pictures),
+        "geometry": boxes.geometry,
+        "columns": sorted(set(boxes.columns).difference({"area"})),
         "relative": boxes.relative,
         "notes": boxes.notes,
     }
@@ -120,6 +123,10 @@ def _print_counts(path: Path, facts: dict[str, Any], figures: "Survey") -> None:
     if facts.get("empty_boxes"):
         parts.append(f"{count(facts['empty_boxes'], 'empty box')} left out")
     print(", ".join(parts))
+    if facts["columns"]:
+        print(printable(f"Further columns: {', '.join(facts['columns'])}"))
+    if facts["geometry"] != "upright":
+        print(f"Geometry: {facts['geometry']}; the figures below are of the upright bounds")
 
 
 def _print_tables(facts: dict[str, Any], figures: "Survey") -> None:

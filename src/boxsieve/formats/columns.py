@@ -68,7 +68,8 @@ def from_ultralytics(fields: Mapping[str, Any]) -> dict[str, Any]:
             axes = [lists["x"], lists["y"], *filter(None, [lists.get("visible")])]
             points = np.array(axes, np.float64).T
             del turned[theirs]
-            turned[ours] = points.tolist() if ours == "keypoints" else [points.ravel().tolist()]
+            polygon = points.ravel().tolist() or [0.0, 0.0]  # an empty mask has no outline
+            turned[ours] = points.tolist() if ours == "keypoints" else [polygon]
     return turned
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from boxsieve.formats.yolo.dataset import is_other_text
 from boxsieve.formats.yolo.fields import read_titled, rows_of
 from boxsieve.formats.yolo.lines import NUMBER, first_fields
 from boxsieve.formats.yolo.read import read_yolo
-from boxsieve.formats.yolo.titles import split_titles
+from boxsieve.formats.yolo.titles import find_titles, split_titles
 from boxsieve.pictures.folder import list_files, list_pictures
 from boxsieve.pictures.names import without_suffix
 
@@ -47,7 +48,8 @@ def text_format(files: Sequence[Path], option: str) -> Format:
     kinds = "".join("n" if NUMBER.fullmatch(field) else "w" for field in fields)
     if re.fullmatch("n{8}wn?", kinds) or (len(kinds) == 10 and _dota_class(files[0])):
         return "dota"
-    numbers = [float(field) for field in fields if re.fullmatch(r"-?\d+(\.\d*)?(e.\d+)?", field)]
+    plain = (re.fullmatch(r"-?\d+([.,]\d*)?([eE][-+]?\d+)?", field) for field in fields)
+    numbers = [float(number[0].replace(",", ".")) for number in plain if number]
     if len(fields) < 7 or max(numbers[1:-1], default=0) <= 2:
         return "yolo"
     if re.fullmatch("wn{14,15}", kinds):
@@ -125,7 +127,7 @@ def read_mot(path: Path, request: Request) -> Rows:
     files = [f for f in files if f.stem.lower() == ("det" if request.scored else "gt")] or files
     seventh = "score" if request.scored else "counted?"
     titles = split_titles(f"number,track_id,left,top,w,h,{seventh},kind?,visibility?,z?")
-    lines = read_titled(files, titles, request.encoding)
+    lines = read_titled(files, titles, request.encoding, find_titles(files, request)[1])
     rows = rows_of(lines, titles, request, path, {})
     frames, kinds = rows.columns.pop("number"), rows.columns.pop("kind")
     if frames.dtype.kind != "i" or (frames < 0).any():
@@ -149,16 +151,19 @@ def read_mot(path: Path, request: Request) -> Rows:
         path=path, format="mot", has_picture_ids=len(files) == 1, lists_every_picture=is_complete
     )
     # The last three of ten fields are a place in the world, or -1.
-    has_classes = kinds.dtype.kind == "i" and (kinds >= 0).all()
+    has_classes: Any = kinds.dtype.kind == "i" and (kinds >= 0).all()
     rows.labels = kinds if has_classes else np.ones(len(frames), np.int64)
     rows.columns = {k: v for k, v in rows.columns.items() if k != "z" and (v != -1).any()}
     if (names := files[0].with_name("labels.txt")).is_file():  # CVAT's, which count from 1
         rows.class_names = {n + 1: name for n, name in read_names(names, request.encoding).items()}
-    if request.scored:
-        return rows
-    rows.ignore = rows.columns.pop("counted", np.ones(len(frames))) == 0
-    if not rows.class_names and (rows.labels[~rows.ignore] == 1).all():
-        _keep_pedestrians(rows)
+    if not request.scored:
+        rows.ignore = rows.columns.pop("counted", np.ones(len(frames))) == 0
+        if not rows.class_names and (rows.labels[~rows.ignore] == 1).all():
+            _keep_pedestrians(rows)
+            has_classes = False
+    if not has_classes and len(given := (request.class_names or {}).values()) > 1:
+        # This 1 is no place in the user's list of names.
+        rows.class_names = rows.class_names or {1: "person" if "person" in given else "pedestrian"}
     return rows
 
 

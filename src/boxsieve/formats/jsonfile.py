@@ -33,6 +33,14 @@ def decode(text: str, kind: type[Record], path: Path) -> Record:
         raise InputError(f"{path}{line}: {_cause(error, text)}") from None
 
 
+def convert(value: Any, kind: Any, place: str) -> Any:
+    """A part of a document that was decoded without types."""
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{place}: {_cause(error, '')}") from None
+
+
 def decode_list(
     blocks: Iterable[str], kind: type[Record], path: Path, noun: str
 ) -> Iterator[list[Record]]:

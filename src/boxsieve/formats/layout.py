@@ -1,5 +1,6 @@
 """What unnamed columns of numbers mean, where the numbers themselves show it."""
 
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -8,23 +9,22 @@ from numpy.typing import NDArray
 from boxsieve.choices import BoxFormat, ScoreColumn
 from boxsieve.errors import InputError
 from boxsieve.formats.options import BOX_FORMAT_ADVICE
-from boxsieve.formats.rows import Where, to_corners
+from boxsieve.formats.rows import LARGEST_FRACTION, Where, to_corners
 
-# Candidates reach past their picture, so fractions do too.
-_USUAL_FRACTION, _LARGEST_FRACTION = 1.5, 8
+_USUAL_FRACTION = 1.5
 _MARGIN = 0.02
-_SAMPLE = 100_000
+_SAMPLE = 20_000
 
 
 def is_relative(values: NDArray[np.float64], where: Where) -> bool:
     """Whether the boxes are fractions of their pictures. A mix with pixels is refused."""
-    largest = np.abs(values).max(axis=1, initial=0)
+    largest = reduce(np.maximum, np.abs(values).T)  # several times as fast as max(axis=1)
     has_size = largest > 0
     if (largest[has_size] <= _USUAL_FRACTION).sum() * 2 <= has_size.sum():
         return False
     if np.array_equal(values, values.round()):  # boxes of one pixel
         return False
-    in_pixels = np.isfinite(largest) & (largest > _LARGEST_FRACTION)
+    in_pixels = np.isfinite(largest) & (largest > LARGEST_FRACTION)
     if in_pixels.any():
         raise InputError(
             f"{where(int(in_pixels.argmax()))}: this box is in pixels, "
@@ -95,7 +95,7 @@ def find_box_format(values: NDArray[np.float64], relative: bool, path: Path) -> 
 
 def _shape_spread(sizes: NDArray[np.float64]) -> float:
     """How far the logarithm of width over height lies from its median, on average."""
-    sides = np.log(sizes.clip(1e-6, _LARGEST_FRACTION))
+    sides = np.log(sizes.clip(1e-6, LARGEST_FRACTION))
     shapes = sides[:, 0] - sides[:, 1]
     return float(np.abs(shapes - np.median(shapes)).mean())
 

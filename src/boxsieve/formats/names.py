@@ -10,7 +10,7 @@ from boxsieve.errors import InputError
 from boxsieve.formats.coco import read_index
 from boxsieve.formats.numbers import whole_number
 from boxsieve.formats.text import MEGABYTE, read_lines, read_text, suffix_of
-from boxsieve.formats.wording import quote
+from boxsieve.formats.wording import clean_name, quote
 from boxsieve.output import PathLike
 
 Names = PathLike | Sequence[str] | Mapping[int, str]
@@ -30,7 +30,7 @@ def read_names(names: Names, encoding: str = "utf-8") -> dict[int, str]:
     elif suffix_of(path) == "json":
         found = dict(read_index(path, encoding).class_names)
     else:
-        lines = [line.strip() for line in read_lines(path, encoding, MAX_NAMES_BYTES)]
+        lines = [clean_name(line) for line in read_lines(path, encoding, MAX_NAMES_BYTES)]
         found = dict(enumerate(filter(None, lines)))
     if not found:
         raise InputError(f"{path}: the file has no class names")
@@ -78,5 +78,5 @@ def names_in_yaml(document: Mapping[str, Any], path: Path) -> dict[int, str]:
         label = whole_number(key)
         if label is None:
             raise InputError(f"{path}: {quote(key)} in 'names' is no class id")
-        names[label] = name.strip()
+        names[label] = clean_name(name)
     return names

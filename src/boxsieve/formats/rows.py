@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import count as counter
 from typing import Any, Generic, TypeVar
@@ -18,10 +19,11 @@ from boxsieve.formats.columns import MAX_COORDINATE, Columns, Where, checked
 from boxsieve.formats.geometry import FILE_ROW, unrotated
 from boxsieve.formats.numbers import MAX_CLASS_ID, whole_number
 from boxsieve.formats.options import BOX_FORMAT_ADVICE
-from boxsieve.formats.wording import count, quote, some
+from boxsieve.formats.wording import clean_name, count, quote, some
 
 Key = TypeVar("Key", bound=Hashable)
 
+LARGEST_FRACTION = 8  # candidates reach past their picture, so fractions do too
 EVERY_CLASS = -1  # the label of an ignore region that holds for all classes
 # What LabelMe, KITTI and VisDrone call such a region.
 _IGNORE_LABELS = ("__ignore__", "dontcare", "ignored regions", "ignored-regions", "ignored_regions")
@@ -114,8 +116,13 @@ class Rows:
                 f"{self.source.path}: a width and a height that are fractions don't fix a rotated "
                 "box; give it in pixels, or by its four corners"
             )
-        if self.relative and (np.abs(columns.get("tile", 0)) > 2).any():
-            raise InputError(f"{self.source.path}: the boxes are fractions, but the tiles are not")
+        for name in ("tile", "keypoints", "segmentation"):
+            if self.relative and name in columns and _is_in_pixels(columns[name]):
+                columns[f"{name}_in_pixels"] = columns.pop(name)
+                self.notes.append(
+                    f"{self.source.path}: the boxes are fractions and {name!r} is not, "
+                    f"so it is only carried along, as {name}_in_pixels"
+                )
         if geometry != "upright":
             columns[FILE_ROW] = np.arange(len(corners))
         return {
@@ -173,6 +180,13 @@ class Rows:
             raise InputError(f"{self.where(row)}: in box [{numbers}], {cause}")
 
 
+def _is_in_pixels(column: NDArray[Any]) -> bool:
+    first = next((cell for cell in column if cell is not None), ())
+    with suppress(ValueError, TypeError, LookupError):
+        return bool(np.abs(np.hstack(list(first)).astype(float)).max() > LARGEST_FRACTION)
+    return False
+
+
 def _with_regions_for_each_class(truth: Truth) -> Truth:
     is_shared = truth.labels == EVERY_CLASS
     if not is_shared.any():
@@ -215,7 +229,7 @@ def resolve_classes(
     def place(word: int) -> str:
         return where(int((codes == word).argmax()))
 
-    words = [word.replace("\xa0", " ").strip().rstrip("\0") for word in words]
+    words = list(map(clean_name, words))
     if "" in words:
         raise InputError(f"{place(words.index(''))}: the class is missing")
     numbers = [whole_number(word) for word in words]

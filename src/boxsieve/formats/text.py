@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +27,8 @@ BLOCK_BYTES = 2**18
 
 def suffix_of(path: Path) -> str:
     """The lower-case suffix, without the dot, that comes before any ``.gz``."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix[1:]
+    stem, _, suffix = path.name.lower().removesuffix(".gz").rpartition(".")
+    return suffix if stem else ""
 
 
 def check_size(path: Path, unpacked: int, packed: int, limit: int = MAX_BYTES) -> None:
@@ -42,7 +44,7 @@ def check_size(path: Path, unpacked: int, packed: int, limit: int = MAX_BYTES) -
 def byte_blocks(path: Path, limit: int = MAX_BYTES) -> Iterator[bytes]:
     """The file's unpacked bytes, a block at a time."""
     with path.open("rb") as file:
-        packed = path.stat().st_size
+        packed = os.fstat(file.fileno()).st_size
         check_size(path, packed, packed, limit)
         is_packed = path.suffix.lower() == ".gz"
         stream = gzip.GzipFile(fileobj=file) if is_packed else file

@@ -1,6 +1,12 @@
-"""Counts and lists in messages."""
+"""Names from files, and counts and lists in messages."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
+
+
+def clean_name(name: object) -> str:
+    """A class's name without the differences that nobody can see."""
+    return unicodedata.normalize("NFC", str(name)).replace("\xa0", " ").strip().rstrip("\0")
 
 
 def count(number: int, noun: str) -> str:

@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 from collections.abc import Callable, Iterator, Mapping
-from itertools import chain
+from itertools import chain, repeat
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.boxes.sets import BoxSet, Picture, ScoredBoxes, Truth
-from boxsieve.formats.columns import Columns
+from boxsieve.formats.columns import JSON, Columns
 from boxsieve.formats.geometry import written_columns
 from boxsieve.formats.table.cells import spreadsheet_text, typed_id
 from boxsieve.formats.table.further import written_cells
@@ -58,10 +58,11 @@ def write_table(path: Path, boxes: BoxSet, columns: Mapping[str, NDArray[Any]]) 
         part = boxes.rows(position)
         if part.start == part.stop:
             yield start + ("",) * (len(of_classes) + len(of_boxes))
+            return
         labels = boxes.labels[part].tolist()
         cells = [[table[label] for label in labels] for table in of_classes.values()]
-        cells += [column[part].tolist() for column in of_boxes.values()]
-        yield from (start + row for row in zip(*cells, strict=True))
+        cells += [_texts(column[part]) for column in of_boxes.values()]
+        yield from zip(*map(repeat, start), *cells, strict=False)
 
     delimiter = "\t" if suffix_of(path) == "tsv" else ","
     words = (each.tolist() for each in of_boxes.values() if each.dtype == object)
@@ -74,6 +75,13 @@ def write_table(path: Path, boxes: BoxSet, columns: Mapping[str, NDArray[Any]]) 
             text = io.StringIO()
             csv.writer(text, delimiter=delimiter).writerows(rows)
             file.write(text.getvalue().encode(errors="backslashreplace"))
+
+
+def _texts(column: NDArray[Any]) -> list[Any]:
+    """A JSON encoder is the quickest way to the shortest digits that read back the same."""
+    if column.dtype.kind != "f":
+        return column.tolist()  # type: ignore[no-any-return]
+    return JSON.encode(column.tolist())[1:-1].decode().replace("null", "").split(",")
 
 
 def _cell(value: Any) -> Any:
@@ -107,7 +115,7 @@ def _class_columns(boxes: BoxSet) -> dict[str, dict[int, Any]]:
     columns: dict[str, dict[int, Any]] = {}
     if boxes.source.class_ids != "invented":
         title = "category_id" if boxes.source.class_ids == "given" else "class_id"
-        columns[title] = {label: label for label in labels}
+        columns[title] = {label: str(label) for label in labels}
     if boxes.class_names:
         columns["class"] = {label: _cell(boxes.class_names.get(label)) for label in labels}
     return columns

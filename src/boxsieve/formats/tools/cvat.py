@@ -17,7 +17,7 @@ from boxsieve.formats.rows import Rows
 from boxsieve.formats.text import MAX_LABEL_FILE_BYTES
 from boxsieve.formats.tools.pages import Page, Shape, check_role, ellipse, pasted, rows_of_pages
 from boxsieve.formats.tools.xmlfile import parse_xml, text_of
-from boxsieve.formats.wording import quote, some
+from boxsieve.formats.wording import clean_name, quote, some
 
 MAX_FRAMES = 10**6
 MAX_MASK_PIXELS = 160_000_000
@@ -32,7 +32,7 @@ def read_cvat(path: Path, request: Request) -> Rows:
     labels = [
         label for label in root.iterfind("meta/*/labels/label") if not text_of(label, "parent")
     ]
-    names = dict(enumerate(text_of(label, "name") for label in labels))
+    names = dict(enumerate(clean_name(text_of(label, "name")) for label in labels))
     is_video = root.find("image") is None
     if is_video and root.find("track") is None and root.find("meta") is None:
         raise InputError(f"{path}: not Pascal VOC, nor CVAT's XML: it has no <image> or <track>")

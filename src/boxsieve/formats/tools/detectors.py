@@ -11,6 +11,7 @@ from boxsieve.boxes.sets import Picture
 from boxsieve.errors import InputError
 from boxsieve.formats import jsonfile, layout
 from boxsieve.formats.columns import from_ultralytics, ultralytics_box
+from boxsieve.formats.numbers import NumberReader
 from boxsieve.formats.options import Request
 from boxsieve.formats.rows import Rows
 from boxsieve.formats.table.batches import batches
@@ -27,7 +28,7 @@ class _Result(msgspec.Struct):
     label: int = msgspec.field(name="class")
     confidence: float
     box: dict[str, float]
-    name: str | int = ""
+    name: str | int | None = None
 
 
 class _Place(msgspec.Struct):
@@ -41,7 +42,7 @@ class _DarknetObject(msgspec.Struct):
     class_id: int
     relative_coordinates: _Place
     confidence: float
-    name: str = ""
+    name: str | None = None
 
 
 class _DarknetFrame(msgspec.Struct):
@@ -65,16 +66,13 @@ def _pages(file: Path, own_name: str, encoding: str) -> list[Page]:
     pages: dict[str, Page] = {}
     place, key = f"{file}, result", None
     for number, record in enumerate(_records(file, encoding), 1):
-        try:
-            result = msgspec.convert(record, _Result, strict=False)
-        except msgspec.ValidationError as error:
-            raise InputError(f"{place} {number}: {error}".replace("`", "'")) from None
+        result = jsonfile.convert(record, _Result, f"{place} {number}")
         further = {k: v for k, v in record.items() if k not in _Result.__struct_encode_fields__}
         if number == 1:
             roles = roles_of(keys := list(further))
             key = next((keys[roles[role]] for role in ("file", "image_id") if role in roles), None)
         name = str(further.pop(key)) if key in further else own_name
-        shape = Shape(number, str(result.name), score=result.confidence, label=result.label)
+        shape = Shape(number, str(result.name or ""), score=result.confidence, label=result.label)
         if not (corners := ultralytics_box(result.box)):
             raise InputError(f"{place} {number}: 'box' must have x1, y1, x2, y2, or four corners")
         shape.corners, shape.segmentation = (
@@ -95,14 +93,15 @@ def _records(file: Path, encoding: str) -> Iterator[Record]:
         lines = read_lines(file, encoding)
         header = find_header(lines, file)
         titles = {t.strip().lower(): at for at, t in enumerate(header.titles) if not is_index(t)}
-        for _, cells in batches(lines, header, file):
-            columns = [
-                list(map(plain_text, cells[:, at]))
-                if title in ("name", "class", "confidence")
-                else read_cells(cells[:, at].tolist()).tolist()
-                for title, at in titles.items()
-            ]
+        for numbers, cells in batches(lines, header, file):
+            columns = [_values(t, cells[:, at].tolist(), file, numbers) for t, at in titles.items()]
             yield from (dict(zip(titles, row, strict=True)) for row in zip(*columns, strict=True))
+
+
+def _values(title: str, cells: list[str], file: Path, lines: Any) -> Any:
+    if title == "confidence":
+        return NumberReader().read(cells, lambda row: f"{file}, line {lines[row]}").tolist()
+    return map(plain_text, cells) if title in ("name", "class") else read_cells(cells).tolist()
 
 
 def is_blank(file: Path, encoding: str) -> bool:
@@ -124,7 +123,7 @@ def _darknet_page(frame: _DarknetFrame, path: Path) -> Page:
     shapes = [
         Shape(
             number,
-            found.name,
+            found.name or "",
             msgspec.structs.astuple(found.relative_coordinates),
             score=found.confidence,
             label=found.class_id,

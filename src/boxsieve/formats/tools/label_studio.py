@@ -55,15 +55,10 @@ def read_label_studio(path: Path, request: Request) -> Rows:
     unlabelled, several = [], []
     for number, task in enumerate(tasks, 1):
         place = f"{path}, task {number}"
-        try:
-            versions = _versions(task, request.scored)
-            if versions:
-                page = _page(task, versions[-1], place, request)
-        except msgspec.ValidationError as error:
-            raise InputError(f"{place}: {error}".replace("`", "'")) from None
-        if not versions:
+        if not (versions := _versions(task, request.scored, place)):
             unlabelled.append(place)
             continue
+        page = _page(task, versions[-1], place, request)
         if len(versions) > 1 or str(page.picture) in pages:
             several.append(place)
         pages[str(page.picture)] = page
@@ -83,7 +78,7 @@ def read_label_studio(path: Path, request: Request) -> Rows:
     return rows
 
 
-def _versions(task: Record, scored: bool) -> list[_Annotation]:
+def _versions(task: Record, scored: bool, place: str) -> list[_Annotation]:
     """A task's finished annotations or its predictions, with the one that counts last."""
     if not isinstance(task.get("data"), dict):  # JSON-MIN has each tag's regions beside the data
         lists = (value for value in task.values() if isinstance(value, list))
@@ -93,7 +88,7 @@ def _versions(task: Record, scored: bool) -> list[_Annotation]:
     listed = (
         task.get("predictions") if scored else task.get("annotations") or task.get("completions")
     )
-    versions = msgspec.convert(listed or [], list[_Annotation | int], strict=False)
+    versions = jsonfile.convert(listed or [], list[_Annotation | int], place)
     finished = [each for each in versions if not isinstance(each, int) and not each.was_cancelled]
     return sorted(
         finished, key=lambda a: (bool(a.ground_truth), a.updated_at or a.created_at or "")
@@ -104,7 +99,7 @@ def _page(task: Record, annotation: _Annotation, place: str, request: Request) -
     # A region whose label is set apart from its shape has several results with one id.
     regions: dict[str, Record] = {}
     for number, result in enumerate(annotation.result):
-        value = msgspec.convert(result.get("value") or {}, Record)
+        value = jsonfile.convert(result.get("value") or {}, Record, place)
         region = regions.setdefault(str(result.get("id") or number), {})
         region |= {"score": annotation.score} | result | value | region
     shapes, size = [], (None, None)
@@ -124,25 +119,27 @@ def _page(task: Record, annotation: _Annotation, place: str, request: Request) -
 
 
 def _picture_name(data: Record, place: str) -> str:
-    texts = [text for text in (data.get("image"), *data.values()) if isinstance(text, str)]
-    for text in texts:
-        address, _, query = text.partition("?")
-        stated = parse_qs(query).get("d") if "local-files" in address else None
-        name = (
-            stated[0]
-            if stated
-            else unquote(re.sub(r"^(\w+://[^/]*)?(/data/upload/\d*)?/", "", address))
-        )
-        if without_suffix(name) != name:
-            return name
-    raise InputError(f"{place}: the task's data names no picture file")
+    names = [_file_in(text) for text in data.values() if isinstance(text, str) and text]
+    pictures = [name for name in names if without_suffix(name) != name]
+    if isinstance(data.get("image"), str) and data["image"]:
+        return _file_in(data["image"])
+    if not pictures and len(names) != 1:
+        raise InputError(f"{place}: the task's data names no picture file")
+    return (pictures or names)[0]
+
+
+def _file_in(address: str) -> str:
+    path, _, query = address.partition("?")
+    if "local-files" in path and (stated := parse_qs(query).get("d")):
+        return stated[0]
+    return unquote(re.sub(r"^(\w+://[^/]*)?(/data/upload/\d*)?/", "", path))
 
 
 def _shape(number: int, fields: Record, size: Any, place: str, request: Request) -> Shape:
     """In fractions of the picture."""
     labels = [each for key, each in fields.items() if key.endswith("labels") and each]
     name = labels[0][0] if labels and isinstance(labels[0], list) else fields.get("from_name", "")
-    region = msgspec.convert(fields, _Region, strict=False)
+    region = jsonfile.convert(fields, _Region, place)
     shape = Shape(number, str(name), score=math.nan if region.score is None else region.score)
     angle = math.radians(region.rotation or 0)
     if angle and not all(size):

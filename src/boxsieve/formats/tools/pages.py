@@ -17,7 +17,7 @@ from boxsieve.formats.columns import columns_of
 from boxsieve.formats.geometry import bounds_of
 from boxsieve.formats.options import Request
 from boxsieve.formats.rows import Numbering, Rows, resolve_classes
-from boxsieve.formats.wording import count
+from boxsieve.formats.wording import clean_name, count
 from boxsieve.pictures.folder import list_files
 from boxsieve.pictures.names import path_parts, without_suffix
 
@@ -80,6 +80,7 @@ def rows_of_pages(
     has_ids = bool(shapes) and all(shape.label is not None for shape in shapes)
     if has_ids:
         own = {shape.label or 0: shape.name for shape in shapes if shape.name}
+        own = {label: clean_name(name) for label, name in own.items()}
         names = dict(request.class_names or {}) | own
     words: Numbering[str] = Numbering()
     codes = words.number([str(shape.label) if has_ids else shape.name for shape in shapes])

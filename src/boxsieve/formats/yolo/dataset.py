@@ -146,14 +146,14 @@ def _folder(path: Path, request: Request) -> Dataset:
         files = [file for file in files if not file.is_relative_to(index.parent)] or files
     folder = request.images or _counterpart(labels, "labels", "images") or labels
     return Dataset(
-        {file.relative_to(labels).with_suffix("").as_posix(): file for file in files},
+        {"/".join([*file.parts[len(labels.parts) : -1], file.stem]): file for file in files},
         {file.relative_to(folder).as_posix(): file for file in list_pictures(folder)},
     )
 
 
 def is_other_text(file: Path) -> bool:
     """Whether a file is a list of names or pictures, and not the labels of ``test.jpg``."""
-    if suffix_of(file) not in ("txt", "labels") or not _OTHER_TEXT.fullmatch(file.stem.lower()):
+    if not _OTHER_TEXT.fullmatch(file.stem.lower()) or suffix_of(file) not in ("txt", "labels"):
         return False
     return not starts_with_box(file)
 

@@ -25,12 +25,12 @@ _CLASS_ROLES, _PICTURE_ROLES = ("category_id", "class_id", "class"), ("file", "i
 
 
 def read_titled(
-    files: Sequence[Path], titles: Titles, encoding: str, header: str | None = None
+    files: Sequence[Path], titles: Titles, encoding: str, heading: Sequence[str] = ()
 ) -> Lines:
     roles, positions = roles_of(titles), _positions(titles)
     words = [roles[role] for role in (*_CLASS_ROLES, *_PICTURE_ROLES) if role in roles]
     words += [at for at, title in enumerate(titles) if title == "_"]
-    return read_fields(files, encoding, [positions[at] for at in words], header)
+    return read_fields(files, encoding, [positions[at] for at in words], heading)
 
 
 def rows_of(

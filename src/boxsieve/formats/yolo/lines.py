@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -21,7 +21,8 @@ NUMBER = re.compile(r"[-+−]?([.,]?\d[\d.,]*([eE][-+]?\d+)?%?|nan|inf)", re.IGN
 LINES_PER_BATCH = 10_000
 
 ANY_BYTES = "x-user-defined"  # for a look at the ASCII in files that may be none of ours
-_NO_DATA = ("#", "\x1a", "imagesource:", "gsd:")  # the last two head DOTA's files
+_NO_DATA = ("#", "\x1a", "sep=", "imagesource:", "gsd:")  # the last two head DOTA's files
+_BLANKS = ' \t\r\n,;"'
 
 Floats = NDArray[np.float64]
 
@@ -39,6 +40,12 @@ class Lines:
 
     def field(self, at: int) -> Floats:
         """One field of every line, counted from the end if negative; -1 where a line is shorter."""
+        width = int(self.widths.max(initial=0))
+        if (
+            -width <= at < width
+            and width * len(self.widths) == len(self.numbers) == self.widths.sum()
+        ):
+            return self.numbers[at % width :: width].copy()
         places = self.starts + (at if at >= 0 else self.widths + at)
         return np.where(self.widths > max(at, -1 - at), self.numbers.take(places, mode="clip"), -1)
 
@@ -49,22 +56,23 @@ class Lines:
         """The distinct words of a field, and each line's place among them."""
         codes = self.field(at).astype(np.int64)
         is_used = np.bincount(codes, minlength=len(self.words)) > 0
-        used = [self.words[code].strip('"') for code in np.flatnonzero(is_used)]
+        used = [self.words[code] for code in np.flatnonzero(is_used)]
         return used, (is_used.cumsum() - 1)[codes]
 
 
 def read_fields(
-    files: Sequence[Path], encoding: str, word_fields: Sequence[int], header: str | None = None
+    files: Sequence[Path], encoding: str, word_fields: Sequence[int], heading: Collection[str] = ()
 ) -> Lines:
-    """All the files' lines, but for empty ones, comments and ``header``."""
+    """All the files' lines, but for empty ones, comments and those of ``heading``."""
     counts = [0] * len(files)
+
+    def is_data(line: str) -> bool:
+        return bool(line.strip(_BLANKS)) and line not in heading and not line.startswith(_NO_DATA)
 
     def data_lines(file: Path) -> Iterator[list[str]]:
         for block in line_blocks(file, encoding, MAX_LABEL_FILE_BYTES):
             lines = map(str.strip, block)
-            yield [
-                line for line in lines if line and line != header and not line.startswith(_NO_DATA)
-            ]
+            yield [line for line in lines if "0" <= line < ":" or is_data(line)]  # digits are quick
 
     def all_lines() -> Iterator[list[str]]:
         for number, file in enumerate(files):
@@ -77,7 +85,7 @@ def read_fields(
         ends = np.cumsum(counts)
         at = int(np.searchsorted(ends, row, side="right"))
         lines = enumerate(map(str.strip, read_lines(files[at], encoding)), 1)
-        numbers = (number for number, line in lines if line != header and split_line(line))
+        numbers = (number for number, line in lines if is_data(line))
         return f"{files[at]}, line {next(islice(numbers, row - ends[at] + counts[at], None))}"
 
     codes: defaultdict[str, int] = defaultdict()
@@ -106,7 +114,13 @@ def _uniform(batch: list[str], word_fields: Sequence[int], codes: dict[str, int]
     delimiter = "," if "," in batch[0] else None
     with suppress(ValueError):
         table = np.loadtxt(
-            batch, delimiter=delimiter, comments=None, converters=converters, ndmin=2, encoding=None
+            batch,
+            delimiter=delimiter,
+            comments=None,
+            converters=converters,
+            quotechar='"',
+            ndmin=2,
+            encoding=None,
         )
         return table if table.shape == (len(batch), width) else None
     return None
@@ -134,12 +148,13 @@ def _ragged(
 
 def split_line(line: str) -> list[str]:
     """The fields of a line. Commas separate them only where spaces don't."""
+    line = line.replace('"', "").rstrip(_BLANKS)
     fields = line.split()
     if not fields or fields[0].startswith(_NO_DATA):
         return []
     if ";" in line or ("," in line and (len(fields) < 5 or ", " in line)):
         separator = ";" if ";" in line else ","
-        return [field.strip() for field in line.strip().removesuffix(separator).split(separator)]
+        return [field.strip() for field in line.split(separator)]
     if NUMBER.fullmatch(fields[0]):
         return fields
     end = next((i for i in range(1, len(fields)) if NUMBER.fullmatch(fields[i])), len(fields))

@@ -28,8 +28,8 @@ def read_yolo(path: Path, request: Request) -> Rows:
             raise InputError(f"{path}: the lines have scores; are these candidates, and not truth?")
         request = replace(request, columns=request.columns or own)
     files, notes, tracks = list(dataset.labels.values()), list(dataset.notes), None
-    titles, header = find_titles(files, request)
-    lines = read_titled(files, titles or BOX, request.encoding, header)
+    titles, heading = find_titles(files, request)
+    lines = read_titled(files, titles or BOX, request.encoding, heading)
     if titles is None:
         titles, lines, tracks = yolo_titles(lines, request, path, notes)
     rows = rows_of(lines, titles, request, path, names, relative=bool(index))

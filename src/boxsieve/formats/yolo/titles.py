@@ -11,15 +11,18 @@ from numpy.typing import NDArray
 
 from boxsieve.errors import InputError
 from boxsieve.formats import layout
+from boxsieve.formats.numbers import whole_number
 from boxsieve.formats.options import Request
+from boxsieve.formats.rows import LARGEST_FRACTION
 from boxsieve.formats.table.header import box_roles, roles_of
 from boxsieve.formats.wording import count, quote
-from boxsieve.formats.yolo.lines import NUMBER, Lines, first_lines
+from boxsieve.formats.yolo.lines import NUMBER, Lines, first_lines, split_line
 
 Titles = tuple[str, ...]
 
 BOX = ("class", "cx", "cy", "w", "h")
 KEYPOINTS = {3: "keypoints", 2: "keypoints_xy"}
+_USUAL_CLASSES = 100
 OPEN_ENDED = ("polygon", *KEYPOINTS.values(), "...")  # each stands for any number of fields
 
 
@@ -27,21 +30,25 @@ def split_titles(text: str) -> Titles:
     return tuple(re.findall(r"[^\s,;#<>\"]+", text.lower()))
 
 
-def find_titles(files: Sequence[Path], request: Request) -> tuple[Titles | None, str | None]:
-    """The titles that the option or a header gives, and the header's line."""
+def find_titles(files: Sequence[Path], request: Request) -> tuple[Titles | None, list[str]]:
+    """The titles that the option or a header gives, and the lines down to that header."""
     stated = None if request.columns is None else split_titles(request.columns)
     if stated is not None and not _has_box(stated):
         raise InputError(
             f"--columns {quote(request.columns)} must name a box (cx,cy,w,h or left,top,w,h or "
             "x1,y1,x2,y2) or a polygon, and at most one of polygon, keypoints and ..."
         )
+    heading = []
     for _, line in islice(first_lines(files, request.encoding), 5):
+        if sum(map(bool, map(NUMBER.fullmatch, split_line(line)))) >= 4:
+            break
+        heading.append(line)
         titles = split_titles(line)
         if _has_box(titles) and not any(map(NUMBER.fullmatch, titles)):
             # Among a comment's words, those before the class are prose.
             is_prose = line.startswith("#") and titles[0].endswith(":")
-            return stated or titles[is_prose:], line
-    return stated, None
+            return stated or titles[is_prose:], heading
+    return stated, []
 
 
 def _has_box(titles: Titles) -> bool:
@@ -69,6 +76,7 @@ def yolo_titles(
     if request.scored and tracks is None and request.score_column != "second" and fits.all():
         _refuse_track_ids(lines)
     if not tails.any():
+        _refuse_class_last(lines, request)
         if not request.scored:
             return ("class", "x", "y", "w", "h"), lines, None
         return _scored_box(lines, request, tracks is not None, path, notes), lines, tracks
@@ -110,6 +118,21 @@ def _scored_box(
     return ("class", *box, "score") if column == "last" else ("class", "score", *box)
 
 
+def _refuse_class_last(lines: Lines, request: Request) -> None:
+    """In pixels, ``x y w h class`` would pass for a flat box of a class with a large id."""
+    fifth = lines.field(4)
+    if not len(fifth) or np.median(lines.field(3)[:1000]) <= LARGEST_FRACTION:
+        return
+    ids = [whole_number(word) or 0 for word in lines.words]
+    if fifth.max() <= 1 or np.median(ids) > max(fifth.max(), _USUAL_CLASSES):
+        score = ",score" * request.scored
+        raise InputError(
+            f"{lines.where(0)}: the lines seem to start with a box in pixels, and not with the "
+            f"class; name their fields, as in --columns x1,y1,x2,y2{score},class or "
+            f"left,top,w,h{score},class or class,left,top,w,h{score}"
+        )
+
+
 def _refuse_track_ids(lines: Lines) -> None:
     """Whole numbers in the score's place, none of them twice in a picture, are no scores."""
     last = lines.field(-1)
@@ -135,7 +158,7 @@ def _refusal(tail: int, request: Request) -> str:
     if request.scored and (tail == -1 or (tail > 1 and tail % 2 and tail % 3)):
         start += "; YOLO writes scores with save_conf=True"
     if tail < 0:
-        return start
+        return start + "; a title or a comment must start with #" * (numbers == 0)
     if not request.scored and tail == 1:
         start += "; are these candidates, and not truth?"
     box = ",".join(BOX)
