@@ -80,7 +80,7 @@ def write_table(path: Path, boxes: BoxSet, columns: Mapping[str, NDArray[Any]]) 
 def _texts(column: NDArray[Any]) -> list[Any]:
     """A JSON encoder is the quickest way to the shortest digits that read back the same."""
     if column.dtype.kind != "f":
-        return column.tolist()  # type: ignore[no-any-return]
+        return column.tolist()
     return JSON.encode(column.tolist())[1:-1].decode().replace("null", "").split(",")
 
 
