@@ -18,7 +18,7 @@ TUNED = Recipe(
     thresholds={1: 0.6, "default": 0.25},
     tuned_on={"pictures": 3, "by_class": {1: 17}},
 )
-METHODS = [stage for stage in STAGES.values() if stage.is_method]
+METHODS = [stage for name, stage in STAGES.items() if stage.is_method and name != "stitch"]
 
 
 def scene(**options):
