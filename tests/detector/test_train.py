@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 import torch
 from accelerate import Accelerator
@@ -18,6 +19,7 @@ from boxsieve.detector.training.batches import Batches
 from boxsieve.detector.training.learner import Learner
 from boxsieve.detector.training.plan import make_plan
 from boxsieve.detector.training.settings import Settings
+from boxsieve.models import load_predictor
 from boxsieve.synth.variation import Variation
 
 
@@ -202,3 +204,16 @@ def test_ablate_scores_every_loss_and_seed_and_keeps_finished_runs(cli, scene, t
     assert len({(trial["loss"], trial["seed"], trial["suppression"]) for trial in trials}) == 12
     models = {(run / "model.safetensors").read_bytes() for run in tmp_path.glob("*-*/")}
     assert len(models) == 4
+
+
+def test_a_model_reads_16_bit_pictures_at_the_depth_that_it_learnt(cli, scene, tmp_path):
+    for path in scene.photographs.glob("*.png"):
+        Image.fromarray(np.array(Image.open(path).convert("L"), np.uint16) * 16).save(
+            tmp_path / path.name
+        )
+    truth = shutil.copy(scene.truth, tmp_path)
+    options = *scene.tiny, "--steps=1", "--validations=1"
+    assert "12 bits" in cli("train", truth, "-o", tmp_path / "run", *options).out
+    Image.fromarray(np.full((32, 32), 800, np.uint16)).save(tmp_path / "dark.png")
+    (result,) = load_predictor(tmp_path / "run").stream(tmp_path / "dark.png")
+    assert result.frame.pixels.max() == 50

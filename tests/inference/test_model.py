@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
+from boxsieve.errors import InputError
 from boxsieve.heads import LAYOUTS
 from boxsieve.inference import Model, Predictor, Views, predict
 from boxsieve.inference.sources import Video
@@ -48,6 +49,14 @@ def test_boxes_come_back_in_the_pictures_own_pixels(layout):
     assert found.boxes == pytest.approx(np.array([[210, 40, 300, 100]] * 2), abs=1.1)
     assert (found.scores.tolist(), found.labels.tolist()) == ([0.5, 0.5], [8, 8])
     assert len(predictor(picture)) == 1
+
+
+def test_an_undecoded_head_is_refused_even_where_nothing_passes():
+    raw = np.random.default_rng(0).normal(0.5, 1, (1, 3549, 7)).astype(np.float32)
+    raw[..., 4:] = 0.005
+    assert len(Model(lambda _: raw, "yolox")(PICTURE)) == 0
+    with pytest.raises(InputError, match=r"yolox|negative"):
+        Model(lambda _: raw, "yolov5")(PICTURE)
 
 
 def test_any_function_runs_over_pictures_in_their_order(tmp_path):

@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 _LABEL_SUFFIXES = (".json", ".gz", ".yaml", ".yml", ".csv", ".xml")
 # A part of an object can score far lower than the box that it is stitched into.
 _PARTS_SCORE = 0.2
+_NOTHING_FOUND = (
+    "nothing was found. If the model should find something, check --channels and --pixels, or give "
+    "a label file as the source, with which the other ways to feed it are tried"
+)
 
 
 @Parameter(name="*", group=Group("Tiles and mirror images", sort_key=2))
@@ -107,6 +111,7 @@ def run(
     from boxsieve.formats import write
     from boxsieve.formats.names import read_names
     from boxsieve.formats.recipe_classes import no_boxes
+    from boxsieve.formats.wording import count
     from boxsieve.inference import Model, Predictor
     from boxsieve.inference.copies import drawn_names
     from boxsieve.inference.diagnosis import check_on_truth
@@ -177,9 +182,11 @@ def run(
     print_notes(boxes.notes)
     if isinstance(runner, Model) and runner.layout.name != "boxsieve":
         print(printable(f"Layout {runner.layout.name}; input {runner.layout.preparation}"))
+        if not len(boxes.scores) and truth is None:
+            print_notes([_NOTHING_FOUND])
     print(
-        f"{len(boxes.scores):,} {'candidates' if candidates else 'detections'} in "
-        f"{len(seconds):,} frames{f', from {views}' * (not views.is_single)}; "
+        f"{count(len(boxes.scores), 'candidate' if candidates else 'detection')} in "
+        f"{count(len(seconds), 'frame')}{f', from {views}' * (not views.is_single)}; "
         f"{len(seconds) / sum(seconds):.1f} frames a second "
         f"({len(seconds) / elapsed:.1f} with reading{' and drawing' if draw else ''})"
     )

@@ -99,8 +99,9 @@ def align_classes(
     unmet = [label for label in labelled if label not in met]
     if strays:
         named = f"{count(len(strays), 'class')} of the candidates ({_titles(candidates, strays)})"
-        # With names, and every target class met, the rest are just classes without targets.
-        is_plain = (by_name and not unmet) or (not truth.class_names and bool(met) and not told)
+        # If the detector has a name for every target class, the rest just have no targets.
+        knows_all = by_name and set(labelled) <= set(pairs.values())
+        is_plain = knows_all or (not truth.class_names and bool(met) and not told)
         if skip_unmatched and met:
             candidates = candidates.select(~np.isin(candidates.labels, strays))
             notes.append(f"left out {named} that the truth lacks")

@@ -18,6 +18,7 @@ from boxsieve.recipe import Recipe, TopK
 
 CANDIDATE_THRESHOLD = 0.001
 MOST_CANDIDATES = 10_000
+_FAINT_SCORES = (1e-3, 1e-4, 1e-5, 1e-6, 1e-8, 1e-12)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,7 @@ class Model(Runner):
     bits: int | None = None
     source: object = "the model"
     _recipe: Recipe = field(default=Recipe([]), repr=False)
+    _is_checked: bool = field(default=False, init=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "layout", as_layout(self.layout))
@@ -80,24 +82,35 @@ class Model(Runner):
 
     def decode(self, output: Any, pictures: Sequence[Pixels]) -> list[Detections]:
         """The candidates in the network's output for these pictures."""
-        try:
-            found = postprocess(
-                output,
-                layout=self.layout,
-                score_threshold=self.score_threshold,
-                recipe=self._stages,
-                multi_label=self.multi_label,
-                image_sizes=[pixels.shape[:2] for pixels in pictures],
-                images=pictures if self._stages.uses_image else None,
-                masks="rle",
-            )
-        except InputError as error:
-            raise InputError(f"{self.source}: {error}") from None
+        found = self._postprocess(output, pictures, self.score_threshold, self._stages)
+        if not self._is_checked:
+            # A wrong layout shows in the boxes that pass, and a wrongly fed model may pass none.
+            for floor in () if any(map(len, found)) else _FAINT_SCORES:
+                if any(map(len, self._postprocess(output, pictures, floor, Recipe([TopK(1)])))):
+                    break
+            object.__setattr__(self, "_is_checked", True)
         found = [_on_host(each) for each in found]
         if not self.class_ids:
             return found
         ids = np.array(self.class_ids, np.int64)
         return [replace(each, labels=ids[each.labels]) for each in found]
+
+    def _postprocess(
+        self, output: Any, pictures: Sequence[Pixels], threshold: float, recipe: Recipe
+    ) -> list[Detections]:
+        try:
+            return postprocess(
+                output,
+                layout=self.layout,
+                score_threshold=threshold,
+                recipe=recipe,
+                multi_label=self.multi_label,
+                image_sizes=[pixels.shape[:2] for pixels in pictures],
+                images=pictures if recipe.uses_image else None,
+                masks="rle",
+            )
+        except InputError as error:
+            raise InputError(f"{self.source}: {str(error).removeprefix('picture 0: ')}") from None
 
     @cached_property
     def _stages(self) -> Recipe:

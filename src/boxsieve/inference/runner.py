@@ -80,8 +80,8 @@ def as_detections(result: Any, geometry: Geometry) -> Detections:
     """From what a user's detector returns. It is copied, as runtimes reuse their buffers."""
     if isinstance(result, Detections):
         fields = {"boxes": result.boxes, "scores": result.scores, "labels": result.labels}
-        if (geometry := result.geometry) != "upright":
-            fields["boxes" if geometry == "rotated" else "masks"] = result.shapes
+        geometry = "rotated" if result.geometry == "rotated" else "upright"
+        fields["boxes" if geometry == "rotated" else "masks"] = result.shapes
         fields = {**result.columns, **fields}
     elif isinstance(result, Mapping) and {"boxes", "scores"} <= result.keys():
         fields = dict(result)

@@ -124,4 +124,4 @@ def _reduce(losses: Tensor, reduction: Reduction) -> Tensor:
         return losses.sum()
     if reduction == "mean":
         return losses.sum() / max(losses.numel(), 1)
-    raise ValueError(f"reduction must be 'none', 'mean' or 'sum', not {reduction!r}")
+    raise InputError(f"reduction must be 'none', 'mean' or 'sum', not {reduction!r}")

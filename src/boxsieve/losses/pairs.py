@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from boxsieve.errors import InputError
+
 # The square of anything smaller underflows in float32, and the gradient of a quotient needs it.
 _NEGLIGIBLE = 1e-18
 
@@ -33,7 +35,7 @@ class Pairs:
 
     def __init__(self, pred: Tensor, target: Tensor) -> None:
         if pred.shape != target.shape or pred.shape[-1:] != (4,):
-            raise ValueError(
+            raise InputError(
                 "pred and target must have the same shape (..., 4), "
                 f"not {tuple(pred.shape)} and {tuple(target.shape)}"
             )
