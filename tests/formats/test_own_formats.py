@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 
 import numpy as np
 import pytest
@@ -142,6 +143,22 @@ def test_inspect_tells_the_kind(cli, tmp_path, scene):
         write(tmp_path / name, text)
     facts = json.loads(cli("inspect", tmp_path, "--json").out)
     assert (facts["kind"], facts["boxes"]) == ("truth" if read is read_truth else "candidates", 3)
+
+
+@pytest.mark.parametrize("scene", SCENES)
+def test_a_wrong_value_never_raises_anything_but_an_input_error(tmp_path, scene):
+    files, read = SCENES[scene]
+    name, text = next(iter(files.items()))
+    values = list(re.finditer(r'-?[\d.]+|"[^"]*"|\{[^{}]*\}', text))
+    rng, refused = np.random.default_rng(0), 0
+    for wrong in ["null", "[]", "{}", '"x"', "-1", "1e999", "NaN", "9" * 20, ""] * 4:
+        value = values[rng.integers(len(values))]
+        path = write(tmp_path / name, text[: value.start()] + wrong + text[value.end() :])
+        try:
+            assert np.isfinite(read(path, allow_relative=True).boxes).all()
+        except InputError as error:
+            refused += name in str(error)
+    assert refused
 
 
 def test_cvats_classes_keep_the_order_of_its_yolo_export(tmp_path):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -11,7 +11,7 @@ from boxsieve.boxes.sets import Picture
 from boxsieve.errors import InputError
 from boxsieve.formats import jsonfile, layout
 from boxsieve.formats.columns import from_ultralytics, ultralytics_box
-from boxsieve.formats.numbers import NumberReader
+from boxsieve.formats.numbers import MAX_CLASS_ID, NumberReader
 from boxsieve.formats.options import Request
 from boxsieve.formats.rows import Rows
 from boxsieve.formats.table.batches import batches
@@ -22,10 +22,11 @@ from boxsieve.formats.text import read_lines, suffix_of, text_blocks
 from boxsieve.formats.tools.pages import Page, Shape, check_role, own_files, rows_of_pages
 
 Record = dict[str, Any]
+ClassId = Annotated[int, msgspec.Meta(ge=0, le=MAX_CLASS_ID)]
 
 
 class _Result(msgspec.Struct):
-    label: int = msgspec.field(name="class")
+    label: ClassId = msgspec.field(name="class")
     confidence: float
     box: dict[str, float]
     name: str | int | None = None
@@ -39,7 +40,7 @@ class _Place(msgspec.Struct):
 
 
 class _DarknetObject(msgspec.Struct):
-    class_id: int
+    class_id: ClassId
     relative_coordinates: _Place
     confidence: float
     name: str | None = None

@@ -160,7 +160,8 @@ def _polygon_bounds(lines: Lines, titles: Titles, polygons: Any) -> Floats:
     if polygons.dtype != object:
         return polygon_bounds(polygons[:, 0])
     at = titles.index("polygon")
-    bounds = to_corners(lines.fields(range(at, at + 4)), "cxcywh")
+    with np.errstate(invalid="ignore"):  # the row is named later
+        bounds = to_corners(lines.fields(range(at, at + 4)), "cxcywh")
     lengths = lines.widths - len(titles) + 1
     for length in np.unique(lengths[lengths > 4]):
         rows = np.flatnonzero(lengths == length)

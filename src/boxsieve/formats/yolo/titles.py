@@ -68,8 +68,8 @@ def yolo_titles(
     if request.scored and tails.any():
         ids, scores = lines.field(-1), lines.field(-2)
         has_spare = tails == points * axes + 1 if is_pose else tails % 2 == 1
-        is_tracked = has_spare & (ids >= 1) & (ids == ids.round()) & (scores >= 0) & (scores <= 1)
-        if is_tracked.any():
+        is_tracked = has_spare & (ids >= 0) & (ids == ids.round()) & (scores >= 0) & (scores <= 1)
+        if ids[is_tracked].any():
             tracks = np.where(is_tracked, ids.clip(0, 2**53), -1).astype(np.int64)
             lines, tails = replace(lines, widths=lines.widths - is_tracked), tails - is_tracked
     fits = np.isin(tails, (0, points * axes)) if is_pose else (tails >= 0) & (tails % 2 == 0)
@@ -80,16 +80,13 @@ def yolo_titles(
         if not request.scored:
             return ("class", "x", "y", "w", "h"), lines, None
         return _scored_box(lines, request, tracks is not None, path, notes), lines, tracks
-    if is_pose:
-        is_odd, titles = ~fits, (*BOX, KEYPOINTS[axes], *score)
-    else:
-        is_odd, titles = ~fits, ("class", "polygon", *score)
-        if not is_odd.any() and request.geometry == "upright" and not _are_polygons(lines, tails):
-            is_odd = tails > 0
-    if is_odd.any():
-        row = int(is_odd.argmax())
+    if fits.all() and not is_pose and request.geometry == "upright":
+        fits = (tails == 0) | _are_polygons(lines, tails)
+    if not fits.all():
+        row = int(fits.argmin())
         raise InputError(f"{lines.where(row)}: {_refusal(int(tails[row]), request)}")
-    return titles, lines, tracks
+    shape = (*BOX, KEYPOINTS[axes]) if is_pose else ("class", "polygon")
+    return (*shape, *score), lines, tracks
 
 
 def _are_polygons(lines: Lines, tails: NDArray[np.int64]) -> bool:
@@ -108,10 +105,14 @@ def _are_polygons(lines: Lines, tails: NDArray[np.int64]) -> bool:
 def _scored_box(
     lines: Lines, request: Request, is_tracked: bool, path: Path, notes: list[str]
 ) -> Titles:
-    numbers = lines.fields(range(1, 6))
-    column = request.score_column or ("last" if is_tracked else None)
+    column = request.score_column
     if column is None:
-        column = layout.find_score_column(numbers, request.box_format, path)
+        try:
+            column = layout.find_score_column(lines.fields(range(1, 6)), request.box_format, path)
+        except InputError:
+            if not is_tracked:
+                raise
+            column = "last"  # as ultralytics' trackers write it
         if column == "second":
             notes.append(f"{path}: read the second column as the score")
     box = ("x", "y", "w", "h")
