@@ -1,13 +1,16 @@
 """``boxsieve export``"""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Group, Parameter
 
+from boxsieve.cli.model_options import ModelOptions
 from boxsieve.cli.progress import progress
-from boxsieve.cli.recipe_option import Count, load_recipe, recipe_file
+from boxsieve.cli.reading import ClassMapOption, PairClassesOption
+from boxsieve.cli.recipe_option import Count, for_classes_of, load_recipe, recipe_file
 from boxsieve.cli.stage_options import MethodName, MethodOptions, given_options, method_stages
 from boxsieve.cli.tables import print_table, printable
 from boxsieve.errors import InputError, require_extra
@@ -16,34 +19,9 @@ from boxsieve.recipe import HardNMS, Recipe, ScoreFilter, TopK
 
 if TYPE_CHECKING:
     from boxsieve.export import Exported
+    from boxsieve.heads import Layout
 
-
-@Parameter(name="*", group=Group("For your own ONNX model", sort_key=1), negative=())
-@dataclass(frozen=True, kw_only=True)
-class OwnModel:
-    """How to read a user's model.
-
-    Args:
-        layout: Its raw output. yolov5 is (B, N, 5 + C), yolov8 is (B, 4 + C, N), and separate is
-            boxes (B, N, 4) with scores (B, N, C).
-        candidate_threshold: A candidate has a score above this. For a tuned recipe, give the value
-            that its candidates were made with.
-        multi_label: Make a candidate of every class that passes, not only of the best.
-        padding: How you fit a picture into the model's input. The file then takes the pictures'
-            sizes too, and gives boxes in their pixels. none is for pictures at their own size.
-        raw_output: The name of the raw output, if it isn't the first. For separate, give this
-            twice, the boxes first.
-        names: A data.yaml or a text file with the names of the model's classes, if it has none.
-        input_size: A height and a width to try the model with, if it takes any. By default 640.
-    """
-
-    layout: Literal["yolov5", "yolov8", "separate"] | None = None
-    candidate_threshold: float | None = None
-    multi_label: bool = False
-    padding: Literal["centre", "center", "corner", "stretch", "none"] | None = None
-    raw_output: tuple[str, ...] = ()
-    names: Path | None = None
-    input_size: tuple[int, int] | None = None
+_HARD_NMS = Recipe([HardNMS()])
 
 
 @Parameter(name="*", group=Group("For a model from boxsieve train", sort_key=2), negative=())
@@ -70,55 +48,95 @@ def run(
     recipe: str | None = None,
     method: MethodName | None = None,
     min_score: float | None = None,
+    whole_ranking: Annotated[bool, Parameter(negative=())] = False,
     top_k: Count = None,
     max_output: Count = None,
-    own: OwnModel = OwnModel(),
+    static: Count = None,
+    names: Path | None = None,
+    class_map: ClassMapOption = (),
+    pair_classes: PairClassesOption = None,
+    own: ModelOptions = ModelOptions(),  # noqa: B008
     trained: TrainedModel = TrainedModel(),
     settings: MethodOptions = MethodOptions(),  # noqa: B008
 ) -> None:
-    """Write an ONNX file of a model with its recipe, or of a recipe alone.
+    """Write a model with its recipe, or a recipe alone, for ONNX runtimes or for the C library.
 
-    The file has only standard operators, and is compared with the native result before it is
+    An ONNX file has only standard operators, and is compared with the native result before it is
     written.
 
     Args:
         model: A training run's folder or model file, or your own .onnx model. Without one, the
             file takes candidates.
-        output: The .onnx file to write.
+        output: The .onnx file to write, or a .json file for libboxsieve.
         recipe: A recipe file, such as tune writes, or the preset "article".
-        method: Or one method, whose settings are listed below. By default, hard NMS at 0.5.
-        min_score: Give only detections that score above this.
+        method: Or one method, whose settings are listed below. By default, hard NMS at 0.5, or
+            none for a model that needs none.
+        min_score: Give only detections that score above this. By default, those above the recipe's
+            operating thresholds, if it has any.
+        whole_ranking: Give all detections, however weak, as is right for measuring AP.
         top_k: Only this many candidates of a picture, the best, take part.
         max_output: Give at most this many detections of a picture.
+        static: Write constant shapes, for this many candidates, with padded outputs and
+            detection_count: for OpenCV, TensorRT and NPUs.
+        names: A data.yaml or a text file with the names of your model's classes, if it has none.
     """
-    require_extra("onnx", "onnx", "onnxruntime")
+    for_c = output.suffix.lower() == ".json"
     if method and recipe:
         raise InputError("give either --method or --recipe, not both")
-    if not (model or method or recipe):
+    if not (model or method or recipe or (for_c and own.layout)):
         raise InputError("give a model, or a --recipe or a --method to export alone")
-    if min_score is not None and not 0 <= min_score <= 1:
-        raise InputError(f"--min-score must be from 0 to 1, not {min_score}")
+    if min_score is not None and (whole_ranking or not 0 <= min_score <= 1):
+        rule = "go without --whole-ranking" if whole_ranking else f"be from 0 to 1, not {min_score}"
+        raise InputError(f"--min-score must {rule}")
     if model and not model.exists():
         raise InputError(f"{model}: no such model")
     is_trained = model is not None and (model.is_dir() or model.suffix == ".safetensors")
-    _refuse_unless(model is not None and not is_trained, own, "your own ONNX model")
-    _refuse_unless(is_trained, trained, "a model from boxsieve train")
-    inputs = [None if model and model.is_dir() else model, recipe_file(recipe), own.names]
+    has_head = not is_trained and bool(model or (for_c and own.layout))
+    shared = ["candidate_threshold", *["input_size"] * bool(static)] if is_trained else []
+    if not has_head:
+        _refuse(_given(own, *shared) + ["names"] * bool(names), "your own ONNX model")
+    if not is_trained:
+        _refuse(_given(trained), "a model from boxsieve train")
+    if for_c and (static or is_trained):
+        raise InputError("--static and models from boxsieve train are only for an .onnx output")
+    layout_file = Path(own.layout) if own.layout and Path(own.layout).is_file() else None
+    inputs = [None if model and model.is_dir() else model, recipe_file(recipe), names, layout_file]
     check_output(output, inputs)
-    if output.suffix.lower() != ".onnx":
-        raise InputError(f"{output}: the output's name must end in .onnx")
-    choice = _Choice(recipe, method, given_options(settings, method), top_k, min_score, max_output)
+    if not for_c and output.suffix.lower() != ".onnx":
+        raise InputError(f"{output}: the output's name must end in .onnx, or in .json for C")
+    if model or not for_c:
+        require_extra("onnx", "onnx", "onnxruntime")
+    ends = top_k, min_score, whole_ranking, max_output
+    choice = _Choice(recipe, method, given_options(settings, method), class_map, pair_classes, *ends)
 
+    layout = _layout_of(model, own, names) if has_head else None
+    if for_c:
+        return _export_for_c(choice.for_layout(layout), layout, own, output, inputs)
     with progress("Exporting and checking"):
         if model is None:
             from boxsieve.export import export_recipe
 
-            written = export_recipe(chosen := choice.for_classes({}), output, inputs=inputs)
-        elif is_trained:
-            written, chosen = _export_trained(model, trained, choice, output, inputs)
+            chosen = choice.for_layout(None)
+            written = export_recipe(chosen, output, whole_ranking=True, static=static, inputs=inputs)
+        elif layout is None:
+            written, chosen = _export_trained(model, own, trained, choice, static, output, inputs)
         else:
-            written, chosen = _export_own(model, own, choice, output, inputs)
-    _report(written, chosen)
+            from boxsieve.export import append_recipe
+
+            written = append_recipe(
+                model,
+                chosen := choice.for_layout(layout),
+                output,
+                layout=own.layout,
+                score_threshold=own.candidate_threshold,
+                multi_label=own.multi_label,
+                class_names=layout.names,
+                whole_ranking=True,
+                static=static,
+                inputs=inputs,
+                **own.overrides() | {"padding": own.padding},
+            )
+    _report(written, chosen, layout)
 
 
 @dataclass(frozen=True)
@@ -128,11 +146,21 @@ class _Choice:
     recipe: str | None
     method: str | None
     settings: dict[str, Any]
+    class_map: tuple[str, ...]
+    pair_classes: str | None
     top_k: int | None
     min_score: float | None
+    whole_ranking: bool
     max_output: int | None
 
-    def for_classes(self, names: dict[int, str]) -> Recipe:
+    def for_layout(self, layout: "Layout | None") -> Recipe:
+        if layout is None:
+            return self.for_classes({}, _HARD_NMS)
+        return self.for_classes(dict(enumerate(layout.names)), layout.recipe)
+
+    def for_classes(self, names: Mapping[int, str], usual: Recipe) -> Recipe:
+        from boxsieve.formats.recipe_classes import no_boxes
+
         def class_id(word: str) -> int:
             if found := [label for label, name in names.items() if name == word]:
                 return found[0]
@@ -142,105 +170,97 @@ class _Choice:
             raise InputError(f"no class is called {word!r}; {known}")
 
         if self.recipe:
-            core = load_recipe(self.recipe).for_classes(names)
+            core = load_recipe(self.recipe)
+            if names or self.class_map or self.pair_classes:
+                pairing = self.class_map, self.pair_classes
+                core = for_classes_of(no_boxes(names), core, self.recipe, *pairing)
         elif self.method:
             core = Recipe(method_stages(self.method, self.settings, class_id), names)
         else:
-            core = Recipe([HardNMS()], names)
+            core = usual.replace(class_names=names)
+        if self.whole_ranking or self.min_score is not None:
+            core = core.replace(thresholds=None)
         before = [] if self.top_k is None else [TopK(self.top_k)]
         cut = [] if self.min_score is None else [ScoreFilter(self.min_score)]
         limit = [] if self.max_output is None else [TopK(self.max_output)]
-        return Recipe([*before, *core.stages, *cut, *limit], core.class_names)
+        return core.cut().between(before, [*cut, *limit])
 
 
-def _export_own(
-    model: Path, own: OwnModel, choice: _Choice, output: Path, inputs: list[Any]
-) -> "tuple[Exported, Recipe]":
-    from boxsieve.export import append_recipe
-    from boxsieve.export.host import Host, listed
-    from boxsieve.export.writing import port_of
+def _layout_of(model: Path | None, own: ModelOptions, names_file: Path | None) -> "Layout":
     from boxsieve.formats.names import read_names
+    from boxsieve.heads import as_layout
+    from boxsieve.heads.metadata import names_by_column
 
-    host = Host(model)
-    if own.layout is None or own.candidate_threshold is None:
-        raise InputError(
-            f"{model}: give its --layout (yolov5, yolov8 or separate) and a --candidate-threshold "
-            f"such as 0.05; its outputs are {listed([*map(port_of, host.model.graph.output)])}"
-        )
-    if not 0 <= own.candidate_threshold <= 1:
-        raise InputError(
-            f"--candidate-threshold must be from 0 to 1, not {own.candidate_threshold}"
-        )
-    names = read_names(own.names) if own.names else host.class_names()
-    del host
-    recipe = choice.for_classes(names)
-    written = append_recipe(
-        model,
+    names = read_names(names_file) if names_file else None
+    if model is None:
+        named = {"names": names_by_column(names)} if names else {}
+        return as_layout(own.layout or "").replace(**named | own.overrides())
+    from boxsieve.export.host import Host
+
+    return Host(model).layout(own.layout, names, **own.overrides())
+
+
+def _export_for_c(
+    recipe: Recipe, layout: "Layout | None", own: ModelOptions, output: Path, inputs: list[Any]
+) -> None:
+    from boxsieve.c_library import export_for_c
+    from boxsieve.heads.candidates import candidate_threshold, is_multi_label
+
+    export_for_c(
         recipe,
         output,
-        layout=own.layout,
-        score_threshold=own.candidate_threshold,
-        multi_label=own.multi_label,
-        padding=own.padding,
-        outputs=own.raw_output,
-        class_names=names,
-        input_size=own.input_size,
+        layout=layout,
+        score_threshold=layout and candidate_threshold(own.candidate_threshold, recipe),
+        multi_label=layout and is_multi_label(own.multi_label, recipe, layout),
         inputs=inputs,
     )
-    return written, recipe
+    print(printable(f"{output}: {recipe}"))
+    if layout:
+        reads = f"It reads {layout.shapes}, from a network that takes {layout.preparation}"
+        print(printable(f"For libboxsieve. {reads}."))
 
 
 def _export_trained(
-    model: Path, trained: TrainedModel, choice: _Choice, output: Path, inputs: list[Any]
+    path: Path,
+    own: ModelOptions,
+    trained: TrainedModel,
+    choice: _Choice,
+    static: int | None,
+    output: Path,
+    inputs: list[Any],
 ) -> "tuple[Exported, Recipe]":
     from boxsieve.detector.model import MODEL_FILE, load_trained
     from boxsieve.detector.sizing import Sizing
-    from boxsieve.export.detector import Finding, export_detector
-    from boxsieve.heads.preparation import LONGEST_SIDE
-    from boxsieve.inference import Predictor, Views
+    from boxsieve.export.detector import export_detector, export_static_detector
+    from boxsieve.heads.candidates import candidate_threshold
 
-    native = load_trained(model, "cpu")
-    loaded: Any = native.network
-    resized = trained.scale is not None or trained.size is not None
-    sizing = Sizing(trained.scale, trained.size) if resized else loaded.card.sizing
-    native = replace(native, layout=loaded.card.layout(sizing))
-
-    def reference(pixels: Any, floor: float, limit: int) -> tuple[Any, Any, Any]:
-        probe = replace(native, score_threshold=floor, limit=limit)
-        found = Predictor(probe, views=Views(mirror=trained.mirror)).candidates(pixels)
-        found = found[(found.boxes[:, 2:] - found.boxes[:, :2]).min(axis=1) > 0.01]
-        return found.boxes, found.scores, found.labels
-
-    finding = Finding(
-        scale=sizing.scale,
-        long_side=sizing.long_side,
-        grey=native.layout.preparation.fill,
-        most_pixels=LONGEST_SIDE**2,
-        floor=native.score_threshold,
-        limit=native.limit,
-        mirror=trained.mirror,
-        class_ids=loaded.card.class_ids,
-    )
-    recipe = choice.for_classes(loaded.card.names)
-    written = export_detector(
-        loaded.module,
-        finding,
-        recipe,
-        output,
-        reference=reference,
-        card=loaded.card.to_json(),
-        inputs=[*inputs, model / MODEL_FILE],
-    )
-    return written, recipe
+    model: Any = load_trained(path, "cpu")
+    recipe, inputs = choice.for_classes(model.names, _HARD_NMS), [*inputs, path / MODEL_FILE]
+    model = replace(model, score_threshold=candidate_threshold(own.candidate_threshold, recipe))
+    if static:
+        size, multiple = own.overrides().get("size"), model.layout.preparation.multiple
+        if _given(trained) or not size or any(side % multiple for side in size):
+            raise InputError(
+                f"with --static, give an --input-size in multiples of {multiple}, and no --mirror, "
+                "--scale or --size"
+            )
+        return export_static_detector(model, recipe, output, static, size, inputs), recipe
+    if trained.scale is not None or trained.size is not None:
+        model = replace(model, layout=model.network.card.layout(Sizing(trained.scale, trained.size)))
+    return export_detector(model, recipe, output, trained.mirror, inputs), recipe
 
 
-def _refuse_unless(fitting: bool, options: Any, purpose: str) -> None:
-    for name, value in vars(options).items():
-        if not fitting and value is not getattr(type(options), name):
-            raise InputError(f"--{name.replace('_', '-')} is only for {purpose}")
+def _given(options: Any, *but: str) -> list[str]:
+    changed = (name for name, value in vars(options).items() if value is not getattr(type(options), name))
+    return [name for name in changed if name not in but]
 
 
-def _report(written: "Exported", recipe: Recipe) -> None:
+def _refuse(given: list[str], purpose: str) -> None:
+    if given:
+        raise InputError(f"--{given[0].replace('_', '-')} is only for {purpose}")
+
+
+def _report(written: "Exported", recipe: Recipe, layout: "Layout | None") -> None:
     from boxsieve.formats.wording import class_ids
 
     print(printable(f"{written.path}: {', then '.join(map(str, recipe.stages)) or 'no stages'}"))
@@ -253,7 +273,14 @@ def _report(written: "Exported", recipe: Recipe) -> None:
     if listed := recipe.listed_classes:
         named = class_ids(listed, recipe.class_names)
         print(printable(f"Settings for each class go by these labels: {named}."))
+    if recipe.thresholds is not None:
+        print("It cuts at the recipe's operating thresholds; --whole-ranking doesn't.")
+    if layout:
+        print(printable(f"predict will feed it {layout.preparation}; that can't be checked here."))
+    fits = f"the network's output fits the layout {layout.name}, and the file gives " if layout else ""
     print(
-        f"Checked in ONNX Runtime: the same {written.agreement.detections:,} detections as the "
-        f"native core, with scores within {max(written.agreement.score_error, 1e-7):.1g}."
+        printable(
+            f"Checked in ONNX Runtime: {fits}the same {written.agreement.detections:,} detections as "
+            f"the native core, with scores within {max(written.agreement.score_error, 1e-7):.1g}."
+        )
     )

@@ -67,6 +67,9 @@ def compare(exported: Detections, native: Detections) -> Agreement:
     allowed = BOX_TOLERANCE * np.abs(theirs.boxes).max(axis=1, keepdims=True, initial=1)
     if not ((shifts := np.abs(ours.boxes - theirs.boxes)) <= allowed).all():
         raise mismatch(f"a box differs by {shifts.max():.2g}")
+    for name, column in theirs.columns.items():
+        if not np.allclose(ours.columns[name], column, BOX_TOLERANCE, 1e-3):
+            raise mismatch(f"the {name} differ")
     return Agreement(len(ours.scores), error)
 
 

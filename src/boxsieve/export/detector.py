@@ -1,98 +1,104 @@
 """Our own detector as one model: a picture of any size in, its detections out."""
 
-import io
+import logging
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import helper
+from onnx import TensorProto, helper
 
 from boxsieve.boxes.detections import Detections
+from boxsieve.errors import require_extra
 from boxsieve.export.alone import OUTPUTS, check_recipe, declare_detections, recipe_model
+from boxsieve.export.append import append_recipe
 from boxsieve.export.check import mismatch
 from boxsieve.export.graph import OPSET, Graph, names_in
-from boxsieve.export.head import passing_pairs
+from boxsieve.export.head import Head, candidates_of
+from boxsieve.export.host import NETWORK_INPUT
+from boxsieve.export.letterbox import Letterbox, letterbox
 from boxsieve.export.resize import resized
 from boxsieve.export.runtime import Session, describe
 from boxsieve.export.samples import draw_picture
-from boxsieve.export.steps import Scene, run_recipe
+from boxsieve.export.steps import Scene, check_exportable, run_recipe
 from boxsieve.export.tensor import Tensor, concat
 from boxsieve.export.writing import Exported, write_model
+from boxsieve.heads import Preparation
+from boxsieve.heads.preparation import LONGEST_SIDE
+from boxsieve.inference import Model, Predictor, Views
 from boxsieve.output import PathLike
 from boxsieve.recipe import Recipe
 
-_NETWORK_INPUT, _NETWORK_OUTPUTS = "network_input", ("network_boxes", "network_scores")
-_MULTIPLE = 32
+_NETWORK_OUTPUTS = ("network_boxes", "network_scores")
 _PICTURE_SIZES = ((203, 311), (150, 97))
 _COMPARED = 200
 # Two runtimes sum a network's layers in different orders.
 _SCORE_TOLERANCE, _PIXEL_TOLERANCE = 1e-3, 0.1
 
 
-@dataclass(frozen=True, kw_only=True)
-class Finding:
-    """How a network's candidates are found in a picture.
-
-    Attributes:
-        scale: The factor that pictures are resized by, unless ``long_side`` is given.
-        grey: The value that they are padded with.
-        most_pixels: A picture that is resized to more than this is refused.
-        floor: Candidates score above this.
-        limit: The most candidates, the best first.
-        mirror: The mirror image is searched as well.
-        class_ids: The label for each column of scores.
-    """
-
-    scale: float | None
-    long_side: int | None
-    grey: int
-    most_pixels: int
-    floor: float
-    limit: int
-    mirror: bool
-    class_ids: tuple[int, ...]
-
-
-# The native candidates of a picture: (pixels, floor, limit) -> boxes, scores and labels.
-Reference = Callable[[NDArray[np.uint8], float, int], tuple[Any, Any, Any]]
-
-
 def export_detector(
-    network: Any,
-    finding: Finding,
-    recipe: Recipe,
-    path: PathLike,
-    *,
-    reference: Reference,
-    card: str,
-    inputs: Iterable[PathLike | None] = (),
+    model: Model, recipe: Recipe, path: PathLike, mirror: bool, inputs: Iterable[PathLike | None]
 ) -> Exported:
-    """Write a torch network, which gives boxes and scores, with all that comes before and after."""
+    """Write a trained model with all that comes before and after its network."""
     alone = Session(recipe_model(recipe), "the recipe")
-    agreement = check_recipe(alone, recipe, finding.class_ids)
-    traced = _trace(network)
+    agreement = check_recipe(alone, recipe)
+    network = _network_of(model, None).graph
     random = np.random.default_rng(0)
-    pictures = [draw_picture(random, size) for size in _PICTURE_SIZES]
 
     # Without a floor there are candidates to compare, even in a picture that shows no target.
-    everything = replace(finding, floor=0.0, limit=2**31)
-    probe = Session(_assemble(traced, everything, Recipe([])), "the detector")
-    candidates = Session(_assemble(traced, finding, Recipe([])), "the detector")
-    model = _assemble(traced, finding, recipe)
-    whole = Session(model, "the detector")
-    for pixels in pictures:
-        feeds = {"image": pixels}
-        _check_candidates(probe(feeds).values(), reference(pixels, 0.0, _COMPARED))
+    everything = replace(model, score_threshold=0.0, limit=2**31)
+    native = Predictor(replace(everything, limit=_COMPARED), views=Views(mirror=mirror))
+    probe = Session(_assemble(network, everything, Recipe([]), mirror), "the detector")
+    candidates = Session(_assemble(network, model, None, mirror), "the detector")
+    whole = _assemble(network, model, recipe, mirror)
+    session = Session(whole, "the detector")
+    for pixels in (draw_picture(random, size) for size in _PICTURE_SIZES):
+        feeds = {"image": pixels, "image_size": np.int64(pixels.shape[:2])}
+        _check_candidates(detect(probe, pixels), native.candidates(pixels))
         found = dict(zip(("boxes", "scores", "labels"), candidates(feeds).values(), strict=True))
         expected = alone(feeds | found)
-        if not all(np.array_equal(expected[name], each) for name, each in whole(feeds).items()):
+        if not all(np.array_equal(expected[name], each) for name, each in session(feeds).items()):
             raise mismatch("the recipe gives another result inside the model than on its own")
-    describe(model, "detector", recipe, card=card)
-    return write_model(model, path, agreement, inputs)
+    describe(
+        whole,
+        "detector",
+        recipe,
+        card=model.network.card.to_json(),  # type: ignore[attr-defined]
+        model=model.layout.replace(output_names=_NETWORK_OUTPUTS).to_dict(),
+        score_threshold=model.score_threshold,
+        mirror=mirror,
+    )
+    return write_model(whole, path, agreement, inputs)
+
+
+def export_static_detector(
+    model: Model,
+    recipe: Recipe,
+    path: PathLike,
+    static: int,
+    size: tuple[int, int],
+    inputs: Iterable[PathLike | None],
+) -> Exported:
+    """Resizing has no constant shapes, so this takes a prepared picture as any other model does."""
+    recipe = recipe.renumbered(dict(enumerate(model.class_ids or ())), model.layout.names)
+    check_exportable(recipe, static)
+    with TemporaryDirectory() as folder:
+        onnx.save(_network_of(model, size), network := Path(folder, "network.onnx"))
+        return append_recipe(
+            network,
+            recipe,
+            path,
+            layout=model.layout.replace(size=size),
+            score_threshold=model.score_threshold,
+            whole_ranking=True,
+            static=static,
+            inputs=inputs,
+        )
 
 
 def detect(session: Session, pixels: NDArray[np.uint8]) -> Detections:
@@ -101,84 +107,83 @@ def detect(session: Session, pixels: NDArray[np.uint8]) -> Detections:
     return Detections(boxes, scores, labels, np.arange(len(scores)))
 
 
-def _trace(network: Any) -> onnx.GraphProto:
+def _network_of(model: Model, size: tuple[int, int] | None) -> onnx.ModelProto:
+    """For one picture of this size, or else for any number of any size."""
+    require_extra("train", "onnxscript")
     import torch
 
-    file = io.BytesIO()
+    free = torch.export.Dim.AUTO
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the check, at other sizes, shows whether the trace holds
-        # The newer exporter takes 15 times as long, for a graph that runs half as fast.
-        torch.onnx.export(
-            network,
-            (torch.zeros(1, 3, 2 * _MULTIPLE, 3 * _MULTIPLE),),
-            file,  # type: ignore[arg-type]
-            dynamo=False,
+        warnings.simplefilter("ignore")  # the check, at other sizes, shows whether the graph holds
+        program: Any = torch.onnx.export(
+            model.network.module,  # type: ignore[attr-defined]
+            (torch.zeros((1, 3, *size) if size else (2, 3, 64, 96)),),
+            dynamo=True,
             opset_version=OPSET,
-            input_names=[_NETWORK_INPUT],
-            output_names=list(_NETWORK_OUTPUTS),
-            dynamic_axes={_NETWORK_INPUT: {0: "views", 2: "rows", 3: "columns"}},
+            input_names=[NETWORK_INPUT],
+            output_names=_NETWORK_OUTPUTS,
+            dynamic_shapes=None if size else ({0: free, 2: free, 3: free},),
+            verbose=False,
         )
-    return onnx.load_model_from_string(file.getvalue()).graph
+    network: onnx.ModelProto = program.model_proto
+    for node in network.graph.node:
+        del node.metadata_props[:]  # stack traces, with this machine's paths
+    return network
 
 
-def _assemble(network: onnx.GraphProto, finding: Finding, recipe: Recipe) -> onnx.ModelProto:
-    graph = Graph(taken=names_in(network))
+def _assemble(
+    network: onnx.GraphProto, model: Model, recipe: Recipe | None, mirror: bool
+) -> onnx.ModelProto:
+    """Without a recipe it gives the candidates, in their own order."""
+    graph, layout = Graph(taken=names_in(network)), model.layout
     image = graph.input("image", np.uint8, ["height", "width", 3])
-    padded, factors = _letterbox(image, finding)
-    graph.include([helper.make_node("Identity", [padded.name], [_NETWORK_INPUT]), *network.node])
-    boxes, table = (Tensor(graph, name, np.float32) for name in _NETWORK_OUTPUTS)
-    found = run_recipe(recipe, _candidates(boxes, table, image, factors, finding))
+    frame = letterbox(layout.preparation, image.shape()[:2], None)
+    mirrored = [image.op("Slice", [-1], [-(2**62)], [1], [-1])] if mirror else []
+    prepared = _prepared([image, *mirrored], frame, layout.preparation)
+    graph.include([helper.make_node("Identity", [prepared.name], [NETWORK_INPUT]), *network.node])
+    widths = 4, len(layout.names)
+    spans = layout.locate([(1, 1, width) for width in widths])[1]
+    head = Head(layout, spans, model.score_threshold, layout.multi_label)
+    pairs = zip(_NETWORK_OUTPUTS, widths, strict=True)
+    outputs = [Tensor(graph, name, np.float32, (None, None, width)) for name, width in pairs]
+
+    def candidates(view: int) -> Scene:
+        scene, _ = candidates_of(head, [each[view] for each in outputs], frame)
+        return scene.best_first(model.limit)
+
+    scene = candidates(0)
+    if mirror:
+        other, width = candidates(1), image.count(1).to(np.float32)
+        boxes = other.boxes.take([2, 1, 0, 3], axis=1) * [-1, 1, -1, 1] + width * [1, 0, 1, 0]
+        scene = scene.joined(replace(other, boxes=boxes))
+    labels = scene.labels.like(model.class_ids)[scene.labels]
+    found = Scene(scene.boxes, scene.scores, labels, labels.positions(), image, image_size=frame.size)
+    found = found if recipe is None else run_recipe(recipe, found)
     declare_detections([found.boxes, found.scores, found.labels], OUTPUTS[:3])
-    model = graph.model()
-    model.graph.initializer.extend(network.initializer)
-    return model
+    whole = graph.model()
+    whole.graph.initializer.extend(network.initializer)
+    shape = ["views", 3, "rows", "columns"]
+    whole.graph.value_info.append(helper.make_tensor_value_info(NETWORK_INPUT, TensorProto.FLOAT, shape))
+    return whole
 
 
-def _letterbox(image: Tensor, finding: Finding) -> tuple[Tensor, Tensor]:
-    """As detector/sizing.py: the network's input, and the factors that take a box to it."""
-    size = image.shape()[:2].to(np.float64)
-    factor = finding.long_side / size.max(0) if finding.long_side else finding.scale
-    new_size = (size * factor).op("Round").at_least(1)
-    fits = (size > 0) & (new_size[0] * new_size[1] <= finding.most_pixels)
-    complaint = f"the picture is empty, or over {finding.most_pixels:,} pixels when resized"
-    lengths = image.graph.checked(new_size.to(np.int64), fits, complaint)
-    mirrored = [image.op("Slice", [-1], [-(2**62)], [1], [-1])] if finding.mirror else []
-    views = concat([resized(view, lengths).with_axis(0) for view in (image, *mirrored)])
-    views = views.transposed(0, 3, 1, 2)
-    spare = (lengths + (_MULTIPLE - 1)) // _MULTIPLE * _MULTIPLE - lengths
-    padded = views.op("Pad", concat([spare.like([0] * 6), spare]), views.like(finding.grey))
-    return padded.to(np.float32) / 255, (new_size / size)[[1, 0, 1, 0]]
+def _prepared(views: list[Tensor], frame: Letterbox, preparation: Preparation) -> Tensor:
+    """The network's input, padded at the right and the bottom."""
+    assert frame.resized is not None
+    assert frame.input_size is not None
+    assert frame.size is not None
+    fits = (frame.size > 0) & (frame.input_size.product(0) <= LONGEST_SIDE**2)
+    complaint = f"the picture is empty, or over {LONGEST_SIDE**2:,} pixels when resized"
+    lengths = fits.graph.checked(frame.resized.to(np.int64), fits, complaint)
+    pixels = concat([resized(view, lengths).with_axis(0) for view in views]).transposed(0, 3, 1, 2)
+    spare = frame.input_size.to(np.int64) - lengths
+    padded = pixels.op("Pad", concat([spare.like([0] * 6), spare]), pixels.like(preparation.fill))
+    return padded.to(np.float32) * preparation.scale
 
 
-def _candidates(
-    boxes: Tensor, table: Tensor, image: Tensor, factors: Tensor, finding: Finding
-) -> Scene:
-    """As ``Finder`` does, with its rounding, because the recipe was tuned on those numbers."""
-    per_view = table.count(1)
-    table = table.reshape(-1, len(finding.class_ids))
-    likely = (table.max(1) > finding.floor).nonzero()
-    boxes = boxes.reshape(-1, 4)[likely].to(np.float64) / factors
-    edges = image.shape()[[1, 0, 1, 0]].to(np.float64)
-    if finding.mirror:
-        own = (likely < per_view).nonzero().count()
-        mirrored = boxes[own:].take([2, 1, 0, 3], axis=1) * [-1, 1, -1, 1] + edges * [1, 0, 1, 0]
-        boxes = concat([boxes[:own], mirrored])
-    boxes = _rounded(boxes.clip(0, edges), 2)
-    x1, y1, x2, y2 = boxes.split(4, 1)
-    rows, columns, scores = passing_pairs(table[likely].only((x2 > x1) & (y2 > y1)), finding.floor)
-    best = scores.order(falling=True, count=finding.limit)
-    labels = columns.like(finding.class_ids)[columns[best]]
-    scores = _rounded(scores[best].to(np.float64), 6)
-    return Scene(boxes[rows[best]], scores, labels, best.positions(), image)
-
-
-def _rounded(values: Tensor, digits: int) -> Tensor:
-    return ((values * 10**digits).op("Round") / 10**digits).to(np.float32)
-
-
-def _check_candidates(exported: Iterable[Any], native: tuple[Any, Any, Any]) -> None:
-    boxes, scores, labels = exported
-    for box, score, label in zip(*native, strict=True):
-        alike = (labels == label) & (np.abs(scores - score) <= _SCORE_TOLERANCE)
-        if not (np.abs(boxes[alike] - box) <= _PIXEL_TOLERANCE).all(axis=1).any():
+def _check_candidates(exported: Detections, native: Detections) -> None:
+    for box, score, label in zip(native.boxes, native.scores, native.labels, strict=True):
+        alike = (exported.labels == label) & (np.abs(exported.scores - score) <= _SCORE_TOLERANCE)
+        if not (np.abs(exported.boxes[alike] - box) <= _PIXEL_TOLERANCE).all(axis=1).any():
             raise mismatch("the network gives other candidates than in PyTorch")

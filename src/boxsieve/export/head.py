@@ -1,157 +1,173 @@
-"""``postprocess`` as a graph: from a batch of raw output to its detections."""
+"""One picture's raw output as candidates: csrc/kernels/head.hpp as a graph."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-import onnx
 
-from boxsieve.export.alone import OUTPUTS, declare_detections
-from boxsieve.export.graph import Graph
-from boxsieve.export.steps import Scene, run_recipe
-from boxsieve.export.tensor import Tensor, concat
-from boxsieve.recipe import Recipe
+from boxsieve.export.letterbox import Letterbox
+from boxsieve.export.steps import Scene, passing
+from boxsieve.export.tensor import Tensor, as_columns, concat, where
+from boxsieve.heads import Layout
+from boxsieve.heads.layout import Span
 
 
 @dataclass(frozen=True)
 class Head:
-    """How to read a network's output. The first four are ``postprocess``'s arguments.
+    """A layout, the places of its contents in a model's outputs, and what makes a candidate."""
 
-    Attributes:
-        padding: None leaves boxes in the pixels of the network's input.
-        batch: The number of pictures, or the name of that axis.
-    """
-
-    layout: str
+    layout: Layout
+    spans: Mapping[str, Span]
     score_threshold: float
     multi_label: bool
-    padding: str | None
-    classes: int
-    batch: int | str
+
+    @property
+    def scores_by_class(self) -> bool:
+        """Whether the classes' channels count."""
+        classes = self.spans.get("classes")
+        is_lone = self.layout.lone_class_is_objectness and "objectness" in self.spans
+        return classes is not None and not (is_lone and classes.channels == 1)
 
 
-@dataclass(frozen=True)
-class Tail:
-    """The graph that follows a network, and the names of its inputs.
+class Rows:
+    """Some anchors of one picture's outputs, which have no batch axis."""
 
-    Attributes:
-        raw: The network's outputs, as float32.
-        input_size: The network's height and width. This and the rest exist only where needed.
-    """
+    def __init__(self, head: Head, tables: Sequence[Tensor], anchors: Tensor | None = None) -> None:
+        self._head, self._tables, self.anchors = head, tables, anchors
+        self._axis = int(head.layout.anchors_last)
 
-    model: onnx.ModelProto
-    raw: tuple[str, ...]
-    input_size: str | None
-    image_sizes: str | None
-    pictures: str | None
+    def __getitem__(self, content: str) -> Tensor:
+        """``(rows, channels)``."""
+        values = self.stored(content)
+        return values.transposed() if self._axis else values
 
-    def feeds(self, input_size: Any, image_sizes: Any, pictures: Any) -> dict[str, Any]:
-        """Those of the three that it takes, by name."""
-        names = self.input_size, self.image_sizes, self.pictures
-        values = zip(names, (input_size, image_sizes, pictures), strict=True)
-        return {name: np.asarray(value) for name, value in values if name}
+    def stored(self, content: str) -> Tensor:
+        """With the axes in the layout's order."""
+        span, quantization = self._head.spans[content], self._head.layout.quantization
+        table = self._tables[span.output]
+        if table.dims is not None and len(table.dims) == 1:
+            table = table.with_axis(1 - self._axis)
+        if self.anchors is not None:
+            table = table.take(self.anchors, axis=self._axis)
+        values = table.cut(span.start, span.stop, 1 - self._axis).to(np.float32)
+        if not quantization or table.dtype.kind == "f":
+            return values
+        scale, zero_point = quantization[span.output]
+        values = (values - zero_point) * scale
+        is_probability = content in ("objectness", "classes") and self._head.layout.activation == "none"
+        return where(values <= 1 + scale, values.at_most(1), values) if is_probability else values
 
+    def probabilities(self, content: str) -> Tensor:
+        if self._head.layout.activation != "softmax" or content != "classes":
+            return self._activated(self[content])
+        others = [self["background"]] if "background" in self._head.spans else []
+        shares = concat([self[content], *others], 1).op("Softmax", axis=1)
+        return shares.cut(0, self._head.spans[content].channels, 1)
 
-def build_tail(recipe: Recipe, head: Head, opset: int, taken: Iterable[str]) -> Tail:
-    graph = Graph(opset, taken)
-    raw = [
-        graph.input(f"boxsieve_raw_{part}", np.float32, [head.batch, f"{part}_a", f"{part}_b"])
-        for part in (("boxes", "scores") if head.layout == "separate" else ("output",))
-    ]
-    input_size = sizes = pictures = None
-    if head.padding:
-        input_size = graph.input("boxsieve_input_size", np.int64, [2])
-        sizes = graph.input("image_sizes", np.int64, [head.batch, 2])
-    if recipe.uses_image:
-        pictures = graph.input("pictures", np.uint8, [head.batch, "rows", "columns", 3])
+    def likely(self) -> "Rows":
+        """Those that may pass, found without turning the whole output over."""
+        if self._tables[0].graph.static or self._head.layout.activation == "softmax":
+            return Rows(self._head, self._tables, None)
+        content = "objectness" if "objectness" in self._head.spans else "classes"
+        best = self._activated(self.stored(content).max(1 - self._axis))
+        return Rows(self._head, self._tables, (best > self._head.score_threshold).nonzero())
 
-    def detect(turn: Tensor) -> list[Tensor]:
-        # Taking a picture out of a batch copies it, which is half the time of a quick recipe.
-        own = [each.without_axis(0) if head.batch == 1 else each[turn] for each in raw]
-        scene, anchors = _candidates(head, own)
-        scene = replace(scene, image=None if pictures is None else pictures[turn])
-        if sizes is not None and input_size is not None:
-            size = graph.checked(sizes[turn], sizes > 0, "image_sizes must be above 0")
-            scene = _in_picture(scene, input_size, size, str(head.padding))
-            corner = size[[1, 0, 1, 0]].to(np.float32)
-            inside = _inside(scene.boxes, corner)
-            scene, anchors = scene.take(inside), anchors[inside]
-            scene = replace(scene, boxes=scene.boxes.clip(0, corner), rows=inside.positions())
-        found = run_recipe(recipe, scene, probabilities=True)
-        boxes = found.boxes
-        if sizes is not None:
-            boxes = boxes.clip(0, corner)
-        positions = turn.repeated(found.rows.count())
-        return [boxes, found.scores, found.labels, anchors[found.rows], positions]
-
-    empty = [graph.nothing(np.float32, 4), graph.nothing(np.float32)]
-    columns = graph.gather_turns(raw[0].count(), detect, empty + [graph.nothing(np.int64)] * 3)
-    declare_detections(columns, [*OUTPUTS, "detection_pictures"])
-    others = (None if each is None else each.name for each in (input_size, sizes, pictures))
-    return Tail(graph.model(), tuple(each.name for each in raw), *others)
+    def _activated(self, values: Tensor) -> Tensor:
+        if self._head.layout.activation == "none":
+            return values
+        return 1 / (1 + (0 - values).op("Exp"))  # runtimes' own Sigmoid is coarse near 0
 
 
-def passing_pairs(table: Tensor, threshold: float) -> list[Tensor]:
-    """The row and the column of each score above the threshold, row by row, and that score."""
-    scores = table.reshape(-1)
-    places, width = (scores > threshold).nonzero(), table.count(1)
-    return [places // width, places.op("Mod", width), scores[places]]
+def candidates_of(head: Head, tables: Sequence[Tensor], frame: Letterbox) -> tuple[Scene, Tensor]:
+    """The candidates by anchor and then by class, in the picture, and the anchor of each."""
+    rows = Rows(head, tables).likely()
+    numbers = rows["boxes"]
+    anchors = numbers.positions() if rows.anchors is None else rows.anchors
+    first, second = _decoded(head, numbers, anchors, frame)
+    boxes, inverted, outside = _placed(head, rows, first, second, frame)
+    unwanted = inverted | outside if head.layout.skips_inverted else outside
 
-
-def _candidates(head: Head, raw: list[Tensor]) -> tuple[Scene, Tensor]:
-    """One picture's candidates by anchor, then by class, and the anchor of each."""
-    threshold, objectness = head.score_threshold, None
-    if head.layout == "yolov8":
-        anchors = (raw[0][4:].max(0) > threshold).nonzero()
-        rows = raw[0].take(anchors, axis=1).transposed()
-        boxes, table = rows.cut(0, 4, 1), rows.cut(4, None, 1)
-    elif head.layout == "yolov5":
-        anchors = (raw[0].take(4, axis=1) > threshold).nonzero()
-        rows = raw[0][anchors]
-        boxes, objectness, table = rows.cut(0, 4, 1), rows.cut(4, 5, 1), rows.cut(5, None, 1)
+    table = rows.probabilities("classes" if head.scores_by_class else "objectness")
+    products = table
+    if head.scores_by_class and "objectness" in head.spans:
+        products = table * rows.probabilities("objectness")
+    best = products.max(1).only(~unwanted)
+    chosen, alive = passing(best, head.score_threshold)
+    if head.multi_label and head.scores_by_class:
+        pairs = products[chosen].only(~unwanted[chosen].with_axis(1)).reshape(-1)
+        places, alive = passing(pairs, head.score_threshold)
+        owners = places // (width := head.spans["classes"].channels)
+        chosen, labels, scores = chosen[owners], places - owners * width, pairs[places]
+    elif "label" in head.spans:
+        labels, scores = rows["label"].take(0, 1)[chosen].op("Round").to(np.int64), best[chosen]
     else:
-        anchors = (raw[1].max(1) > threshold).nonzero()
-        boxes, table = raw[0][anchors], raw[1][anchors]
-    products = table if objectness is None else table * objectness
-    if head.multi_label:
-        chosen, labels, scores = passing_pairs(products, threshold)
-    else:
-        best = products.max(1)
-        chosen = (best > threshold).nonzero()
         labels, scores = table[chosen].argmax(1), best[chosen]
+
     boxes = boxes[chosen]
-    if head.layout != "separate":
-        centres, halves = boxes.cut(0, 2, 1), boxes.cut(2, 4, 1) * 0.5
-        boxes = concat([centres - halves, centres + halves], 1)
-    scene = Scene(boxes, scores, labels, scores.positions(), one_class=head.classes == 1)
+    if frame.size is not None and "angle" not in head.spans:  # clipping would hide a fault
+        sound = (boxes.abs().sum(1) < np.inf) & ~inverted[chosen]
+        sound = sound if alive is None else sound | ~alive
+        boxes = clipped(boxes.graph.checked(boxes, sound, "a box is not finite, or inverted"), frame)
+    one_class = head.layout.class_count(head.spans) == 1
+    scene = Scene(
+        boxes, scores, labels, scores.positions(), one_class=one_class, image_size=frame.size, alive=alive
+    )
     return scene, anchors[chosen]
 
 
-def _inside(boxes: Tensor, corner: Tensor) -> Tensor:
-    """The rows that reach into the picture."""
-    x1, y1, x2, y2 = boxes.columns(4)
-    width, height, _, _ = corner.split(4, 0)
-    outside = ~(x2 > 0) | ~(y2 > 0) | ~(x1 < width) | ~(y1 < height)
-    sound = ~(x2 < x1) & ~(y2 < y1) & ((x1 + y1 + x2 + y2).op("Abs") < np.inf)
-    return boxes.graph.checked(
-        (~outside).nonzero(), sound, "a box is not finite, or not x1 y1 x2 y2"
-    )
+def clipped(boxes: Tensor, frame: Letterbox) -> Tensor:
+    return boxes if (corner := frame.corner) is None else boxes.clip(0, concat([corner, corner]))
 
 
-def _in_picture(scene: Scene, input_size: Tensor, size: Tensor, padding: str) -> Scene:
-    """Undo the letterboxing, as heads/letterbox.py does. Sizes are height and width."""
-    exact = size.to(np.float64)
-    scales, boxes = input_size.to(np.float64) / exact, scene.boxes
-    if padding != "stretch":
-        resized = (exact * scales.min(0)).op("Round").at_least(1)
-        scales = resized / exact
-        if padding == "centre":
-            pads = (input_size - resized.to(np.int64)) // 2
-            boxes = boxes - pads[[1, 0, 1, 0]].to(np.float32)
-    image = scene.image
-    if image is not None:
-        complaint = "pictures is smaller than image_sizes"
-        height, width = scene.graph.checked(size, size <= image.shape()[:2], complaint).split(2, 0)
-        image = image[:height].cut(0, width, 1)
-    return replace(scene, boxes=boxes / scales[[1, 0, 1, 0]].to(np.float32), image=image)
+def further_columns(
+    head: Head, tables: Sequence[Tensor], frame: Letterbox, anchors: Tensor
+) -> list[Tensor]:
+    """These anchors' keypoints and mask coefficients, as far as the layout has them."""
+    rows, columns = Rows(head, tables, anchors), []
+    if "keypoints" in head.spans:
+        points = rows["keypoints"].reshape(-1, *head.layout.keypoint_shape)
+        places = frame.clipped(frame.in_picture(points.cut(0, 2, 2), head.layout.fractions))
+        has_confidence = head.layout.keypoint_shape[1] == 3
+        columns.append(concat([places, points.cut(2, 3, 2)], 2) if has_confidence else places)
+    if "coefficients" in head.spans:
+        columns.append(rows["coefficients"])
+    return columns
+
+
+def _decoded(head: Head, numbers: Tensor, anchors: Tensor, frame: Letterbox) -> list[Tensor]:
+    """Each box's first two numbers and its other two, as x and y."""
+    if head.layout.coding == "yxyx":
+        numbers = numbers.take([1, 0, 3, 2], 1)
+    first, second = numbers.cut(0, 2, 1), numbers.cut(2, 4, 1)
+    if head.layout.coding != "grid":
+        return [first, second]
+    assert frame.input_size is not None
+    strides = anchors.like(head.layout.strides)
+    height, width = frame.input_size.to(np.int64).split(2, 0)
+    widths = width // strides
+    counts = (widths * (height // strides)).to(np.float32)
+    ends = counts.op("CumSum", 0)
+    levels = (anchors.to(np.float32).with_axis(1) >= ends).to(np.float32).sum(1).to(np.int64)
+    places = anchors - (ends - counts).to(np.int64)[levels]
+    down = places // widths[levels]
+    cells = as_columns([places - down * widths[levels], down]).to(np.float32)
+    stride = strides.to(np.float32)[levels].with_axis(1)
+    return [(first + cells) * stride, second.op("Exp") * stride]
+
+
+def _placed(head: Head, rows: Rows, first: Tensor, second: Tensor, frame: Letterbox) -> list[Tensor]:
+    """The boxes in the picture, which are inverted, and which lie wholly outside it."""
+    coding, fractions = head.layout.coding, head.layout.fractions
+    inverted = (second < (first if coding in ("xyxy", "yxyx") else 0)).any(1)
+    nowhere = inverted & ~inverted
+    if "angle" in head.spans:
+        sides = frame.in_picture(second, fractions, sides=True)
+        return [concat([frame.in_picture(first, fractions), sides, rows["angle"]], 1), inverted, nowhere]
+    if coding == "xywh":
+        second = second + first
+    elif coding in ("cxcywh", "grid"):
+        first, second = first - (halves := second * 0.5), first + halves
+    low, high = frame.in_picture(first, fractions), frame.in_picture(second, fractions)
+    corner = frame.corner
+    outside = nowhere if corner is None else ((high <= 0) | (low >= corner)).any(1)
+    return [concat([low, high], 1), inverted, outside]

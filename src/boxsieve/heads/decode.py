@@ -17,6 +17,7 @@ from boxsieve.boxes.checks import image_array
 from boxsieve.boxes.detections import Detections
 from boxsieve.errors import InputError
 from boxsieve.heads.arrays import is_out_of_reach, layout_outputs, likely_anchors, on_host
+from boxsieve.heads.candidates import is_multi_label
 from boxsieve.heads.layout import Layout, Span
 from boxsieve.heads.masks import masks_of
 from boxsieve.heads.named import LAYOUTS, LayoutLike, as_layout, named_layout
@@ -150,12 +151,6 @@ def layouts_that_fit(output: Any, input_size: Any = None) -> list[Layout]:
             )
             fitting.append(layout)
     return fitting
-
-
-def is_multi_label(option: bool | None, recipe: Recipe, layout: Layout) -> bool:
-    """By the option, or else as the recipe was tuned, or else as the model's own code has it."""
-    chosen = recipe.tuned_on.get("multi_label") if option is None else option
-    return layout.multi_label if chosen is None else bool(chosen)
 
 
 def _with_options(layout: Layout, *options: Any) -> Layout:

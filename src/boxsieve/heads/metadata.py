@@ -71,7 +71,7 @@ def layout_of_model(
     shapes = {port.name: port.shape for port in outputs if port.dtype != "other"}
     overrides = {field: value for field, value in overrides.items() if value not in (None, ())}
     given = None if layout is None else as_layout(layout)
-    stated_names = _names(_literal(metadata, "names"))
+    stated_names = names_by_column(_literal(metadata, "names"))
     stated = _stated_layout(metadata, shapes, stated_names)
     if not (chosen := given or stated):
         raise InputError(
@@ -79,7 +79,7 @@ def layout_of_model(
             f"yolox, end2end or detr; its outputs are {listed(outputs)}"
         )
     is_usual = layout is None or named_layout(layout) is not None
-    facts: dict[str, Any] = {"names": _agreed_names(_names(names) or chosen.names, stated_names)}
+    facts: dict[str, Any] = {}
     if stated:
         facts["skips_inverted"] = True  # YOLO26's metadata is like YOLOv8's
         if is_usual:
@@ -99,6 +99,7 @@ def layout_of_model(
             f"by its metadata its layout is {stated.name}{details}, not {chosen.name}; "
             "leave the layout out"
         )
+    chosen = _with_names(chosen, names, stated_names, _with_ranks(chosen, shapes))
     return chosen.replace(output_names=chosen_outputs(chosen, _with_ranks(chosen, shapes)))
 
 
@@ -109,15 +110,33 @@ def _literal(metadata: Mapping[str, str], key: str) -> Any:
     return None
 
 
-def _names(names: Any) -> tuple[str, ...]:
-    """By column. One that has no name is called by its number."""
+def names_by_column(names: Any) -> tuple[str, ...]:
+    """From a list, or from a mapping in the order of its ids."""
     if not isinstance(names, Mapping):
         return tuple(map(str, names)) if isinstance(names, list | tuple) else ()
-    by_column = {str(label): str(name) for label, name in names.items()}
-    if not all(label.isdecimal() and int(label) < _MOST_CLASSES for label in by_column):
-        raise InputError("the names of a model's classes must be numbered by column, from 0")
-    columns = map(str, range(max(map(int, by_column), default=-1) + 1))
-    return tuple(by_column.get(column, column) for column in columns)
+    if not all(str(label).isdecimal() for label in names):
+        raise InputError("the names of a model's classes must be numbered, from 0")
+    return tuple(str(names[label]) for label in sorted(names, key=int))
+
+
+def _with_names(
+    layout: Layout, names: Any, stated: tuple[str, ...], shapes: Mapping[str, Shape]
+) -> Layout:
+    """The names in order, or else at their ids: a DETR has a column for each of COCO's, used or not."""
+    in_order = names_by_column(names)
+    named = layout.replace(names=_agreed_names(in_order or layout.names, stated))
+    if not in_order or fits(named, shapes):
+        return named
+    from boxsieve.formats.classes import COCO_IDS
+
+    own_ids = [sorted(map(int, names))] if isinstance(names, Mapping) else []
+    for ids in (*own_ids, COCO_IDS):
+        if len(ids) == len(in_order) and ids[-1] < _MOST_CLASSES:
+            by_id = dict(zip(ids, in_order, strict=True))
+            spread = [by_id.get(column, str(column)) for column in range(ids[-1] + 1)]
+            if fits(other := layout.replace(names=spread), shapes):
+                return other
+    return named
 
 
 def _agreed_names(given: tuple[str, ...], stated: tuple[str, ...]) -> tuple[str, ...]:

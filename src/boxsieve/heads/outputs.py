@@ -62,7 +62,7 @@ def _fitting_orders(layout: Layout, shapes: Mapping[Any, Shape]) -> tuple[list[A
     orders: list[Any] = list(permutations(list(shapes)[:_MOST_OUTPUTS_TRIED], len(layout.outputs)))
     if layout.output_names and all(isinstance(key, str) for key in shapes):
         if missing := [name for name in layout.output_names if name not in shapes]:
-            return [], f": no output is called {missing[0]}"
+            return [], f": name one of those, not {missing[0]}"
         orders = [layout.output_names]
     faults = [_fault(layout, [shapes[key] for key in keys]) for keys in orders]
     fitting = [keys for keys, fault in zip(orders, faults, strict=True) if fault is None]
