@@ -115,11 +115,12 @@ private:
     }
 
     void read_boxes() {
+        const Channels &boxes = head_.parts[Content::boxes], &angles = head_.parts[Content::angle];
         T place = 0, size = 0;
         for (std::size_t row = 0; row < found_.count; ++row) {
             T* box = boxes_ + width_ * row;
-            read_channels(head_.parts[Content::boxes], found_.anchors[row], box);
-            if (width_ == 5) read_channels(head_.parts[Content::angle], found_.anchors[row], box + 4);
+            read_few(boxes, boxes.at(found_.anchors[row]), 4, box);
+            if (width_ == 5) read_few(angles, angles.at(found_.anchors[row]), 1, box + 4);
             for (std::size_t i = 0; i < width_; ++i)
                 if (!std::isfinite(box[i]))
                     refuse("the box of anchor %.0f is not finite", head_.anchor(found_.anchors[row]));

@@ -78,7 +78,7 @@ inline void refuse_angle_as_class(const Head& head, std::size_t candidates) {
 
 // `place` and `size` are the largest of the candidates' first two numbers, and of their other two.
 inline void refuse_other_units(const Head& head, double place, double size) {
-    constexpr double kFraction = 2, kCells = 4, kLogSize = 6, kFarthestCell = 32;
+    constexpr double kFraction = 1.25, kCells = 4, kLogSize = 6, kFarthestCell = 32;
     const Layout& layout = *head.layout;
     if (layout.coding == Coding::grid) {
         if (place > kFarthestCell || size > 2 * kLogSize)
@@ -89,7 +89,7 @@ inline void refuse_other_units(const Head& head, double place, double size) {
         return;
     }
     if (layout.fractions) {
-        if (std::max(place, size) > 2 * kFraction)
+        if (std::max(place, size) > kCells)
             refuse(
                 "a box has the number %g, and this layout takes fractions of the input; for pixels, turn "
                 "fractions off",

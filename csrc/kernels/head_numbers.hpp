@@ -64,8 +64,16 @@ __attribute__((noinline)) void read_numbers(const Channels& part, const char* fr
     }
 }
 
+// For a few numbers, which are mostly in the working type already, a call would cost more than the work.
 template <class T>
-BOXSIEVE_INLINE void read_channels(const Channels& part, std::size_t anchor, T* to) {
+BOXSIEVE_INLINE void read_few(const Channels& part, const char* from, std::size_t count, T* to) {
+    if (part.number != (kIsFloat<T> ? Number::float32 : Number::float64))
+        return read_numbers(part, from, part.channel_stride, count, to);
+    for (std::size_t i = 0; i < count; ++i, from += part.channel_stride) to[i] = stored_at<T>(from);
+}
+
+template <class T>
+void read_channels(const Channels& part, std::size_t anchor, T* to) {
     read_numbers(part, part.at(anchor), part.channel_stride, part.count, to);
 }
 

@@ -67,25 +67,36 @@ private:
     }
 
     void look_at(std::size_t anchor, GroupFlags groups, T objectness) {
-        if (count + classes_.count > capacity_) reserve(count + classes_.count);
-        const std::size_t step = groups == kAllGroups ? classes_.count : kGroupSize;
+        const std::size_t classes = classes_.count;
+        if (count + classes > capacity_) reserve(count + classes);
         T best = -1;
         std::size_t best_label = 0;
-        for (std::size_t start = 0; start < classes_.count; start += step) {
-            if (!(groups & flag_of_group(start))) continue;
-            const std::size_t length = std::min(step, classes_.count - start);
-            read_numbers(classes_, classes_.at(anchor, start), classes_.channel_stride, length, values_);
-            if (head_.layout->activation == Activation::softmax) softmax(anchor);
-            else activate_each(classes_, values_, length);
-            for (std::size_t first = 0; first < length; first += kLanes)
-                each_bit(loud_lanes(values_ + first, length - first, objectness), [&](u32 lane) {
-                    const T value = values_[first + lane];
-                    check_score(anchor, value);
-                    if (head_.multi_label) emit(anchor, start + first + lane, value * objectness);
-                    else if (value > best) best = value, best_label = start + first + lane;
-                });
+        const auto take = [&](std::size_t label, T value) __attribute__((always_inline)) {
+            check_score(anchor, value);
+            if (head_.multi_label && value * objectness > threshold_) emit(anchor, label, value * objectness);
+            best_label = value > best ? label : best_label, best = std::max(best, value);
+        };
+        const bool is_softmax = head_.layout->activation == Activation::softmax;
+        if (groups == kAllGroups && (classes > kGroupSize || is_softmax)) {
+            read_channels(classes_, anchor, values_);
+            if (is_softmax) softmax(anchor);
+            else activate_each(classes_, values_, classes);
+            for (std::size_t first = 0; first < classes; first += kLanes)
+                each_bit(loud_lanes(values_ + first, classes - first, objectness),
+                         [&](u32 lane) { take(first + lane, values_[first + lane]); });
+        } else {
+            for (std::size_t base = 0; base < classes; base += kLanes * kGroupSize)
+                for (u32 open = groups; open; open &= open - 1) {
+                    const std::size_t first = base + lowest_bit(open) * kGroupSize;
+                    if (first >= classes) break;
+                    const std::size_t length = std::min(kGroupSize, classes - first);
+                    read_few(classes_, classes_.at(anchor, first), length, values_);
+                    activate_each(classes_, values_, length);
+                    for (std::size_t i = 0; i < length; ++i) take(first + i, values_[i]);
+                }
         }
-        if (best >= 0) emit(anchor, best_label, best * objectness);
+        if (!head_.multi_label && best >= 0 && best * objectness > threshold_)
+            emit(anchor, best_label, best * objectness);
     }
 
     BOXSIEVE_INLINE void activate_each(const Channels& part, T* values, std::size_t length) const {

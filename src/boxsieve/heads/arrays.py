@@ -19,6 +19,8 @@ _MARGIN = 0.999  # the core decides; a device's rounding must not
 
 def layout_outputs(output: Any, layout: Layout) -> list[Any]:
     """The arrays or tensors that the layout reads, in its order."""
+    if type(output) is np.ndarray and chosen_outputs(layout, {0: output.shape}):
+        return [output]
     if isinstance(output, Mapping):
         given = {name: each for name, each in output.items() if hasattr(each, "ndim")}
     # Models return tuples, and nested lists are one array.
@@ -38,6 +40,8 @@ def layout_outputs(output: Any, layout: Layout) -> list[Any]:
 
 def on_host(value: Any) -> NDArray[Any]:
     """In its own type and with its own strides, if the core reads that type."""
+    if type(value) is np.ndarray and value.dtype in _READ_IN_PLACE:
+        return value
     if is_tensor(value) and value.dtype == (torch := sys.modules["torch"]).float16:
         return to_numpy(value.detach().view(torch.int16), "output").view(np.float16)
     array = to_numpy(value, "output")

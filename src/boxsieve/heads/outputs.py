@@ -17,7 +17,7 @@ _HINTS = {"boxes": ("box", "dets"), "objectness": ("score", "conf"), "label": ("
 
 def chosen_outputs(layout: Layout, shapes: Mapping[Any, Shape]) -> tuple[Any, ...]:
     """The keys of the outputs that the layout reads, in its order. A free axis has a name."""
-    return _chosen(layout, tuple((key, tuple(shape)) for key, shape in shapes.items()))
+    return _chosen(layout, tuple(shapes.items()))
 
 
 @lru_cache(maxsize=64)
