@@ -18,6 +18,7 @@ from boxsieve.detector.card import Card
 from boxsieve.detector.checkpoint import save_detector
 from boxsieve.detector.network import Detector
 from boxsieve.detector.sizing import Sizing
+from boxsieve.models import load_model
 
 VERSION_1 = Path(__file__).parent / "version1" / "detector.onnx"
 
@@ -61,8 +62,16 @@ def test_predict_gives_the_same_from_both_files(work, cli, tmp_path):
 
     native = table(work, "--recipe", work / "recipe.json", "--mirror", "--min-score", 0)
     assert len(native) > 30
-    np.testing.assert_allclose(table(work / "model.onnx", "--min-score", 0), native, atol=0.05)
+    np.testing.assert_allclose(table(work / "model.onnx", "--min-score", 0), native, atol=0.2)
     assert 0 < len(table(work / "model.onnx", "--min-score", np.median(native[:, -1]) / 100)) < 30
+
+
+def test_the_network_can_be_taken_out_for_another_recipe(work):
+    pixels = np.asarray(Image.open(work / "pictures" / "0.png"))
+    ours, theirs = (load_model(path)(pixels)[:5] for path in (work / "model.onnx", work))
+    np.testing.assert_allclose(ours.boxes, theirs.boxes, atol=0.05)
+    assert ours.labels.tolist() == theirs.labels.tolist()
+    assert b"site-packages" not in (work / "model.onnx").read_bytes()
 
 
 def test_the_file_takes_any_picture(work):

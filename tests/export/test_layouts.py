@@ -1,4 +1,4 @@
-"""Every layout in an export, against ``postprocess``, which tests/heads compares with the scenes."""
+"""Every layout in an export, against ``postprocess``, which tests/heads holds to the scenes."""
 
 import json
 from dataclasses import replace
@@ -27,7 +27,9 @@ def saved(folder, outputs, shape=IMAGES.shape, metadata=None):
     for position, values in enumerate(outputs):
         name, value = f"raw{position}", onnx.numpy_helper.from_array(values)
         model.graph.node.append(helper.make_node("Constant", [], [name], value=value))
-        model.graph.output.append(helper.make_tensor_value_info(name, value.data_type, values.shape))
+        model.graph.output.append(
+            helper.make_tensor_value_info(name, value.data_type, values.shape)
+        )
     del model.graph.output[0]
     helper.set_model_props(model, metadata or {})
     onnx.save(model, folder / "model.onnx")
@@ -42,7 +44,9 @@ def assert_exports(folder, outputs, layout, recipe=None, static=None):
     given = runner(out)(images=IMAGES, image_sizes=SIZES)
     given = dict(zip((port.name for port in written.outputs), given, strict=True))
     recipe = (recipe or layout.recipe).between([bs.TopK(static)] if static else [])
-    native = bs.postprocess(outputs, recipe=recipe, image_sizes=SIZES, masks="coefficients", **options)
+    native = bs.postprocess(
+        outputs, recipe=recipe, image_sizes=SIZES, masks="coefficients", **options
+    )
     for picture, expected in enumerate(native):
         rows = given["detection_pictures"] == picture
         expected = expected if expected.shapes is None else replace(expected, boxes=expected.shapes)
@@ -55,7 +59,16 @@ def assert_exports(folder, outputs, layout, recipe=None, static=None):
 
 @pytest.mark.parametrize(
     "name",
-    ["yolov8-obb", "yolo26-pose", "yolov5-seg", "end2end", "yolox", "detr", "rfdetr", "rtdetr-deploy"],
+    [
+        "yolov8-obb",
+        "yolo26-pose",
+        "yolov5-seg",
+        "end2end",
+        "yolox",
+        "detr",
+        "rfdetr",
+        "rtdetr-deploy",
+    ],
 )
 def test_named_layouts(tmp_path, name):
     given, _ = assert_exports(tmp_path, scene(name).outputs, LAYOUTS[name])
@@ -103,7 +116,7 @@ def test_the_graphs_letterbox_is_the_cores(preparation):
     [
         ("yolox", "yolov5", "the layout yolox"),
         ("yolov5", "yolox", "yolox-decoded"),
-        ("rtdetr-scores", "yolov5", "fractions"),
+        ("rtdetr-scores", "yolov5", "specks"),
         ("yolov8-obb", "yolov8", "not from 0 to 1"),
     ],
 )
@@ -116,7 +129,10 @@ def test_a_wrong_layout_is_refused_though_nothing_is_found(tmp_path, cli, given,
 
 def test_metadata_needs_no_option_and_allows_no_other(tmp_path, cli):
     metadata = {"author": "Ultralytics", "task": "obb", "names": "{0: 'a', 1: 'b', 2: 'c'}"}
-    model, out = saved(tmp_path, scene("yolov8-obb").outputs, metadata=metadata), tmp_path / "o.onnx"
+    model, out = (
+        saved(tmp_path, scene("yolov8-obb").outputs, metadata=metadata),
+        tmp_path / "o.onnx",
+    )
     assert "its layout is yolov8-obb" in cli("export", model, "--layout=yolov8", "-o", out).err
     assert "fits the layout yolov8-obb" in cli("export", model, "-o", out).out
     assert runner(out)(images=IMAGES)[0].shape[1] == 5

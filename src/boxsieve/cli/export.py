@@ -107,7 +107,9 @@ def run(
     if model or not for_c:
         require_extra("onnx", "onnx", "onnxruntime")
     ends = top_k, min_score, whole_ranking, max_output
-    choice = _Choice(recipe, method, given_options(settings, method), class_map, pair_classes, *ends)
+    choice = _Choice(
+        recipe, method, given_options(settings, method), class_map, pair_classes, *ends
+    )
 
     layout = _layout_of(model, own, names) if has_head else None
     if for_c:
@@ -117,12 +119,15 @@ def run(
             from boxsieve.export import export_recipe
 
             chosen = choice.for_layout(None)
-            written = export_recipe(chosen, output, whole_ranking=True, static=static, inputs=inputs)
+            written = export_recipe(
+                chosen, output, whole_ranking=True, static=static, inputs=inputs
+            )
         elif layout is None:
             written, chosen = _export_trained(model, own, trained, choice, static, output, inputs)
         else:
             from boxsieve.export import append_recipe
 
+            overrides: dict[str, Any] = own.overrides() | {"padding": own.padding}
             written = append_recipe(
                 model,
                 chosen := choice.for_layout(layout),
@@ -134,7 +139,7 @@ def run(
                 whole_ranking=True,
                 static=static,
                 inputs=inputs,
-                **own.overrides() | {"padding": own.padding},
+                **overrides,
             )
     _report(written, chosen, layout)
 
@@ -210,8 +215,8 @@ def _export_for_c(
         recipe,
         output,
         layout=layout,
-        score_threshold=layout and candidate_threshold(own.candidate_threshold, recipe),
-        multi_label=layout and is_multi_label(own.multi_label, recipe, layout),
+        score_threshold=candidate_threshold(own.candidate_threshold, recipe),
+        multi_label=is_multi_label(own.multi_label, recipe, layout) if layout else None,
         inputs=inputs,
     )
     print(printable(f"{output}: {recipe}"))
@@ -246,12 +251,16 @@ def _export_trained(
             )
         return export_static_detector(model, recipe, output, static, size, inputs), recipe
     if trained.scale is not None or trained.size is not None:
-        model = replace(model, layout=model.network.card.layout(Sizing(trained.scale, trained.size)))
+        model = replace(
+            model, layout=model.network.card.layout(Sizing(trained.scale, trained.size))
+        )
     return export_detector(model, recipe, output, trained.mirror, inputs), recipe
 
 
 def _given(options: Any, *but: str) -> list[str]:
-    changed = (name for name, value in vars(options).items() if value is not getattr(type(options), name))
+    changed = (
+        name for name, value in vars(options).items() if value is not getattr(type(options), name)
+    )
     return [name for name in changed if name not in but]
 
 
@@ -277,10 +286,7 @@ def _report(written: "Exported", recipe: Recipe, layout: "Layout | None") -> Non
         print("It cuts at the recipe's operating thresholds; --whole-ranking doesn't.")
     if layout:
         print(printable(f"predict will feed it {layout.preparation}; that can't be checked here."))
-    fits = f"the network's output fits the layout {layout.name}, and the file gives " if layout else ""
-    print(
-        printable(
-            f"Checked in ONNX Runtime: {fits}the same {written.agreement.detections:,} detections as "
-            f"the native core, with scores within {max(written.agreement.score_error, 1e-7):.1g}."
-        )
-    )
+    fits = f"the output fits the layout {layout.name}, and the file gives " if layout else ""
+    same = f"the same {written.agreement.detections:,} detections as the native core"
+    scores = f"with scores within {max(written.agreement.score_error, 1e-7):.1g}"
+    print(printable(f"Checked in ONNX Runtime: {fits}{same}, {scores}."))

@@ -57,7 +57,7 @@ def append_recipe(
         recipe: What to append. None is the layout's usual NMS.
         path: The file to write.
         layout: As for ``postprocess``, like ``multi_label``. By default as the metadata says.
-        score_threshold: A candidate scores above this. By default as the recipe was tuned, or 0.001.
+        score_threshold: Candidates score above this. By default as the recipe was tuned, or 0.001.
         padding: With ``"centre"``, ``"corner"`` or ``"stretch"``, the copy also takes
             ``image_sizes``, and works in the original pictures' pixels. With ``"none"`` it works
             in the input's. It does that by default too, unless ``layout`` is a ``Layout`` or a
@@ -133,7 +133,8 @@ def _pixels(padding: str | None, recipe: Recipe, layout: LayoutLike | None) -> P
             raise InputError(
                 f"the stage {(recipe.stages + recipe.baseline)[step.stage].name} works in the "
                 "original picture's pixels, so give the padding that fits a picture into the "
-                "model's input: centre, corner, stretch, or none if pictures go in at their own size"
+                "model's input: centre, corner, stretch, or none if pictures go in at their own "
+                "size"
             )
     return "input"
 

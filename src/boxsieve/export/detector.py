@@ -46,7 +46,7 @@ def export_detector(
 ) -> Exported:
     """Write a trained model with all that comes before and after its network."""
     alone = Session(recipe_model(recipe), "the recipe")
-    agreement = check_recipe(alone, recipe)
+    agreement = check_recipe(alone, recipe, model.class_ids or ())
     network = _network_of(model, None).graph
     random = np.random.default_rng(0)
 
@@ -58,7 +58,7 @@ def export_detector(
     whole = _assemble(network, model, recipe, mirror)
     session = Session(whole, "the detector")
     for pixels in (draw_picture(random, size) for size in _PICTURE_SIZES):
-        feeds = {"image": pixels, "image_size": np.int64(pixels.shape[:2])}
+        feeds = {"image": pixels, "image_size": np.array(pixels.shape[:2], np.int64)}
         _check_candidates(detect(probe, pixels), native.candidates(pixels))
         found = dict(zip(("boxes", "scores", "labels"), candidates(feeds).values(), strict=True))
         expected = alone(feeds | found)
@@ -158,13 +158,17 @@ def _assemble(
         boxes = other.boxes.take([2, 1, 0, 3], axis=1) * [-1, 1, -1, 1] + width * [1, 0, 1, 0]
         scene = scene.joined(replace(other, boxes=boxes))
     labels = scene.labels.like(model.class_ids)[scene.labels]
-    found = Scene(scene.boxes, scene.scores, labels, labels.positions(), image, image_size=frame.size)
+    found = Scene(
+        scene.boxes, scene.scores, labels, labels.positions(), image, image_size=frame.size
+    )
     found = found if recipe is None else run_recipe(recipe, found)
     declare_detections([found.boxes, found.scores, found.labels], OUTPUTS[:3])
     whole = graph.model()
     whole.graph.initializer.extend(network.initializer)
-    shape = ["views", 3, "rows", "columns"]
-    whole.graph.value_info.append(helper.make_tensor_value_info(NETWORK_INPUT, TensorProto.FLOAT, shape))
+    shape: list[int | str] = ["views", 3, "rows", "columns"]
+    whole.graph.value_info.append(
+        helper.make_tensor_value_info(NETWORK_INPUT, TensorProto.FLOAT, shape)
+    )
     return whole
 
 

@@ -54,7 +54,9 @@ class Rows:
             return values
         scale, zero_point = quantization[span.output]
         values = (values - zero_point) * scale
-        is_probability = content in ("objectness", "classes") and self._head.layout.activation == "none"
+        is_probability = (
+            content in ("objectness", "classes") and self._head.layout.activation == "none"
+        )
         return where(values <= 1 + scale, values.at_most(1), values) if is_probability else values
 
     def probabilities(self, content: str) -> Tensor:
@@ -107,10 +109,18 @@ def candidates_of(head: Head, tables: Sequence[Tensor], frame: Letterbox) -> tup
     if frame.size is not None and "angle" not in head.spans:  # clipping would hide a fault
         sound = (boxes.abs().sum(1) < np.inf) & ~inverted[chosen]
         sound = sound if alive is None else sound | ~alive
-        boxes = clipped(boxes.graph.checked(boxes, sound, "a box is not finite, or inverted"), frame)
+        boxes = clipped(
+            boxes.graph.checked(boxes, sound, "a box is not finite, or inverted"), frame
+        )
     one_class = head.layout.class_count(head.spans) == 1
     scene = Scene(
-        boxes, scores, labels, scores.positions(), one_class=one_class, image_size=frame.size, alive=alive
+        boxes,
+        scores,
+        labels,
+        scores.positions(),
+        one_class=one_class,
+        image_size=frame.size,
+        alive=alive,
     )
     return scene, anchors[chosen]
 
@@ -155,14 +165,20 @@ def _decoded(head: Head, numbers: Tensor, anchors: Tensor, frame: Letterbox) -> 
     return [(first + cells) * stride, second.op("Exp") * stride]
 
 
-def _placed(head: Head, rows: Rows, first: Tensor, second: Tensor, frame: Letterbox) -> list[Tensor]:
+def _placed(
+    head: Head, rows: Rows, first: Tensor, second: Tensor, frame: Letterbox
+) -> list[Tensor]:
     """The boxes in the picture, which are inverted, and which lie wholly outside it."""
     coding, fractions = head.layout.coding, head.layout.fractions
     inverted = (second < (first if coding in ("xyxy", "yxyx") else 0)).any(1)
     nowhere = inverted & ~inverted
     if "angle" in head.spans:
         sides = frame.in_picture(second, fractions, sides=True)
-        return [concat([frame.in_picture(first, fractions), sides, rows["angle"]], 1), inverted, nowhere]
+        return [
+            concat([frame.in_picture(first, fractions), sides, rows["angle"]], 1),
+            inverted,
+            nowhere,
+        ]
     if coding == "xywh":
         second = second + first
     elif coding in ("cxcywh", "grid"):

@@ -89,7 +89,9 @@ class Host:
             if port.dtype in ("other", "object"):
                 raise InputError(f"{self.path}: its input {port.name} is not a tensor of numbers")
             is_mask = len(port.shape) == 3  # of the picture's pixels, as DETR takes
-            lengths = free if port is picture else {1: free[axes[0]], 2: free[axes[1]]} if is_mask else {}
+            lengths = (
+                free if port is picture else {1: free[axes[0]], 2: free[axes[1]]} if is_mask else {}
+            )
             shape = [
                 n if isinstance(n, int) else lengths.get(i, 1) for i, n in enumerate(port.shape)
             ]

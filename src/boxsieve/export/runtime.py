@@ -65,7 +65,7 @@ class Session:
         return dict(self._session.get_modelmeta().custom_metadata_map)
 
 
-def describe(model: "onnx.ModelProto", kind: str, recipe: Recipe, **details: Any) -> None:
+def describe(model: "onnx.ModelProto", kind: str, recipe: Recipe, /, **details: Any) -> None:
     """Record in the model what it is."""
     document = {"version": FORMAT_VERSION, "kind": kind, "recipe": recipe.to_dict(), **details}
     model.metadata_props.add(key=METADATA_KEY, value=json.dumps(document))

@@ -28,7 +28,7 @@ def classes_to_try(recipe: Recipe) -> list[int]:
     closed = [set(labels) for default, labels, _ in tables if np.isnan(default)]
     if closed:
         return sorted(set.intersection(*closed))
-    listed = {label for _, labels, _ in tables for label in labels}
+    listed = set(recipe.listed_classes)
     return sorted(listed) + sorted(set(range(len(listed) + 2)) - listed)[:2]
 
 

@@ -90,14 +90,19 @@ def build_tail(
         if found.alive is None:
             return [boxes, found.scores, *ids, *further]
         alive = found.alive.with_axis(1)
-        further = [each.only(alive if len(each.dims or ()) == 2 else alive.with_axis(2)) for each in further]
+        further = [
+            each.only(alive if len(each.dims or ()) == 2 else alive.with_axis(2))
+            for each in further
+        ]
         return [boxes, found.scores, *ids, *further, found.count()]
 
     layout = head.layout
     widths = {"keypoints": layout.keypoint_shape, "coefficients": (layout.coefficient_count,)}
     widths = {content: widths[content] for content in FURTHER if content in head.spans}
     empty = [graph.nothing(np.float32, 4 + ("angle" in head.spans)), graph.nothing(np.float32)]
-    empty += [graph.nothing(np.int64)] * 3 + [graph.nothing(np.float32, *w) for w in widths.values()]
+    empty += [graph.nothing(np.int64)] * 3 + [
+        graph.nothing(np.float32, *w) for w in widths.values()
+    ]
     columns = graph.gather_turns(raw[0].count(), detect, empty)
     count = columns.pop() if graph.static else None
     for column, blank in zip(columns, empty, strict=True):

@@ -23,12 +23,16 @@ _MOST_CLASSES_TRIED = 200
 _SMALLEST_STRIDE = 8
 
 
-def check_layout(layout: Layout, outputs: Sequence[Any], size: Sequence[int], threshold: float) -> None:
+def check_layout(
+    layout: Layout, outputs: Sequence[Any], size: Sequence[int], threshold: float
+) -> None:
     """Refuse output that can't be boxes in this layout, however little the network has found."""
     options: dict[str, Any] = {"input_size": size, "recipe": Recipe([]), "masks": "coefficients"}
     as_given = layout.replace(size=size)
     try:
-        postprocess(outputs, layout=as_given, score_threshold=threshold, image_sizes=size, **options)
+        postprocess(
+            outputs, layout=as_given, score_threshold=threshold, image_sizes=size, **options
+        )
         lenient = as_given.replace(skips_inverted=True)
         found = postprocess(outputs, layout=lenient, score_threshold=0, image_sizes=size, **options)
         centres = (found[0].boxes[:, :2] + found[0].boxes[:, 2:]) / 2
@@ -64,11 +68,13 @@ def check_tail(
     def trial(candidates: int, seed: int) -> Iterator[tuple[Detections, Detections]]:
         drawn = [_draw(head, like, input_size, candidates, seed * count + n) for n in range(count)]
         raw = [np.stack(each) for each in zip(*drawn, strict=True)]
-        canvas = np.max(sizes, 0) if recipe.uses_image else (1, 1)
-        pictures = np.stack([draw_picture(np.random.default_rng(seed), tuple(canvas))] * count)
+        height, width = np.max(sizes, 0) if recipe.uses_image else (1, 1)
+        pictures = np.stack([draw_picture(np.random.default_rng(seed), (height, width))] * count)
         feeds = dict(zip(tail.raw, raw, strict=True)) | tail.feeds(input_size, sizes, pictures)
         outputs = list(session(feeds).values())
-        images = [np.broadcast_to(p[:h, :w], (h, w, 3)) for p, (h, w) in zip(pictures, sizes, strict=True)]
+        images = [
+            np.broadcast_to(p[:h, :w], (h, w, 3)) for p, (h, w) in zip(pictures, sizes, strict=True)
+        ]
         native = postprocess(
             raw[0] if len(raw) == 1 else raw,
             layout=head.layout,
@@ -87,14 +93,16 @@ def check_tail(
     return run_trials([partial(trial, candidates) for candidates in _COUNTS])
 
 
-def _draw(head: Head, like: Sequence[Any], size: tuple[int, int], count: int, seed: int) -> list[Any]:
+def _draw(
+    head: Head, like: Sequence[Any], size: tuple[int, int], count: int, seed: int
+) -> list[Any]:
     """One picture's outputs, in which a run of anchors has candidates and the others none."""
     layout, random = head.layout, np.random.default_rng(seed)
     anchors, _ = layout.locate([each.shape for each in like])
     count, width = min(count, anchors), layout.class_count(head.spans) or 3
     classes = random.permutation(width)[:_MOST_CLASSES_TRIED].tolist()
     boxes, scores, labels, _ = draw_sample(seed, count, classes, (512, 512))
-    boxes *= np.float32(size[::-1] * 2) / 512
+    boxes *= np.array(size[::-1] * 2, np.float32) / 512
     table = np.zeros((count, width), np.float32)
     table[np.arange(count), np.roll(labels, 1)] = scores * random.random(count) ** 4
     table[np.arange(count), labels] = scores
@@ -107,7 +115,7 @@ def _draw(head: Head, like: Sequence[Any], size: tuple[int, int], count: int, se
         "label": labels,
         "angle": boxes[:, :2].sum(1) / 40 % 1,
     }
-    first, outputs = random.integers(anchors - count + 1), []
+    first, outputs = int(random.integers(anchors - count + 1)), []
     for position, (listed, model) in enumerate(zip(layout.tables, like, strict=True)):
         columns = []
         for content in listed:
@@ -115,7 +123,9 @@ def _draw(head: Head, like: Sequence[Any], size: tuple[int, int], count: int, se
             if values is None:
                 values = random.random((count, layout.channels_of(content)))
                 values *= size[0] if content == "keypoints" and not layout.fractions else 1
-            values = np.pad(np.reshape(values, (count, -1)), ((first, anchors - count - first), (0, 0)))
+            values = np.pad(
+                np.reshape(values, (count, -1)), ((first, anchors - count - first), (0, 0))
+            )
             if layout.activation != "none" and content in ("objectness", "classes", "background"):
                 values = np.log(values + 1e-9) - np.log1p(1e-3 - values)
             columns.append(values)
@@ -124,7 +134,9 @@ def _draw(head: Head, like: Sequence[Any], size: tuple[int, int], count: int, se
             scale, zero = layout.quantization[position] if layout.quantization else (1, 0)
             limits = np.iinfo(model.dtype)
             rows = np.round(rows / scale + zero).clip(limits.min, limits.max)
-        outputs.append((rows.T if layout.anchors_last else rows).reshape(model.shape[1:]).astype(model.dtype))
+        outputs.append(
+            (rows.T if layout.anchors_last else rows).reshape(model.shape[1:]).astype(model.dtype)
+        )
     return outputs
 
 

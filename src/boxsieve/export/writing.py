@@ -8,16 +8,8 @@ import onnx
 from onnx import helper
 
 from boxsieve.export.check import Agreement
+from boxsieve.heads import Port
 from boxsieve.output import PathLike, whole_file
-
-
-@dataclass(frozen=True)
-class Port:
-    """An input or an output of a model. Axes of any length have names."""
-
-    name: str
-    dtype: str
-    shape: tuple[int | str, ...]
 
 
 @dataclass(frozen=True)

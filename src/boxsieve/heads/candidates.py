@@ -1,4 +1,4 @@
-"""A tuned recipe gets candidates like those that it was tuned on, unless the user says otherwise."""
+"""A tuned recipe gets candidates like those that it was tuned on, unless told otherwise."""
 
 from boxsieve.errors import InputError
 from boxsieve.heads.layout import Layout

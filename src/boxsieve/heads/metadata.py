@@ -122,7 +122,7 @@ def names_by_column(names: Any) -> tuple[str, ...]:
 def _with_names(
     layout: Layout, names: Any, stated: tuple[str, ...], shapes: Mapping[str, Shape]
 ) -> Layout:
-    """The names in order, or else at their ids: a DETR has a column for each of COCO's, used or not."""
+    """The names in order, or else at their ids: a DETR has columns for COCO's unused ids too."""
     in_order = names_by_column(names)
     named = layout.replace(names=_agreed_names(in_order or layout.names, stated))
     if not in_order or fits(named, shapes):
