@@ -16,7 +16,10 @@ from label_files import write
 from onnx import helper, numpy_helper
 from PIL import Image
 
+from boxsieve import HardNMS, Recipe
 from boxsieve.boxes.masks import Masks
+from boxsieve.inference import Views
+from boxsieve.models import load_predictor
 
 BBOX = [40, 16, 40, 32]
 ULTRALYTICS = {"author": "Ultralytics", "task": "detect", "names": "{0: 'ant', 1: 'bee'}"}
@@ -152,6 +155,25 @@ def test_truth_shows_the_setup_that_works(predict, tmp_path, fires, layout, advi
     assert re.search(r"1 of 1 sampled targets with (.*)", refusal)[1] == advice
     options = ["--layout", layout] * ("--layout" not in advice) + advice.split()
     assert predict(model, *options, source=truth)[0]["bbox"] == BBOX
+
+
+def test_an_export_and_a_tuned_folder_run_as_they_are(cli, predict, tmp_path, picture):
+    folder, model = tmp_path / "tuned", network(tmp_path / "m.onnx", head())
+    Recipe([HardNMS(0.95)], ["bee", "ant"], thresholds={0: 0.5, 1: 0.05}).save(
+        folder / "recipe.json"
+    )
+    options = "--recipe", folder, "--padding=centre", "--candidate-threshold=0.01"
+    assert cli("export", model, *options, "-o", folder / "model.onnx").code == 0
+    expected = summary(predict(model, "--recipe", folder))
+    assert [name for name, _ in expected] == ["bee", "bee", "ant"]
+    assert summary(predict(folder)) == summary(predict(folder / "model.onnx")) == expected
+    assert len(predict(folder, "--min-score=0.85")) == 1
+
+    Views(64, overlap=0, whole=False).save(folder / "views.json")
+    assert [row["bbox"][0] for row in predict(folder) if row["name"] == "bee"] == [20, 84]
+    assert {row["tile"][0] for row in predict(folder, "--candidates")} == {0, 64}
+    assert summary(predict(folder, "--tile=0")) == expected
+    assert load_predictor(folder)(np.array(Image.open(picture))).boxes[:2, 0].tolist() == [20, 84]
 
 
 def test_predict_loads_no_torch(tmp_path, picture):
