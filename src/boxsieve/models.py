@@ -1,6 +1,6 @@
 """Opening any model: an ONNX file, a folder from ``tune``, or a run of ``train``."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,10 +12,10 @@ from boxsieve.boxes.detections import Detections
 from boxsieve.detector.card import Card
 from boxsieve.detector.model import MODEL_FILE, load_trained
 from boxsieve.errors import InputError, require_extra
-from boxsieve.formats.classes import COCO_IDS
 from boxsieve.formats.names import Names, read_names
 from boxsieve.heads import Layout, as_layout, layout_of_model
-from boxsieve.heads.metadata import picture_input
+from boxsieve.heads.candidates import candidate_threshold
+from boxsieve.heads.metadata import names_by_column, picture_input
 from boxsieve.inference import Model, Predictor, Views
 from boxsieve.inference.predictor import usual_recipe
 from boxsieve.inference.runner import Pixels, Runner
@@ -101,10 +101,12 @@ def open_stored(
     **options: Any,
 ) -> Stored:
     """A ``recipe`` takes the place of the stored one, and with ``bare`` none runs in the model."""
-    path, views, files = Path(path), Views(), []
+    path, views, files, mirror = Path(path), None, [], False
+    if recipe is not None and recipe.tuned_on:  # it gets candidates like those it was tuned on
+        options["score_threshold"] = candidate_threshold(options.get("score_threshold"), recipe)
+        if options.get("multi_label") is None:
+            options["multi_label"] = recipe.tuned_on.get("multi_label")
     options = {name: value for name, value in options.items() if value is not None}
-    if recipe is not None:  # it gets candidates like those that it was tuned on
-        options = _candidates_for(recipe) | options
     if path.is_dir() and not (path / MODEL_FILE).exists() and (path / TUNED_RECIPE).exists():
         if not (path / TUNED_MODEL).exists():
             raise InputError(
@@ -118,22 +120,14 @@ def open_stored(
     if path.suffix.lower() == ".onnx":
         bare = bare or bool(own) or recipe is not None
         model, inside, mirror = _open_onnx(path, device, bare, layout, named, options)
-        recipe, views = (
-            recipe or inside,
-            Views(mirror=True) if mirror and views.is_single else views,
-        )
+        recipe = recipe or inside
     elif path.suffix.lower() in (".pt", ".pth", ".tflite", ".engine", ".xml"):
         raise InputError(f"{path}: export this model to ONNX, and give that file")
     else:
         path = path / MODEL_FILE if path.is_dir() else path
         model = _as_told(load_trained(path, device), layout, named, options)
-    return Stored(replace(model, **own) if own else model, recipe, views, [path, *files])  # type: ignore[type-var]
-
-
-def _candidates_for(recipe: Recipe) -> dict[str, Any]:
-    floor = recipe.tuned_on.get("lowest_score")
-    options = {"score_threshold": floor} if isinstance(floor, float) and 0 < floor < 1 else {}
-    return options | ({"multi_label": True} if recipe.tuned_on.get("multi_label") else {})
+    model = replace(model, **own) if own and isinstance(model, Model) else model
+    return Stored(model, recipe, views or Views(mirror=mirror), [path, *files])
 
 
 class OnnxNetwork:
@@ -220,7 +214,7 @@ def _open_onnx(
     model = Model(
         network,
         stored,
-        facts["score_threshold"],
+        candidate_threshold(facts.get("score_threshold"), recipe),
         facts.get("multi_label"),
         batch=network.fixed_batch or 1,
         class_ids=card.class_ids if card else None,
@@ -237,35 +231,23 @@ def _foreign(
     names: Mapping[int, str] | None,
     overrides: dict[str, Any],
 ) -> Model:
-    ports, errors = (session.input_ports, session.output_ports), []
-    for by_column, class_ids in _numberings(names):
-        try:
-            complete = layout_of_model(session.metadata, *ports, layout, by_column, **overrides)
-        except InputError as error:
-            errors.append(error)
-            continue
-        network = OnnxNetwork(session)
-        if overrides.keys() & _SIZING[1:]:
-            if network.fixed_size:
-                raise InputError(f"{path}: its input has a fixed size; --tile keeps small objects")
-            free = _without_other_sizing(overrides) | {"multiple": _COARSEST_STRIDE}
-            complete = complete.replace(**free | overrides)
-        batch = network.fixed_batch or 1
-        return Model(network, complete, batch=batch, class_ids=class_ids, source=path)
-    raise InputError(f"{path}: {errors[0]}")
-
-
-def _numberings(names: Mapping[int, str] | None) -> Iterator[tuple[Any, list[int] | None]]:
-    """The ways in which names can belong to a model's columns, with each column's class id."""
-    if not names:
-        yield None, None
-        return
-    ids = sorted(names)
-    in_order = [names[label] for label in ids]
-    yield in_order, None if ids == list(range(len(ids))) else ids
-    yield names, None
-    if len(ids) == len(COCO_IDS):  # a DETR has a column for each of COCO's ids, used or not
-        yield dict(zip(COCO_IDS, in_order, strict=True)), None
+    ports = session.input_ports, session.output_ports
+    try:
+        complete = layout_of_model(session.metadata, *ports, layout, names, **overrides)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    network = OnnxNetwork(session)
+    if overrides.keys() & _SIZING[1:]:
+        if network.fixed_size:
+            raise InputError(f"{path}: its input has a fixed size; --tile keeps small objects")
+        free = _without_other_sizing(overrides) | {"multiple": _COARSEST_STRIDE}
+        complete = complete.replace(**free | overrides)
+    ids = sorted(names or ())
+    has_own_ids = len(ids) == len(complete.names) and ids != list(range(len(ids)))
+    batch = network.fixed_batch or 1
+    return Model(
+        network, complete, batch=batch, class_ids=ids if has_own_ids else None, source=path
+    )
 
 
 def _as_told(
@@ -276,8 +258,12 @@ def _as_told(
         raise InputError(
             f"{model.source}: it says that its layout is {model.layout.name}; leave the layout out"
         )
+    # With a trained model, --names has always been for the label file.
+    strangers = names and model.names and {*names.values()} - {*model.names.values()}
+    if strangers and model.layout.name != "boxsieve":
+        raise InputError(f"{model.source}: it has other class names; leave the names out")
     if names and not model.names:
-        model = replace(model, layout=model.layout.replace(names=[names[n] for n in sorted(names)]))
+        model = replace(model, layout=model.layout.replace(names=names_by_column(names)))
     return replace(
         model, layout=model.layout.replace(**_without_other_sizing(overrides) | overrides)
     )

@@ -121,13 +121,15 @@ def test_options_fill_in_for_metadata_and_may_not_contradict_it(predict, tmp_pat
     assert "can't load it" in predict(write(tmp_path / "text.onnx", "text"))
 
 
-def test_rotated_boxes_keypoints_and_masks_are_written_and_drawn(predict, tmp_path, picture):
+def test_rotated_boxes_keypoints_and_masks_are_written_and_drawn(cli, predict, tmp_path):
     def found(task, *outputs, **metadata):
         model = network(
             tmp_path / "m.onnx", *outputs, metadata=ULTRALYTICS | {"task": task} | metadata
         )
         (row,) = predict(model, "--draw", tmp_path / task)
         assert (np.array(Image.open(tmp_path / task / "a.png")) != (255, 0, 0)).any()
+        assert cli("export", model, "-o", tmp_path / "exported.onnx").code == 0
+        assert predict(tmp_path / "exported.onnx") == [row]
         return row
 
     assert found("obb", head(0.5))["rbox"] == pytest.approx([60, 32, 40, 32, 0.5])

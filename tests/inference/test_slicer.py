@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from boxsieve import HardNMS, Recipe
+from boxsieve import HardNMS, Recipe, Stitch, TopK
 from boxsieve.errors import InputError
 from boxsieve.inference import Slicer, Views
 
@@ -62,6 +62,19 @@ def test_objects_come_back_once_and_whole(whole, mirror):
     found = Slicer(see, 128, whole=whole, mirror=mirror)(picture)
     masks = found.shapes.to_dense()[found.boxes[:, 0].argsort()]
     assert np.array_equal(masks, see(picture)["masks"])
+
+
+def test_a_recipe_that_was_tuned_on_boxes_still_gives_whole_masks():
+    picture, recipe = painted(OBJECTS), Recipe([Stitch()], tuned_on={"pictures": 9})
+    found = Slicer(see, 128, whole=False, recipe=recipe)(picture)
+    assert np.array_equal(
+        found.shapes.to_dense()[found.boxes[:, 0].argsort()], see(picture)["masks"]
+    )
+
+
+def test_a_mirror_image_doubles_nothing_even_where_the_recipe_has_no_nms():
+    slicer = Slicer(see_boxes, None, mirror=True, recipe=Recipe([TopK(300)]))
+    assert sorted(slicer(painted(OBJECTS)).boxes.tolist()) == OBJECTS
 
 
 def test_every_column_moves_with_its_tile():

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from boxsieve.boxes.detections import Detections
 from boxsieve.errors import InputError
 from boxsieve.heads import Layout, as_layout, postprocess
+from boxsieve.heads.candidates import USUAL_THRESHOLD
 from boxsieve.inference.preparing import network_input
 from boxsieve.inference.runner import Pixels, Runner, as_detections
 from boxsieve.recipe import Recipe, TopK
 
-CANDIDATE_THRESHOLD = 0.001
 MOST_CANDIDATES = 10_000
 _FAINT_SCORES = (1e-3, 1e-4, 1e-5, 1e-6, 1e-8, 1e-12)
 
@@ -39,7 +39,7 @@ class Model(Runner):
 
     network: Callable[[NDArray[Any]], Any]
     layout: Layout
-    score_threshold: float = CANDIDATE_THRESHOLD
+    score_threshold: float = USUAL_THRESHOLD
     multi_label: bool | None = None
     limit: int = MOST_CANDIDATES
     batch: int = 1

@@ -12,6 +12,7 @@ import numpy as np
 from boxsieve.boxes.arrays import to_numpy
 from boxsieve.boxes.columns import Geometry, joined_rows
 from boxsieve.boxes.detections import Detections
+from boxsieve.boxes.masks import Masks
 from boxsieve.boxes.sets import BoxSet, Picture, ScoredBoxes, Source, offsets_of
 from boxsieve.errors import InputError
 from boxsieve.formats.names import Names, read_names
@@ -84,6 +85,8 @@ class Predictor:
         self._steps = [self.recipe]
         if views.tile and not _stitches(recipe):
             self._steps.insert(0, Recipe([Stitch()]))
+        elif views.mirror and not _suppresses(recipe):
+            self._steps.insert(0, Recipe([HardNMS()]))
 
     def __call__(self, pixels: Pixels) -> Detections:
         return self._run_one(pixels, final=True)
@@ -266,7 +269,7 @@ def usual_recipe(model: Runner, views: Views) -> Recipe:
     if views.tile:
         return Recipe([Stitch()])
     usual = model.usual_recipe  # a model that needs no NMS still finds an object in each view
-    return Recipe([HardNMS()]) if views.mirror and not usual.stages else usual
+    return usual.between([HardNMS()]) if views.mirror and not _suppresses(usual) else usual
 
 
 def collect(
@@ -285,31 +288,47 @@ def _stitches(recipe: Recipe) -> bool:
     return any(step.needs_tiles for step in recipe.plan.steps)
 
 
+def _suppresses(recipe: Recipe) -> bool:
+    return any(stage.is_method for stage in recipe.stages)
+
+
 def _finished(found: Detections, pixels: Pixels, steps: Sequence[Recipe]) -> Detections:
-    """Run recipes, and let every column follow. A recipe for boxes goes by the bounds of masks."""
     for recipe in steps if len(found) else ():
-        geometry = found.geometry
-        if geometry == "mask" and recipe.geometry == "upright":
-            geometry = "mask" if _stitches(recipe) and not recipe.tuned_on else "upright"
-        kept = recipe(
-            found.boxes if geometry == "upright" else found.shapes,
-            found.scores,
-            found.labels,
-            pixels if recipe.uses_image else None,
-            image_size=pixels.shape[:2],
-            tiles=found.columns.get("tile", _whole(found, pixels) if _stitches(recipe) else None),
-            geometry=geometry,
-        )
-        rest = found.take(kept.indices)
-        shapes = rest.shapes if geometry == "upright" else kept.shapes
-        found = replace(kept, indices=rest.indices, shapes=shapes, columns=rest.columns)
+        found = _after(recipe, found, pixels)
     if steps and "tile" in found.columns:  # a stitched box is no longer of one tile
         found = replace(found, columns={k: v for k, v in found.columns.items() if k != "tile"})
     return found
 
 
-def _whole(found: Detections, pixels: Pixels) -> Any:
-    return np.tile([0.0, 0.0, pixels.shape[1], pixels.shape[0]], (len(found), 1))
+def _after(recipe: Recipe, found: Detections, pixels: Pixels) -> Detections:
+    """What the recipe keeps, with every column. One for boxes goes by the boxes around masks."""
+    height, width = pixels.shape[:2]
+    tiles = found.columns.get("tile")
+    if tiles is None and _stitches(recipe):
+        tiles = np.tile([0.0, 0.0, width, height], (len(found), 1))
+
+    def run(recipe: Recipe, geometry: Geometry) -> Detections:
+        return recipe(
+            found.boxes if geometry == "upright" else found.shapes,
+            found.scores,
+            found.labels,
+            pixels if recipe.uses_image else None,
+            image_size=(height, width),
+            tiles=tiles,
+            geometry=geometry,
+        )
+
+    by_boxes = found.geometry == "mask" and recipe.geometry == "upright"
+    by_boxes &= bool(recipe.tuned_on) or not _stitches(recipe)
+    kept = run(recipe, "upright" if by_boxes else found.geometry)
+    rest = found.take(kept.indices)
+    shapes = rest.shapes if by_boxes else kept.shapes
+    if by_boxes and _stitches(recipe):  # a joined box needs the joined mask, not one part's
+        joined = run(Recipe([Stitch()]), "mask")
+        places = np.arange(len(found))
+        places[joined.indices] = len(found) + np.arange(len(joined))
+        shapes = Masks.concat([found.shapes, joined.shapes])[places[kept.indices]]
+    return replace(kept, indices=rest.indices, shapes=shapes, columns=rest.columns)
 
 
 def _batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
