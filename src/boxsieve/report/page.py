@@ -86,7 +86,7 @@ def _render(
         gain_label="Saved" if result.lower_is_better else "Gain",
         stretch=words.stretch(result.recall) if result.recall else "",
         stages=[words.describe_stage(stage, names) for stage in result.recipe.stages],
-        usage=words.usage(result.recipe, recipe_path),
+        usage=words.usage(result.recipe, recipe_path, has_model=bool(result.views)),
         rows=_rows(result),
         overlaps=_overlaps_in_use(result),
         overlap_finding=words.overlap_finding,

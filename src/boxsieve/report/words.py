@@ -5,6 +5,7 @@ import math
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from boxsieve.recipe import Recipe, Stage, settings_of
@@ -47,7 +48,7 @@ def outline(recipe: Recipe, class_names: Mapping[int, str]) -> str:
     return stages[0].settings if len(stages) == 1 else " → ".join(s.title for s in stages)
 
 
-def usage(recipe: Recipe, recipe_path: str) -> dict[str, str]:
+def usage(recipe: Recipe, recipe_path: str, has_model: bool) -> dict[str, str]:
     """The lines that run a saved recipe at its thresholds, under their titles."""
     needs_tiles = any(step.needs_tiles for step in recipe.plan.steps)
     arguments = ["masks" if recipe.geometry == "mask" else "boxes", "scores", "labels"]
@@ -64,9 +65,12 @@ def usage(recipe: Recipe, recipe_path: str) -> dict[str, str]:
         ),
         "On files": f"boxsieve apply candidates.json {option}{reading} --cut -o detections.json",
     }
+    if has_model:
+        folder = shlex.quote(str(Path(recipe_path).parent))
+        lines["With the model"] = f"boxsieve predict {folder} pictures/ -o detections.json"
     if recipe.geometry != "mask" and not needs_tiles:
         lines["Export it to ONNX"] = f"boxsieve export {option} -o recipe.onnx"
-        lines["or append it to your model"] = f"boxsieve export model.onnx {option} -o final.onnx"
+        lines["or append it to your model"] = f"boxsieve export yours.onnx {option} -o final.onnx"
     return lines
 
 
