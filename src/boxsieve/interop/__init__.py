@@ -1,0 +1,86 @@
+"""Recipes inside other libraries' detectors. None of those libraries is imported before its use."""
+
+import os
+from pathlib import Path
+from importlib import import_module
+from types import ModuleType
+from typing import Any, TypeVar
+
+from boxsieve.boxes.detections import Detections
+from boxsieve.boxes.sets import ScoredBoxes
+from boxsieve.errors import InputError
+from boxsieve.interop.stand_in import CandidateRecorder, RecipeStandIn, StandIn
+from boxsieve.interop.supervision import from_supervision, to_supervision
+from boxsieve.recipe import Recipe
+from boxsieve.recipe.recipe import ClassNames
+
+__all__ = ["collect_candidates", "from_supervision", "to_supervision", "use_recipe"]
+
+Model = TypeVar("Model")
+
+_LIBRARIES = ("ultralytics", "torchvision", "transformers", "supervision")
+
+
+def use_recipe(model: Model, recipe: Recipe | str | os.PathLike[str] | None) -> Model:
+    """Make another library's detector run a recipe in place of its NMS, and return it.
+
+    Only this object changes. It is called as before, and its results have their usual form.
+
+    Args:
+        model: An ultralytics ``YOLO``, a torchvision detector, a transformers pipeline or image
+            processor, or supervision's ``InferenceSlicer``.
+        recipe: A recipe, its file, or the folder that ``tune`` wrote. None restores the model.
+    """
+    if isinstance(recipe, str | os.PathLike):
+        path = Path(recipe)
+        recipe = Recipe.load(path / "recipe.json" if path.is_dir() else path)
+    if not isinstance(recipe, Recipe | None):
+        raise InputError(f"recipe must be Recipe([stages]) or the path of one, not {recipe!r}")
+    _library_of(model).install(model, recipe and RecipeStandIn(recipe))
+    return model
+
+
+def collect_candidates(
+    model: Any,
+    sources: Any,
+    *,
+    min_score: float = 0.001,
+    multi_label: bool = True,
+    names: ClassNames | None = None,
+    **options: Any,
+) -> ScoredBoxes:
+    """Run another library's detector, and keep its candidates from before NMS, for ``tune``.
+
+    Args:
+        model: An ultralytics ``YOLO``, a torchvision detector or a transformers pipeline.
+        sources: The ``Truth`` whose pictures to run on, or the paths of pictures and folders.
+        min_score: A candidate has a score above this.
+        multi_label: For ultralytics, make a candidate of every class that passes, as its ``val``
+            does, and not only of the best. The other libraries have one way each.
+        names: The names of the classes, where the model doesn't know them.
+        options: For ultralytics' ``predict``, such as ``imgsz`` and ``device``.
+    """
+    from boxsieve.inference import predict
+
+    library, recorder = _library_of(model), CandidateRecorder(min_score, multi_label)
+    run, own_names = library.runner(model, **options)
+
+    def detect(picture: Any) -> Detections:
+        run(picture)
+        return recorder.candidates
+
+    before: StandIn | None = library.install(model, recorder)
+    try:
+        return predict(detect, sources, names=names or own_names)
+    finally:
+        library.install(model, before)
+
+
+def _library_of(model: object) -> ModuleType:
+    for kind in type(model).__mro__:
+        if (name := kind.__module__.partition(".")[0]) in _LIBRARIES:
+            return import_module(f"boxsieve.interop.{name}")
+    raise InputError(
+        f"a {type(model).__name__} is not from {', '.join(_LIBRARIES[:-1])} or {_LIBRARIES[-1]}; "
+        "give any other network's output to boxsieve.postprocess"
+    )

@@ -1,0 +1,129 @@
+"""What takes the place of a library's NMS: a recipe, or a recorder of the candidates."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from boxsieve.boxes.arrays import to_numpy
+from boxsieve.boxes.detections import Detections
+from boxsieve.recipe import Calibrate, Recipe, Refine, Rescore, ScoreFilter
+
+_USUAL_LOWEST_SCORE = 0.01  # for tuned recipes that don't say
+
+
+class StandIn:
+    """One picture's candidates in, its detections out, as NumPy arrays in the picture's pixels.
+
+    Attributes:
+        is_tuned: It wants candidates as the tuner had them, not as the library's NMS gets them.
+        operating_floor: The lowest of its operating thresholds, if it has any.
+    """
+
+    is_tuned = True
+    operating_floor: float | None = None
+
+    def lowest_score(self, threshold: float) -> float:
+        """That of the candidates, where the user wants detections above ``threshold``."""
+        raise NotImplementedError
+
+    def multi_label(self, usual: bool) -> bool:
+        raise NotImplementedError
+
+    def for_classes(self, names: Mapping[int, str]) -> "StandIn":
+        return self
+
+    def __call__(
+        self,
+        candidates: Detections,
+        size: Sequence[int] | None,
+        threshold: float,
+        *,
+        cut: bool = False,
+        load_image: Callable[[], Any] | None = None,
+    ) -> Detections:
+        """Detections above ``threshold``, best first, whose indices are rows of the candidates."""
+        raise NotImplementedError
+
+
+class RecipeStandIn(StandIn):
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        fitted = any(isinstance(each, Refine | Rescore | Calibrate) for each in recipe.stages)
+        self.is_tuned = fitted or bool(recipe.tuned_on)
+        levels = recipe.thresholds
+        self.operating_floor = min(levels.values()) if isinstance(levels, Mapping) else levels
+        self._renumbered: tuple[Any, StandIn] | None = None
+
+    def lowest_score(self, threshold: float) -> float:
+        if not self.is_tuned:
+            return threshold
+        return float(self.recipe.tuned_on.get("lowest_score", min(threshold, _USUAL_LOWEST_SCORE)))
+
+    def multi_label(self, usual: bool) -> bool:
+        return bool(self.recipe.tuned_on.get("multi_label", usual))
+
+    def for_classes(self, names: Mapping[int, str]) -> StandIn:
+        if self._renumbered is None or self._renumbered[0] != names:
+            self._renumbered = dict(names), RecipeStandIn(self.recipe.for_classes(names))
+        return self._renumbered[1]
+
+    def __call__(
+        self,
+        candidates: Detections,
+        size: Sequence[int] | None,
+        threshold: float,
+        *,
+        cut: bool = False,
+        load_image: Callable[[], Any] | None = None,
+    ) -> Detections:
+        given = _within(candidates, size) if self.is_tuned and size else candidates
+        found = self.recipe(
+            given.boxes if given.shapes is None else given.shapes,
+            given.scores,
+            given.labels,
+            load_image() if load_image and self.recipe.uses_image else None,
+            image_size=size,
+            tiles=given.columns.get("tile"),
+            cut=cut,
+            geometry=given.geometry,
+        )
+        return replace(found, indices=given.indices[found.indices])[found.scores > threshold]
+
+
+class CandidateRecorder(StandIn):
+    """Lets nothing through, so that no masks or keypoints are made for all the candidates."""
+
+    candidates: Detections
+
+    def __init__(self, min_score: float, multi_label: bool) -> None:
+        ScoreFilter(min_score)  # refuses what is no number
+        self._min_score, self._multi_label = min_score, multi_label
+
+    def lowest_score(self, threshold: float) -> float:
+        return self._min_score
+
+    def multi_label(self, usual: bool) -> bool:
+        return self._multi_label
+
+    def __call__(self, candidates: Detections, size: Any, *_: Any, **__: Any) -> Detections:
+        self.candidates = _within(candidates, size)
+        return candidates[:0]
+
+
+def candidates_of(boxes: Any, scores: Any, labels: Any, shapes: Any = None) -> Detections:
+    """As NumPy arrays, with their own rows as indices."""
+    arrays = to_numpy(boxes, "boxes"), to_numpy(scores, "scores"), to_numpy(labels, "labels")
+    return Detections(*arrays, np.arange(len(scores)), shapes)
+
+
+def _within(candidates: Detections, size: Sequence[int]) -> Detections:
+    """Clipped to the picture, without those that lie wholly outside it."""
+    if candidates.shapes is not None:
+        return candidates
+    boxes, (height, width) = candidates.boxes, size
+    limits = np.array([width, height, width, height], boxes.dtype)
+    outside = (boxes[:, 2] < 0) | (boxes[:, 3] < 0) | (boxes[:, 0] > width) | (boxes[:, 1] > height)
+    clipped = replace(candidates, boxes=boxes.clip(0, limits))
+    return clipped[~outside] if outside.any() else clipped
