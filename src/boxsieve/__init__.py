@@ -23,7 +23,7 @@ from boxsieve.suppress import *  # noqa: F403
 if TYPE_CHECKING:
     from boxsieve.heads import postprocess
     from boxsieve.inference import Slicer
-    from boxsieve.interop import from_supervision, to_supervision
+    from boxsieve.interop import collect_candidates, from_supervision, to_supervision, use_recipe
     from boxsieve.models import load_predictor
     from boxsieve.recipe import Explanation, Recipe
 
@@ -33,6 +33,7 @@ __all__ = [
     "Recipe",
     "Slicer",
     "box_convert",
+    "collect_candidates",
     "from_supervision",
     "get_gpu_backend",
     "get_instruction_set",
@@ -44,6 +45,7 @@ __all__ = [
     "set_instruction_set",
     "set_threads",
     "to_supervision",
+    "use_recipe",
 ]
 __all__ += suppress.__all__
 
@@ -51,10 +53,12 @@ _HOME_OF = {
     "Explanation": "recipe",
     "Recipe": "recipe",
     "Slicer": "inference",
+    "collect_candidates": "interop",
     "from_supervision": "interop",
     "load_predictor": "models",
     "postprocess": "heads",
     "to_supervision": "interop",
+    "use_recipe": "interop",
 }
 _SUBPACKAGES = (
     *("evaluate", "export", "formats", "inference", "losses", "models", "pictures", "recipe"),

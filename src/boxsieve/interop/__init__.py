@@ -1,8 +1,8 @@
 """Recipes inside other libraries' detectors. None of those libraries is imported before its use."""
 
 import os
-from pathlib import Path
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 

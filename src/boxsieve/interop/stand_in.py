@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from boxsieve.boxes.arrays import to_numpy
+from boxsieve.boxes.columns import Geometry
 from boxsieve.boxes.detections import Detections
 from boxsieve.recipe import Calibrate, Recipe, Refine, Rescore, ScoreFilter
 
@@ -19,10 +20,12 @@ class StandIn:
     Attributes:
         is_tuned: It wants candidates as the tuner had them, not as the library's NMS gets them.
         operating_floor: The lowest of its operating thresholds, if it has any.
+        geometry: The only one that it takes, if it is made for one.
     """
 
     is_tuned = True
     operating_floor: float | None = None
+    geometry: Geometry | None = None
 
     def lowest_score(self, threshold: float) -> float:
         """That of the candidates, where the user wants detections above ``threshold``."""
@@ -52,6 +55,8 @@ class RecipeStandIn(StandIn):
         self.recipe = recipe
         fitted = any(isinstance(each, Refine | Rescore | Calibrate) for each in recipe.stages)
         self.is_tuned = fitted or bool(recipe.tuned_on)
+        if self.is_tuned or recipe.geometry != "upright":
+            self.geometry = recipe.geometry
         levels = recipe.thresholds
         self.operating_floor = min(levels.values()) if isinstance(levels, Mapping) else levels
         self._renumbered: tuple[Any, StandIn] | None = None

@@ -1,38 +1,139 @@
-"""Conversions to and from supervision's ``Detections``."""
+"""supervision's ``Detections`` to and from ours, and a recipe in its slicer."""
 
+import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from boxsieve.boxes.arrays import to_numpy
+from boxsieve.boxes.arrays import is_tensor, to_numpy
+from boxsieve.boxes.columns import GEOMETRIES, Geometry
 from boxsieve.boxes.detections import Detections
+from boxsieve.boxes.masks import Masks
+from boxsieve.boxes.rotated import rotated_corners, rotated_from_corners
+from boxsieve.choices import check_choice
+from boxsieve.errors import InputError
+from boxsieve.interop.override import Hook
+from boxsieve.interop.stand_in import StandIn
+
+_CORNERS = "xyxyxyxy"  # supervision's key for oriented boxes
+_FROM_TILE = "boxsieve_from_tile"
 
 
-def from_supervision(detections: Any) -> Detections:
-    """The boxes, scores and labels of an ``sv.Detections``, in its own order."""
+def from_supervision(detections: Any, geometry: Geometry = "upright") -> Detections:
+    """An ``sv.Detections`` in its own order, with its ``data`` as further columns.
+
+    Args:
+        geometry: ``"rotated"`` makes shapes of its oriented boxes, and ``"mask"`` of its masks.
+    """
+    check_choice("geometry", geometry, Geometry)
     count = len(detections)
     if count and detections.confidence is None:
-        raise ValueError("these detections have no confidence, and suppression needs scores")
+        raise InputError("these detections have no confidence, and suppression needs scores")
+    if count and geometry not in _geometries_of(detections):
+        wanted = "masks" if geometry == "mask" else f'oriented boxes in data["{_CORNERS}"]'
+        raise InputError(f'the geometry "{geometry}" needs {wanted}, which these detections lack')
     labels = np.zeros(count) if detections.class_id is None else detections.class_id
     scores = np.zeros(0, np.float32) if detections.confidence is None else detections.confidence
-    return Detections(detections.xyxy, scores, labels.astype(np.int64), np.arange(count))
+    shapes, columns = None, dict(detections.data)
+    if geometry == "rotated":
+        corners = np.reshape(columns.pop(_CORNERS, []), (-1, 4, 2))
+        shapes = rotated_from_corners(corners.astype(np.result_type(corners, np.float32)))
+    elif geometry == "mask":
+        shapes = detections.mask if count else np.zeros((0, 1, 1), bool)
+        if not isinstance(shapes, np.ndarray):  # a CompactMask, which may be too large to unpack
+            shapes = Masks.from_rle(shapes.to_coco_rle())
+    rows = np.arange(count)
+    return Detections(detections.xyxy, scores, labels.astype(np.int64), rows, shapes, columns)
 
 
 def to_supervision(detections: Detections, source: Any = None) -> Any:
-    """An ``sv.Detections``.
+    """An ``sv.Detections``, with any masks or oriented boxes, and further columns as ``data``.
 
     Args:
         source: The ``sv.Detections`` that the candidates came from. Its masks, tracker ids and
             other data then follow their boxes.
     """
-    boxes, scores = to_numpy(detections.boxes, "boxes"), to_numpy(detections.scores, "scores")
-    labels = to_numpy(detections.labels, "labels")
-    if source is None:
-        import supervision
+    import supervision
 
-        return supervision.Detections(xyxy=boxes, confidence=scores, class_id=labels)
-    if not len(source):
+    boxes, scores = to_numpy(detections.boxes, "boxes"), to_numpy(detections.scores, "scores")
+    if source is None:
+        labels = to_numpy(detections.labels, "labels")
+        chosen = supervision.Detections(xyxy=boxes, confidence=scores, class_id=labels)
+    elif not len(source):
         return source
-    chosen = source[to_numpy(detections.indices, "indices")]
-    chosen.xyxy, chosen.confidence = boxes, scores
+    else:
+        chosen = source[to_numpy(detections.indices, "indices")]
+        chosen.xyxy, chosen.confidence = boxes, scores
+    for name, column in detections.columns.items():
+        chosen[name] = column.numpy(force=True) if is_tensor(column) else column
+    shapes = detections.shapes
+    if detections.geometry == "rotated":
+        chosen[_CORNERS] = rotated_corners(to_numpy(shapes, "shapes"))
+    elif shapes is not None and len(detections):
+        chosen.mask = _masks_like(chosen.mask, shapes)
     return chosen
+
+
+def _masks_like(theirs: Any, masks: Any) -> Any:
+    if not isinstance(masks, Masks):
+        return to_numpy(masks, "shapes").astype(bool, copy=False)
+    is_compact = hasattr(theirs, "from_coco_rle")
+    return theirs.from_coco_rle(masks.to_rle()) if is_compact else masks.to_dense()
+
+
+def _geometries_of(detections: Any) -> list[Geometry]:
+    has = True, _CORNERS in detections.data, detections.mask is not None
+    return [geometry for geometry, present in zip(GEOMETRIES, has, strict=True) if present]
+
+
+def install(slicer: Any, stand_in: StandIn | None) -> StandIn | None:
+    if not hasattr(slicer, "overlap_filter"):
+        raise InputError("of supervision, a recipe goes into an InferenceSlicer")
+    return _Slice.install(slicer, stand_in)
+
+
+def runner(slicer: Any) -> Any:
+    raise InputError("for tiled candidates, give the detector itself to boxsieve.inference.Slicer")
+
+
+class _Slice(Hook):
+    method = "__call__"
+
+    def __call__(self, slicer: Any, original: Any, image: Any) -> Any:
+        def detect(tiles: Any) -> Any:
+            found = slicer.callback(tiles)
+            if isinstance(tiles, list):
+                return [_marked(*pair) for pair in zip(found, tiles, strict=True)]
+            return _marked(found, tiles)
+
+        unfiltered = copy.copy(slicer)
+        unfiltered.callback = detect
+        unfiltered.overlap_filter = slicer.overlap_filter.from_value("none")
+        parts = original(unfiltered, image)
+        if not len(parts):
+            return parts
+        tiles = (parts.xyxy - parts.data.pop(_FROM_TILE)).round()
+        given = from_supervision(parts, self.stand_in.geometry or _geometries_of(parts)[-1])
+        given = replace(given, columns={"tile": tiles})
+        found = self.stand_in(given, _size_of(image), -np.inf, load_image=lambda: _rgb(image))
+        return to_supervision(replace(found, columns={}), parts)
+
+
+def _marked(found: Any, tile: Any) -> Any:
+    """The slicer doesn't say where a tile lay, but it moves the boxes and not this column."""
+    if not len(found):
+        return found
+    height, width = _size_of(tile)
+    marked = copy.copy(found)
+    marked.data = found.data | {_FROM_TILE: found.xyxy - np.array([0.0, 0, width, height])}
+    return marked
+
+
+def _size_of(image: Any) -> tuple[int, int]:
+    return image.shape[:2] if isinstance(image, np.ndarray) else (image.height, image.width)
+
+
+def _rgb(image: Any) -> Any:
+    """supervision's arrays are BGR."""
+    return image[..., ::-1] if getattr(image, "ndim", 0) == 3 else np.asarray(image)

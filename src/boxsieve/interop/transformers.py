@@ -60,7 +60,9 @@ class _Postprocess(Hook):
             default = signature.parameters["threshold"].default
             threshold = stand_in.operating_floor if cut else default
         if sizes is None and stand_in.is_tuned:
-            raise InputError("a tuned recipe needs boxes in the picture's pixels: give target_sizes")
+            raise InputError(
+                "a tuned recipe needs boxes in the picture's pixels: give target_sizes"
+            )
         call.arguments["threshold"] = stand_in.lowest_score(threshold)
         results = original(*call.args, **call.kwargs)
         for position, given in enumerate(results):

@@ -32,9 +32,14 @@ def install(model: Any, stand_in: StandIn | None) -> StandIn | None:
     if task not in _TASKS or not hasattr(model, "task_map"):
         raise InputError(f"a recipe needs a YOLO model for one of the tasks {', '.join(_TASKS)}")
     if kind in ("RTDETR", "NAS") or not hasattr(model.task_map[task]["predictor"], "get_obj_feats"):
-        raise InputError(f"ultralytics' {kind} has no YOLO head; export it, and use boxsieve predict")
+        raise InputError(
+            f"ultralytics' {kind} has no YOLO head; export it, and use boxsieve predict"
+        )
     before = _Predict.install(model, stand_in)
-    for event, name in ("on_predict_start", "start_predicting"), ("on_val_start", "start_validating"):
+    for event, name in (
+        ("on_predict_start", "start_predicting"),
+        ("on_val_start", "start_validating"),
+    ):
         others = [each for each in model.callbacks[event] if not _is_ours(each)]
         # First, so that a tracker which wraps the postprocessing wraps ours.
         model.callbacks[event] = ([getattr(hook_of(model), name)] if stand_in else []) + others
@@ -103,7 +108,9 @@ class _Predict(Hook):
         with _needing_no_nms(model):
             results = finish(output, inputs, originals, **options)
         if (maps := getattr(predictor, "_feats", None)) is not None:  # for a tracker's ReID
-            for result, features in zip(results, predictor.get_obj_feats(maps, anchors), strict=True):
+            for result, features in zip(
+                results, predictor.get_obj_feats(maps, anchors), strict=True
+            ):
                 result.feats = features
         return results
 
@@ -156,7 +163,9 @@ class _Head:
     ) -> tuple[Any, list[torch.Tensor]]:
         """The output with rows of box, score, class and further channels, and the rows' anchors."""
         if not isinstance(output, torch.Tensor):  # prototypes and the like follow the first entry
-            first, anchors = self.finished(output[0], pictures, wanted, cut=cut, validating=validating)
+            first, anchors = self.finished(
+                output[0], pictures, wanted, cut=cut, validating=validating
+            )
             return (first, *output[1:]), anchors
         task, end2end = self.args.task, self.end2end or output.shape[-1] == 6
         by_anchor = output if end2end else output.transpose(1, 2)
