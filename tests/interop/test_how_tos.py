@@ -2,30 +2,61 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx
 import pytest
 import supervision as sv
+import torch
+import torchvision
+import yaml
 from PIL import Image
 
 import boxsieve
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.fixture
-def follow(tmp_path, monkeypatch):
+def follow(tmp_path, monkeypatch, cli):
+    """Runs a page's Python and, with a small budget, its tuning."""
     monkeypatch.chdir(tmp_path)
 
     def run(page):
         names = {"__name__": "how_to"}
-        for code in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.S):
-            exec(code, names)
+        text = (DOCS / page).read_text("utf-8")
+        for number, (kind, code) in enumerate(re.findall(r"```(python|sh)\n(.*?)```", text, re.S)):
+            if kind == "python":
+                path = tmp_path / f"block{number}.py"  # TorchScript reads the source
+                path.write_text(code, "utf-8")
+                exec(compile(code, path, "exec"), names)
+            elif code.startswith("boxsieve tune candidates.npz"):
+                done = cli(*code.split()[1:], "--trials", 8)
+                assert done.code == 0, done.err
         return names
 
     return run
+
+
+@pytest.fixture
+def labelled(yolo_data, pictures, tmp_path):
+    """data.yaml with its pictures, and picture.jpg."""
+    shutil.copytree(yolo_data("detect").parent, tmp_path, dirs_exist_ok=True)
+    Image.fromarray(pictures[0]).save(tmp_path / "picture.jpg")
+
+
+@pytest.fixture
+def people(tmp_path):
+    """picture.png, with twelve bright figures that are taller than the tiles' overlap."""
+    boxes = [[x, y, x + 90, y + 200] for y in (30, 270, 500) for x in (40, 250, 400, 540)]
+    picture = np.zeros((720, 700, 3), np.uint8)
+    for x1, y1, x2, y2 in boxes:
+        picture[y1:y2, x1:x2] = 255
+    Image.fromarray(picture).save(tmp_path / "picture.png")
+    return sorted(boxes)
 
 
 def test_recipes(follow):
@@ -36,40 +67,87 @@ def test_recipes(follow):
     assert boxsieve.Recipe.from_dict(json.loads(shown_file)).stages
 
 
-def test_torchvision(follow):
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_torchvision(follow, labelled):
     names = follow("how-to/torchvision.md")
-    candidates = names["candidates"]
-    suppressed = boxsieve.nms(
-        candidates["boxes"], candidates["scores"], labels=candidates["labels"]
-    )
-    assert len(suppressed) < len(candidates["boxes"])  # so they were still raw
-    assert len(names["detections"]) == 100
-    assert len(json.loads(Path("candidates.json").read_text())) == len(candidates["boxes"])
+    inputs = [each.clone() for each in names["inputs"]]
+    expected = inputs[0][torchvision.ops.batched_nms(*inputs, 0.5)]
+    for recorded in names["compiled"], names["scripted"], torch.export.load("final.pt2").module():
+        assert sorted(recorded(*inputs).tolist()) == sorted(expected.tolist())
+    assert len(names["candidates"].scores) > 12 * len(names["detections"]["boxes"])
+    assert boxsieve.Recipe.load("tuned/recipe.json").class_names[2] == "bee"
 
 
-def test_ultralytics(follow, monkeypatch, tmp_path):
-    monkeypatch.setenv("YOLO_OFFLINE", "true")
-    monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
-    pytest.importorskip("ultralytics", reason="ultralytics (AGPL) is no dependency, even of tests")
+def test_ultralytics(follow, labelled, yolo_file, pictures):
+    shutil.copy(yolo_file("detect"), "best.pt")
+    video = cv2.VideoWriter("video.mp4", cv2.VideoWriter.fourcc(*"mp4v"), 5, (300, 170))
+    for shift in range(3):
+        video.write(pictures[0][:, 1:] + shift)
+    video.release()
     names = follow("how-to/ultralytics.md")
-    assert names["output"].shape == (1, 84, 8400)
-    assert (names["detections"].boxes[:, 3] <= 480).all()
+    assert names["tracks"][-1].boxes.id is not None
+    assert names["metrics"].box.map > 0
+    # The model now gives what the tuner's recipe gives on its candidates.
+    candidates, recipe = names["candidates"], boxsieve.Recipe.load("tuned/recipe.json")
+    expected = recipe.cut().apply(candidates.select_pictures([0]))[0]
+    found = names["model"](candidates.pictures[0].path, max_det=9999)[0].boxes
+    np.testing.assert_allclose(found.conf, expected.scores, atol=1e-4)
+    np.testing.assert_allclose(found.xyxy, expected.boxes, atol=0.01)
 
 
-def test_supervision(follow):
-    names = follow("how-to/supervision.md")
-    assert len(names["detections"]) > 4
-    candidates = sv.Detections(
-        xyxy=np.array([[0.0, 0, 10, 9], [0, 0, 10, 10], [0, 0, 10, 5]]),
-        confidence=np.array([0.85, 0.9, 0.8]),
-        tracker_id=np.array([7, 8, 9]),
+def test_transformers(follow, transformers, pictures, monkeypatch):
+    small = transformers.AutoImageProcessor.from_pretrained(
+        "facebook/detr-resnet-50", size={"shortest_edge": 96, "longest_edge": 192}
     )
-    found = names["sieve"](candidates)
-    assert found.tracker_id.tolist() == [8, 9]
-    np.testing.assert_allclose(found.confidence, [0.9, 0.4852], atol=1e-4)
-    assert candidates.confidence.tolist() == [0.85, 0.9, 0.8]
-    assert len(names["sieve"](sv.Detections.empty())) == 0
-    assert boxsieve.to_supervision(boxsieve.from_supervision(found)).class_id.tolist() == [0, 0]
+    detector = transformers.pipeline(
+        "object-detection", "facebook/detr-resnet-50", image_processor=small
+    )
+    monkeypatch.setattr(transformers, "pipeline", lambda *_: detector)
+    names = detector.model.config.id2label
+    for folder in "images", "labels":
+        Path(folder).mkdir()
+    for number, picture in enumerate(pictures):
+        Image.fromarray(picture).save(f"images/{number}.png")
+        best = max(detector(f"images/{number}.png", threshold=0), key=lambda each: each["score"])
+        label = next(label for label, name in names.items() if name == best["label"])
+        Path(f"labels/{number}.txt").write_text(f"{label} 0.5 0.5 0.98 0.98")
+    Path("data.yaml").write_text(yaml.safe_dump({"val": "images", "names": names}))
+    Image.fromarray(pictures[0]).save("picture.jpg")
+    found = follow("how-to/transformers.md")
+    assert 0 < len(found["results"][0]["scores"]) <= len(found["detections"])
+    assert boxsieve.Recipe.load("tuned/recipe.json").tuned_on["pictures"] == 12
+
+
+def test_supervision(follow, people):
+    names = follow("how-to/supervision.md")
+    assert sorted(names["detections"].xyxy.tolist()) == people
+    assert len(boxsieve.use_recipe(names["slicer"], None)(cv2.imread("picture.png"))) > 12
+    twice = sv.Detections.merge([names["detections"]] * 2)
+    assert len(names["sieve"](twice)) == 12
+
+
+def test_sahi(follow, people):
+    from sahi.models.base import DetectionModel
+    from sahi.prediction import ObjectPrediction
+
+    class BrightShapes(DetectionModel):
+        def load_model(self):
+            pass
+
+        def perform_inference(self, image):
+            self.shapes = cv2.connectedComponentsWithStats(image[..., 0])[2][1:].tolist()
+
+        def convert_original_predictions(self, shift_amount, full_shape):
+            where = {"shift_amount": shift_amount, "full_shape": full_shape}
+            boxes = [[x, y, x + width, y + height] for x, y, width, height, _ in self.shapes]
+            found = [ObjectPrediction(box, 0, "person", score=0.9, **where) for box in boxes]
+            self._object_prediction_list_per_image = [found]
+
+    predict = follow("how-to/sahi.md")["stitched_prediction"]
+    found = predict("picture.png", BrightShapes(), side=320).object_prediction_list
+    assert sorted(each.bbox.to_xyxy() for each in found) == people
+    assert {each.category.name for each in found} == {"person"}
+    assert predict(Image.new("RGB", (50, 40)), BrightShapes()).to_coco_annotations() == []
 
 
 def test_onnx_runtime(follow):

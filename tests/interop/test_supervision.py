@@ -49,7 +49,7 @@ def test_oriented_boxes_are_suppressed_and_moved_as_such():
     )
     assert len(sieved(Recipe([HardNMS()]), candidates)) == 1
     found = sieved(Recipe([WeightedNMS()]), candidates, "rotated")
-    np.testing.assert_allclose(found["xyxyxyxy"][1], corners[1], atol=1e-9)
+    assert np.array_equal(found["xyxyxyxy"][1], corners[1])
     assert 0.1 < (found["xyxyxyxy"][0] - slash).min() < 0.25
     np.testing.assert_allclose(found.xyxy[:, :2], found["xyxyxyxy"].min(axis=1))
     with pytest.raises(InputError, match="needs masks"):

@@ -37,8 +37,7 @@ def from_supervision(detections: Any, geometry: Geometry = "upright") -> Detecti
     scores = np.zeros(0, np.float32) if detections.confidence is None else detections.confidence
     shapes, columns = None, dict(detections.data)
     if geometry == "rotated":
-        corners = np.reshape(columns.pop(_CORNERS, []), (-1, 4, 2))
-        shapes = rotated_from_corners(corners.astype(np.result_type(corners, np.float32)))
+        shapes = _rotated(columns.pop(_CORNERS, []))
     elif geometry == "mask":
         shapes = detections.mask if count else np.zeros((0, 1, 1), bool)
         if not isinstance(shapes, np.ndarray):  # a CompactMask, which may be too large to unpack
@@ -69,10 +68,23 @@ def to_supervision(detections: Detections, source: Any = None) -> Any:
         chosen[name] = column.numpy(force=True) if is_tensor(column) else column
     shapes = detections.shapes
     if detections.geometry == "rotated":
-        chosen[_CORNERS] = rotated_corners(to_numpy(shapes, "shapes"))
+        chosen[_CORNERS] = _corners_like(chosen.data.get(_CORNERS), to_numpy(shapes, "shapes"))
     elif shapes is not None and len(detections):
         chosen.mask = _masks_like(chosen.mask, shapes)
     return chosen
+
+
+def _rotated(corners: Any) -> Any:
+    corners = np.reshape(corners, (-1, 4, 2))
+    return rotated_from_corners(corners.astype(np.result_type(corners, np.float32)))
+
+
+def _corners_like(theirs: Any, rotated: Any) -> Any:
+    """A box that hasn't moved keeps its corners, whose order may tell its heading."""
+    corners = rotated_corners(rotated)
+    if theirs is None:
+        return corners
+    return np.where((_rotated(theirs) == rotated).all(axis=1)[:, None, None], theirs, corners)
 
 
 def _masks_like(theirs: Any, masks: Any) -> Any:
