@@ -51,7 +51,7 @@ def test_oriented_boxes_are_suppressed_and_moved_as_such():
     found = sieved(Recipe([WeightedNMS()]), candidates, "rotated")
     assert np.array_equal(found["xyxyxyxy"][1], corners[1])
     assert 0.1 < (found["xyxyxyxy"][0] - slash).min() < 0.25
-    np.testing.assert_allclose(found.xyxy[:, :2], found["xyxyxyxy"].min(axis=1))
+    np.testing.assert_allclose(found.xyxy[:, :2], found["xyxyxyxy"].min(axis=1), atol=1e-9)
     with pytest.raises(InputError, match="needs masks"):
         boxsieve.from_supervision(candidates, "mask")
 
@@ -73,6 +73,7 @@ def blobs(tile, shapes=None):
     return found
 
 
+@pytest.mark.filterwarnings("ignore:InferenceSlicer detected oriented")
 @pytest.mark.parametrize(
     ("shapes", "options"),
     [

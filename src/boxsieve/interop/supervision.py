@@ -90,8 +90,9 @@ def _corners_like(theirs: Any, rotated: Any) -> Any:
 def _masks_like(theirs: Any, masks: Any) -> Any:
     if not isinstance(masks, Masks):
         return to_numpy(masks, "shapes").astype(bool, copy=False)
-    is_compact = hasattr(theirs, "from_coco_rle")
-    return theirs.from_coco_rle(masks.to_rle()) if is_compact else masks.to_dense()
+    if not hasattr(theirs, "from_coco_rle"):
+        return masks.to_dense()
+    return theirs.from_coco_rle(masks.to_rle(), image_shape=theirs.image_shape)
 
 
 def _geometries_of(detections: Any) -> list[Geometry]:
