@@ -86,19 +86,23 @@ def test_track(ultralytics, yolo, pictures, tracker, tmp_path):
     settings |= {"with_reid": True, "model": "auto"} if tracker == "botsort" else {}
     (tmp_path / "tracker.yaml").write_text(yaml.safe_dump(settings))
     options = {"tracker": str(tmp_path / "tracker.yaml"), "persist": True}
-    ours, theirs = yolo(), yolo()
+    ours, theirs, features = yolo(), yolo(), []
+    for model in ours, theirs:
+        model.add_callback(
+            "on_predict_postprocess_end",
+            lambda predictor: features.append(getattr(predictor.results[0], "feats", None)),
+        )
     ours.track(pictures[1], **options)  # the tracker is there first
+    features.clear()
     boxsieve.use_recipe(ours, Recipe([HardNMS(0.3)], thresholds=0.99))
     frames = [np.roll(pictures[0], shift, axis=1) for shift in range(4)]
     found = [ours.track(frame, **options)[0] for frame in frames]
     expected = [theirs.track(frame, iou=0.3, **options)[0] for frame in frames]
     assert found[-1].boxes.id is not None
     assert_same(found, expected)
-    if tracker == "botsort":
-        assert torch.equal(
-            ours(frames[0], conf=0.3)[0].boxes.data,
-            theirs(frames[0], conf=0.3, iou=0.3)[0].boxes.data,
-        )
+    if tracker == "botsort":  # which tells objects apart by the features of their anchors
+        assert len(features[0]) > 5
+        torch.testing.assert_close(features[:4], features[4:], rtol=0, atol=0)
 
 
 def test_a_recipe_works_in_the_pictures_pixels_and_may_move_boxes(yolo, pictures):
@@ -146,9 +150,10 @@ def test_a_recipe_is_replaced_removed_and_copied_with_its_model(yolo, pictures, 
 @pytest.mark.parametrize("task", [*UPRIGHT, "obb"])
 def test_candidates_are_those_that_their_nms_gets(yolo, yolo_data, pictures, task):
     model = yolo(task, THEIR_NMS)
-    truth = read_truth(yolo_data(task))
+    truth, reports = read_truth(yolo_data(task)), []
+    model.add_callback("on_predict_end", reports.append)  # as their analytics do
     candidates = boxsieve.collect_candidates(model, truth, min_score=0.2, multi_label=False)
-    assert candidates.class_names == model.names
+    assert (candidates.class_names, reports) == (model.names, [])
     first = candidates.select_pictures([[str(p) for p in truth.pictures].index("0.png")])
     # Masks and keypoints don't change the candidates, but an empty mask drops its box.
     given = yolo(task)(pictures[0][..., ::-1], conf=0.2, iou=1.0, max_det=9999)[0]

@@ -94,7 +94,10 @@ class RecipeStandIn(StandIn):
             cut=cut,
             geometry=given.geometry,
         )
-        return replace(found, indices=given.indices[found.indices])[found.scores > threshold]
+        if len(given) < len(candidates):
+            found = replace(found, indices=given.indices[found.indices])
+        passing = found.scores > threshold
+        return found if passing.all() else found[passing]
 
 
 class CandidateRecorder(StandIn):

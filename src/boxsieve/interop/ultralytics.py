@@ -19,7 +19,7 @@ from boxsieve.boxes.rotated import rotated_bounds
 from boxsieve.errors import InputError
 from boxsieve.heads import Preparation, postprocess
 from boxsieve.interop.override import Hook, hook_of
-from boxsieve.interop.stand_in import StandIn, candidates_of
+from boxsieve.interop.stand_in import CandidateRecorder, StandIn, candidates_of
 from boxsieve.pictures import read_picture
 from boxsieve.recipe import Recipe
 
@@ -82,6 +82,8 @@ class _Predict(Hook):
     def start_predicting(self, predictor: Any) -> None:
         if "postprocess" not in vars(predictor):
             predictor.postprocess = partial(self._predicted, predictor, predictor.postprocess)
+        if isinstance(self.stand_in, CandidateRecorder):
+            predictor.callbacks = {}  # this run is ours, and one of them reports to their makers
 
     def start_validating(self, validator: Any) -> None:
         if validator.training:
@@ -132,8 +134,14 @@ def _as_fitted(picture: Any, fit: Preparation) -> _Picture:
         pixels = picture.permute(1, 2, 0)
         return _Picture(pixels.shape[:2], (1, 1), (0, 0), lambda: (pixels * 255).byte().cpu())
     frame = fit.letterbox(*picture.shape[:2])
-    gain, pad = (frame.scale_x, frame.scale_y), (frame.pad_x, frame.pad_y)
+    gain = frame.resized_width / frame.width, frame.resized_height / frame.height
+    pad = frame.left, frame.top
     return _Picture(picture.shape[:2], gain, pad, lambda: picture[..., ::-1].squeeze())
+
+
+def _on_host(found: Detections) -> Detections:
+    fields = found.boxes, found.scores, found.labels, found.indices, found.shapes
+    return Detections(*(None if each is None else each.numpy(force=True) for each in fields))
 
 
 @contextmanager
@@ -171,13 +179,15 @@ class _Head:
         by_anchor = output if end2end else output.transpose(1, 2)
         known = 6 if end2end else by_anchor.shape[2] if task == "detect" else 4 + self.classes
         read = by_anchor if task == "obb" else by_anchor[..., :known]
+        read = read if end2end else read.transpose(1, 2)
         decoded = postprocess(
-            to_numpy(read if end2end else read.transpose(1, 2), "output"),
+            to_numpy(read, "output") if read.is_cpu else read,  # a GPU sends only likely anchors
             layout=("end2end" if end2end else "yolo26") + "-obb" * (task == "obb"),
             score_threshold=self.stand_in.lowest_score(self.args.conf),
             recipe=_NO_STAGES,
             multi_label=not end2end and self.stand_in.multi_label(validating),
         )
+        decoded = decoded if read.is_cpu else [_on_host(each) for each in decoded]
         if validating and self.args.single_cls:
             decoded = [replace(each, labels=each.labels * 0) for each in decoded]
         pairs = zip(decoded, pictures, strict=True)
@@ -207,7 +217,8 @@ class _Head:
         found = self.stand_in(candidates, size, self.args.conf, cut=cut, load_image=picture.load)
         if wanted is not None:
             found = found[np.isin(found.labels, wanted)]
-        found = found[: self.args.max_det]
+        if len(found) > self.args.max_det:
+            found = found[: self.args.max_det]
         # As a change, so that a box that hasn't moved keeps its bits.
         moves = ((found.shapes if rotated else found.boxes) - moved[found.indices]) * gain
         boxes = given[found.indices] + moves
