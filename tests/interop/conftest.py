@@ -56,6 +56,22 @@ def transformers():
 
 
 @pytest.fixture(scope="session")
+def detr(transformers):
+    return transformers.AutoModelForObjectDetection.from_pretrained("facebook/detr-resnet-50")
+
+
+@pytest.fixture
+def processor(transformers):
+    small = {"shortest_edge": 96, "longest_edge": 192}
+    return transformers.AutoImageProcessor.from_pretrained("facebook/detr-resnet-50", size=small)
+
+
+@pytest.fixture
+def pipeline(transformers, detr, processor):
+    return transformers.pipeline("object-detection", detr, image_processor=processor)
+
+
+@pytest.fixture(scope="session")
 def pictures():
     """Twelve RGB pictures of blurred colours, in two shapes that both need padding."""
     rng = np.random.default_rng(0)

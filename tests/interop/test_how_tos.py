@@ -95,22 +95,21 @@ def test_ultralytics(follow, labelled, yolo_file, pictures):
     np.testing.assert_allclose(found.xyxy, expected.boxes, atol=0.01)
 
 
-def test_transformers(follow, transformers, pictures, monkeypatch):
-    small = transformers.AutoImageProcessor.from_pretrained(
-        "facebook/detr-resnet-50", size={"shortest_edge": 96, "longest_edge": 192}
-    )
-    detector = transformers.pipeline(
-        "object-detection", "facebook/detr-resnet-50", image_processor=small
-    )
-    monkeypatch.setattr(transformers, "pipeline", lambda *_: detector)
-    names = detector.model.config.id2label
+def test_transformers(follow, pipeline, pictures, monkeypatch):
+    monkeypatch.setattr(
+        "transformers.pipeline", lambda *_: pipeline
+    )  # the same, for small pictures
+    names = pipeline.model.config.id2label
     for folder in "images", "labels":
         Path(folder).mkdir()
     for number, picture in enumerate(pictures):
         Image.fromarray(picture).save(f"images/{number}.png")
-        best = max(detector(f"images/{number}.png", threshold=0), key=lambda each: each["score"])
+        best = max(pipeline(f"images/{number}.png", threshold=0), key=lambda each: each["score"])
         label = next(label for label, name in names.items() if name == best["label"])
-        Path(f"labels/{number}.txt").write_text(f"{label} 0.5 0.5 0.98 0.98")
+        x, y, w, h = boxsieve.box_convert([*best["box"].values()], "xyxy", "cxcywh")
+        height, width = picture.shape[:2]
+        row = f"{label} {x / width} {y / height} {w / width} {h / height}"
+        Path(f"labels/{number}.txt").write_text(row)
     Path("data.yaml").write_text(yaml.safe_dump({"val": "images", "names": names}))
     Image.fromarray(pictures[0]).save("picture.jpg")
     found = follow("how-to/transformers.md")

@@ -9,23 +9,6 @@ import boxsieve
 from boxsieve import HardNMS, Recipe
 from boxsieve.errors import InputError
 
-SMALL = {"shortest_edge": 160, "longest_edge": 288}
-
-
-@pytest.fixture(scope="module")
-def detr(transformers):
-    return transformers.AutoModelForObjectDetection.from_pretrained("facebook/detr-resnet-50")
-
-
-@pytest.fixture
-def processor(transformers):
-    return transformers.AutoImageProcessor.from_pretrained("facebook/detr-resnet-50", size=SMALL)
-
-
-@pytest.fixture
-def pipeline(transformers, detr, processor):
-    return transformers.pipeline("object-detection", detr, image_processor=processor)
-
 
 def best_first(results):
     orders = [each["scores"].argsort(descending=True, stable=True) for each in results]

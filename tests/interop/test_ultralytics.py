@@ -115,6 +115,18 @@ def test_a_recipe_works_in_the_pictures_pixels_and_may_move_boxes(yolo, pictures
     torch.testing.assert_close(found.conf, expected.scores)
 
 
+@pytest.mark.parametrize("yolo26", [False, True])
+def test_a_recipe_for_masks_compares_masks(yolo, yolo_data, pictures, yolo26):
+    picture = pictures[0][:96, :128]  # which needs no resizing, so that all masks are alike
+    given = yolo("segment", None, yolo26)(picture, iou=1.0)[0]
+    kept = boxsieve.mask_nms(given.masks.data, given.boxes.conf, 0.2, given.boxes.cls.long())
+    by_boxes = boxsieve.nms(given.boxes.xyxy, given.boxes.conf, 0.2, labels=given.boxes.cls.long())
+    assert len(by_boxes) != len(kept) < len(given)
+    model = yolo("segment", Recipe([HardNMS(0.2)], geometry="mask"), yolo26)
+    assert_same(model(picture), [given[kept]])
+    assert model.val(data=yolo_data("segment"), plots=False, conf=0.2).box.map > 0
+
+
 def test_a_recipe_that_looks_at_the_picture_gets_it_as_rgb(yolo, yolo_data, pictures):
     stage = boxsieve.AnisotropicNMS(direction="tensor", max_score_ratio=0.9)
     recipe = Recipe([stage], tuned_on={"lowest_score": 0.25})

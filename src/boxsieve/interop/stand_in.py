@@ -126,6 +126,11 @@ def candidates_of(boxes: Any, scores: Any, labels: Any, shapes: Any = None) -> D
     return Detections(*arrays, np.arange(len(scores)), shapes)
 
 
+def pixels_of(picture: Any) -> Any:
+    """A ``(C, H, W)`` tensor from 0 to 1 as a picture that recipes take."""
+    return (picture * 255).round().byte().permute(1, 2, 0).squeeze(2).numpy(force=True)
+
+
 def _within(candidates: Detections, size: Sequence[int]) -> Detections:
     """Clipped to the picture, without those that lie wholly outside it."""
     if candidates.shapes is not None:

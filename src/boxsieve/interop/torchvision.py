@@ -4,7 +4,7 @@ import copy
 import sys
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
@@ -14,7 +14,7 @@ from torchvision.ops import boxes as box_ops
 
 from boxsieve.errors import InputError
 from boxsieve.interop.override import Hook
-from boxsieve.interop.stand_in import StandIn, candidates_of
+from boxsieve.interop.stand_in import StandIn, candidates_of, pixels_of
 
 _KEYS = ("boxes", "scores", "labels")
 # The pictures of the call in progress. The step that suppresses knows only their resized shapes.
@@ -70,11 +70,8 @@ class _Postprocess(Hook):
         candidates, size = candidates_of(*given), tuple(picture.shape[-2:])
         scale = np.array([size[1] / resized[1], size[0] / resized[0]] * 2, candidates.boxes.dtype)
         scaled = candidates_of(candidates.boxes * scale, candidates.scores, candidates.labels)
-
-        def load_image() -> Any:
-            return (picture * 255).round().byte().permute(1, 2, 0).squeeze(2).numpy(force=True)
-
-        found = self.stand_in(scaled, size, head.score_thresh, load_image=load_image)
+        load = partial(pixels_of, picture)
+        found = self.stand_in(scaled, size, head.score_thresh, load_image=load)
         found = found[: head.detections_per_img]
         # As a change, so that a box that hasn't moved keeps its bits.
         moves = (found.boxes - scaled.boxes[found.indices]) / scale

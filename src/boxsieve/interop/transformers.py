@@ -54,7 +54,8 @@ class _Postprocess(Hook):
     def __call__(self, processor: Any, original: Any, *arguments: Any, **options: Any) -> Any:
         signature, stand_in = inspect.signature(original), self.stand_in
         call = signature.bind(processor, *arguments, **options)
-        threshold, sizes = call.arguments.get("threshold"), call.arguments.get("target_sizes")
+        threshold: Any = call.arguments.get("threshold")
+        sizes = call.arguments.get("target_sizes")
         cut = threshold is None and stand_in.operating_floor is not None
         if threshold is None:
             default = signature.parameters["threshold"].default

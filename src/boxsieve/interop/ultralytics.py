@@ -4,27 +4,22 @@ Their callbacks give us each predictor and validator. We turn the network's outp
 model that needs no NMS, from which their own code then makes boxes, keypoints and masks.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from boxsieve.boxes.arrays import to_numpy
-from boxsieve.boxes.detections import Detections
-from boxsieve.boxes.rotated import rotated_bounds
 from boxsieve.errors import InputError
-from boxsieve.heads import Preparation, postprocess
+from boxsieve.heads import Letterbox, Preparation
 from boxsieve.interop.override import Hook, hook_of
-from boxsieve.interop.stand_in import CandidateRecorder, StandIn, candidates_of
+from boxsieve.interop.stand_in import CandidateRecorder, StandIn, pixels_of
+from boxsieve.interop.yolo_head import Shown, YoloHead
 from boxsieve.pictures import read_picture
-from boxsieve.recipe import Recipe
 
 _TASKS = ("detect", "obb", "pose", "segment")
-_NO_STAGES = Recipe([])
 
 
 def install(model: Any, stand_in: StandIn | None) -> StandIn | None:
@@ -56,16 +51,6 @@ def runner(model: Any, **options: Any) -> tuple[Callable[[Any], object], dict[in
 
 def _is_ours(callback: Any) -> bool:
     return isinstance(getattr(callback, "__self__", None), _Predict)
-
-
-@dataclass(frozen=True)
-class _Picture:
-    """input = picture * gain + pad, in x and y."""
-
-    size: Sequence[int]
-    gain: Sequence[float]
-    pad: Sequence[float]
-    load: Callable[[], Any]
 
 
 class _Predict(Hook):
@@ -103,45 +88,44 @@ class _Predict(Hook):
         if "iou" in options:  # a tracker's second look, for the boxes that suppression removed
             return finish(output, inputs, originals, **options)
         fit = Preparation(size=tuple(inputs.shape[2:]), padding="centre")
-        pictures = [_as_fitted(picture, fit) for picture in originals]
+        pictures = [
+            Shown(fit.letterbox(*_size_of(each)), partial(_as_rgb, each)) for each in originals
+        ]
         model, args = predictor.model, predictor.args
-        head = _Head(args, self.stand_in, model.names, getattr(model, "end2end", False))
-        output, anchors = head.finished(output, pictures, args.classes, cut=self.cuts)
+        end2end = getattr(model, "end2end", False)
+        head = YoloHead(self.stand_in, args, model.names, end2end, args.classes, cut=self.cuts)
+        output, anchors = head.finished(output, pictures)
         with _needing_no_nms(model):
             results = finish(output, inputs, originals, **options)
         if (maps := getattr(predictor, "_feats", None)) is not None:  # for a tracker's ReID
-            for result, features in zip(
-                results, predictor.get_obj_feats(maps, anchors), strict=True
-            ):
-                result.feats = features
+            for result, own in zip(results, predictor.get_obj_feats(maps, anchors), strict=True):
+                result.feats = own
         return results
 
     def _validated(self, validator: Any, finish: Any, batch: dict[str, Any], output: Any) -> Any:
+        pictures = []
         facts = zip(batch["ori_shape"], batch["ratio_pad"], batch["im_file"], strict=True)
-        pictures = [
-            _Picture(size, gain[::-1], pad, partial(read_picture, path))
-            for size, (gain, pad), path in facts
-        ]
-        head = _Head(validator.args, self.stand_in, validator.names, validator.end2end)
-        output = head.finished(output, pictures, None, validating=True)[0]
+        for (height, width), (gain, (left, top)), path in facts:
+            resized = round(height * gain[0]), round(width * gain[1])
+            frame = Letterbox._make([*batch["img"].shape[2:], *resized, top, left, height, width])
+            pictures.append(Shown(frame, partial(read_picture, path)))
+        head = YoloHead(
+            self.stand_in, validator.args, validator.names, validator.end2end, in_val=True
+        )
+        output = head.finished(output, pictures)[0]
         with _needing_no_nms(validator):
             return finish(output)
 
 
-def _as_fitted(picture: Any, fit: Preparation) -> _Picture:
-    """Arrays are BGR. Tensors are RGB from 0 to 1, and went into the network as they were."""
+def _size_of(picture: Any) -> Any:
+    return picture.shape[1:] if isinstance(picture, torch.Tensor) else picture.shape[:2]
+
+
+def _as_rgb(picture: Any) -> Any:
+    """Their arrays are BGR, and their tensors RGB from 0 to 1."""
     if isinstance(picture, torch.Tensor):
-        pixels = picture.permute(1, 2, 0)
-        return _Picture(pixels.shape[:2], (1, 1), (0, 0), lambda: (pixels * 255).byte().cpu())
-    frame = fit.letterbox(*picture.shape[:2])
-    gain = frame.resized_width / frame.width, frame.resized_height / frame.height
-    pad = frame.left, frame.top
-    return _Picture(picture.shape[:2], gain, pad, lambda: picture[..., ::-1].squeeze())
-
-
-def _on_host(found: Detections) -> Detections:
-    fields = found.boxes, found.scores, found.labels, found.indices, found.shapes
-    return Detections(*(None if each is None else each.numpy(force=True) for each in fields))
+        return pixels_of(picture)
+    return picture[..., ::-1].squeeze()
 
 
 @contextmanager
@@ -151,76 +135,3 @@ def _needing_no_nms(owner: Any) -> Iterator[None]:
         yield
     finally:
         owner.end2end = before
-
-
-class _Head:
-    """One run's reading of the network's output."""
-
-    def __init__(self, args: Any, stand_in: StandIn, names: dict[int, str], end2end: bool) -> None:
-        self.args, self.stand_in = args, stand_in.for_classes(names)
-        self.classes, self.end2end = len(names), end2end
-
-    def finished(
-        self,
-        output: Any,
-        pictures: list[_Picture],
-        wanted: Any,
-        *,
-        cut: bool = False,
-        validating: bool = False,
-    ) -> tuple[Any, list[torch.Tensor]]:
-        """The output with rows of box, score, class and further channels, and the rows' anchors."""
-        if not isinstance(output, torch.Tensor):  # prototypes and the like follow the first entry
-            first, anchors = self.finished(
-                output[0], pictures, wanted, cut=cut, validating=validating
-            )
-            return (first, *output[1:]), anchors
-        task, end2end = self.args.task, self.end2end or output.shape[-1] == 6
-        by_anchor = output if end2end else output.transpose(1, 2)
-        known = 6 if end2end else by_anchor.shape[2] if task == "detect" else 4 + self.classes
-        read = by_anchor if task == "obb" else by_anchor[..., :known]
-        read = read if end2end else read.transpose(1, 2)
-        decoded = postprocess(
-            to_numpy(read, "output") if read.is_cpu else read,  # a GPU sends only likely anchors
-            layout=("end2end" if end2end else "yolo26") + "-obb" * (task == "obb"),
-            score_threshold=self.stand_in.lowest_score(self.args.conf),
-            recipe=_NO_STAGES,
-            multi_label=not end2end and self.stand_in.multi_label(validating),
-        )
-        decoded = decoded if read.is_cpu else [_on_host(each) for each in decoded]
-        if validating and self.args.single_cls:
-            decoded = [replace(each, labels=each.labels * 0) for each in decoded]
-        pairs = zip(decoded, pictures, strict=True)
-        found = [self._detections(*pair, wanted, cut) for pair in pairs]
-        anchors = [torch.from_numpy(each).to(output.device) for _, each in found]
-        shape = len(found), max(map(len, anchors)), 6 + by_anchor.shape[2] - known
-        rows = output.new_zeros(shape, dtype=torch.float32)  # a score of 0 never passes
-        for own, (leading, _), chosen, raw in zip(rows, found, anchors, by_anchor, strict=True):
-            own[: len(chosen), : leading.shape[1]] = torch.from_numpy(leading)
-            own[: len(chosen), leading.shape[1] :] = raw[chosen, known + leading.shape[1] - 6 :]
-        return rows, anchors
-
-    def _detections(
-        self, decoded: Detections, picture: _Picture, wanted: Any, cut: bool
-    ) -> tuple[Any, Any]:
-        """Rows of box, score, class and any angle, in the input's pixels, and their anchors."""
-        if wanted is not None and not self.stand_in.is_tuned:
-            decoded = decoded[np.isin(decoded.labels, wanted)]
-        rotated = decoded.shapes is not None
-        given = decoded.shapes if rotated else decoded.boxes
-        gain = np.array([*picture.gain, *picture.gain, *[1] * rotated], given.dtype)
-        pad = np.array([*picture.pad, *((0, 0, 0) if rotated else picture.pad)], given.dtype)
-        moved = (given - pad) / gain
-        bounds, shapes = (rotated_bounds(moved), moved) if rotated else (moved, None)
-        candidates = candidates_of(bounds, decoded.scores, decoded.labels, shapes)
-        size = tuple(picture.size)
-        found = self.stand_in(candidates, size, self.args.conf, cut=cut, load_image=picture.load)
-        if wanted is not None:
-            found = found[np.isin(found.labels, wanted)]
-        if len(found) > self.args.max_det:
-            found = found[: self.args.max_det]
-        # As a change, so that a box that hasn't moved keeps its bits.
-        moves = ((found.shapes if rotated else found.boxes) - moved[found.indices]) * gain
-        boxes = given[found.indices] + moves
-        leading = np.column_stack([boxes[:, :4], found.scores, found.labels, boxes[:, 4:]])
-        return leading, decoded.indices[found.indices]
