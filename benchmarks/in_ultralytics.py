@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from pipelines import compare, yolov8_output
+from heads import yolov8_output
 from scenes import generated, read_scenes
-from timing import machine, print_table
+from timing import best_seconds, machine, print_table, readable
 
 import boxsieve
 
@@ -22,7 +22,7 @@ def main() -> None:
     from ultralytics import YOLO
 
     scenes = (read_scenes(path) if path else generated(10, 1000, 80))[:10]
-    outputs = [yolov8_output(scene) for scene in scenes]
+    outputs = [torch.from_numpy(yolov8_output(scene)) for scene in scenes]
     picture, pixels = np.zeros((640, 640, 3), np.uint8), torch.zeros(1, 3, 640, 640)
     models = YOLO("yolo11n.yaml"), YOLO("yolo11n.yaml")
     boxsieve.use_recipe(models[1], boxsieve.Recipe([boxsieve.HardNMS(0.7)]))
@@ -36,8 +36,9 @@ def main() -> None:
     for conf in 0.25, 0.001:
         for model in models:
             model.predict(picture, conf=conf, verbose=False)
-        work = [partial(finish, model) for model in models]
-        rows.append(compare(f"conf={conf}", *work, per=len(outputs)))
+        work = {"theirs": partial(finish, models[0]), "ours": partial(finish, models[1])}
+        theirs, ours = (each / len(outputs) for each in best_seconds(work, budget=1).values())
+        rows.append([f"conf={conf}", readable(theirs), readable(ours), f"{theirs / ours:.2g}×"])
     print_table(machine(), ["`predict`", "their NMS", "the recipe", "ratio"], rows)
 
 

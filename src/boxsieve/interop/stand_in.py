@@ -9,9 +9,9 @@ import numpy as np
 from boxsieve.boxes.arrays import to_numpy
 from boxsieve.boxes.columns import Geometry
 from boxsieve.boxes.detections import Detections
-from boxsieve.recipe import Calibrate, Recipe, Refine, Rescore, ScoreFilter
-
-_USUAL_LOWEST_SCORE = 0.01  # for tuned recipes that don't say
+from boxsieve.errors import InputError
+from boxsieve.heads.candidates import candidate_threshold
+from boxsieve.recipe import Calibrate, Recipe, Refine, Rescore
 
 
 class StandIn:
@@ -62,9 +62,7 @@ class RecipeStandIn(StandIn):
         self._renumbered: tuple[Any, StandIn] | None = None
 
     def lowest_score(self, threshold: float) -> float:
-        if not self.is_tuned:
-            return threshold
-        return float(self.recipe.tuned_on.get("lowest_score", min(threshold, _USUAL_LOWEST_SCORE)))
+        return candidate_threshold(None, self.recipe) if self.is_tuned else threshold
 
     def multi_label(self, usual: bool) -> bool:
         return bool(self.recipe.tuned_on.get("multi_label", usual))
@@ -106,7 +104,8 @@ class CandidateRecorder(StandIn):
     candidates: Detections
 
     def __init__(self, min_score: float, multi_label: bool) -> None:
-        ScoreFilter(min_score)  # refuses what is no number
+        if not 0 <= min_score <= 1:
+            raise InputError(f"min_score must be a number from 0 to 1, not {min_score!r}")
         self._min_score, self._multi_label = min_score, multi_label
 
     def lowest_score(self, threshold: float) -> float:

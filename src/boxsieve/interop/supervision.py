@@ -107,7 +107,7 @@ def install(slicer: Any, stand_in: StandIn | None) -> StandIn | None:
 
 
 def runner(slicer: Any) -> Any:
-    raise InputError("for tiled candidates, give the detector itself to boxsieve.inference.Slicer")
+    raise InputError("for tiled candidates, give the detector itself to boxsieve.Slicer")
 
 
 class _Slice(Hook):
