@@ -50,7 +50,7 @@ def side_length(value: object) -> int | None:
 
 def _plain_numbers(cells: Sequence[str]) -> NDArray[np.float64]:
     try:  # several times as fast, but it takes only JSON's spellings
-        return np.array(msgspec.convert(cells, list[float], strict=False), np.float64)
+        return np.fromiter(msgspec.convert(cells, list[float], strict=False), float, len(cells))
     except msgspec.ValidationError:
         return np.array(cells, np.float64)
 

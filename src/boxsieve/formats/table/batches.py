@@ -32,11 +32,18 @@ def batches(lines: Iterator[str], header: Header, path: Path) -> Iterator[Batch]
             numbers, taken = np.arange(len(batch)) + done + 1, len(batch)
         done += taken
         at = header.columns[header.box[0]]
-        titles = (header.titles[at], f" {header.titles[at]}")
-        is_data = (cells[:, at] != titles[0]) & (cells[:, at] != titles[1])
-        for row in np.flatnonzero(cells[:, at] <= " ").tolist():
-            is_data[row] = bool("".join(cells[row]).strip()) and not cells[row, 0].startswith("#")
+        is_data = starts_like_number(cells[:, at])
+        for row in np.flatnonzero(~is_data).tolist():
+            text = "".join(cells[row]).strip()
+            is_header = cells[row, at].strip() == header.titles[at].strip()
+            is_comment = text.startswith("#") and not cells[row, at]
+            is_data[row] = bool(text) and not is_header and not is_comment
         yield (numbers, cells) if is_data.all() else (numbers[is_data], cells[is_data])
+
+
+def starts_like_number(cells: NDArray[np.object_]) -> NDArray[np.bool_]:
+    """Most cells of a box do, and their rows need no closer look."""
+    return (cells >= "-0") & (cells < ":")
 
 
 def _plain(batch: list[str], header: Header) -> NDArray[np.object_] | None:

@@ -27,7 +27,7 @@ from boxsieve.formats.geometry import polygon_bounds
 from boxsieve.formats.numbers import NumberReader, flag, whole_number
 from boxsieve.formats.options import BOX_FORMAT_ADVICE, Request
 from boxsieve.formats.rows import Numbering, Rows, Where, joined, resolve_classes
-from boxsieve.formats.table.batches import batches
+from boxsieve.formats.table.batches import batches, starts_like_number
 from boxsieve.formats.table.cells import plain_text, typed_id
 from boxsieve.formats.table.further import is_index, read_cells
 from boxsieve.formats.table.header import TILE_ROLES, Header, angles_in_radians, find_header
@@ -94,10 +94,10 @@ class _Table:
         owners = self._numbered(cells, _PICTURE_ROLES, self.pictures)
         for owner, row in zip(*np.unique(owners, return_index=True), strict=True):
             self.first_lines.setdefault(int(owner), int(lines[row]))
-        box = cells[:, [self.header.columns[role] for role in self.header.box]]
-        has_box = (box[:, 0] >= "0") & (box[:, 0] < ":")  # it starts with a digit
+        box = [self.header.columns[role] for role in self.header.box]
+        has_box = starts_like_number(cells[:, box[0]])
         for row in np.flatnonzero(~has_box).tolist():  # a row without one lists a background
-            has_box[row] = any(cell.strip().lower() not in _NOTHING for cell in box[row])
+            has_box[row] = any(cell.strip().lower() not in _NOTHING for cell in cells[row, box])
         if not has_box.any():
             return
         if not has_box.all():
@@ -120,14 +120,17 @@ class _Table:
             self.parts["ignore"].append(np.array([flags[word] for word in words]))
 
     def _numbered(self, cells: Matrix, roles: Sequence[str], keys: Numbering[Cells]) -> Any:
-        """Each row's number by its cells of these roles, which mostly repeat the row before."""
+        """Each row's number by its cells of these roles."""
         positions = [self.header.columns.get(role) for role in roles]
-        is_new = np.arange(len(cells)) == 0
-        for at in set(positions).difference({None}):
-            is_new[1:] |= cells[1:, at] != cells[:-1, at]
-        rows = np.flatnonzero(is_new)
-        columns = [[""] * len(rows) if at is None else cells[rows, at].tolist() for at in positions]
-        return keys.number(list(zip(*columns, strict=True)))[is_new.cumsum() - 1]
+        columns = [cells[:, at].tolist() for at in positions if at is not None]
+        in_batch: Numbering[Any] = Numbering()
+        own = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+        codes = in_batch.number(own or [()] * len(cells))
+        examples = np.zeros(len(in_batch.keys), np.int64)
+        examples[codes] = np.arange(len(codes))
+        rows = cells[examples].tolist()
+        distinct = [tuple("" if at is None else row[at] for at in positions) for row in rows]
+        return keys.number(distinct)[codes]
 
     def _place(self, line: int, role: str) -> str:
         title = self.header.titles[self.header.columns[role]].strip()

@@ -3,7 +3,7 @@
 import codecs
 import csv
 import io
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain, repeat
 from operator import attrgetter
 from pathlib import Path
@@ -53,16 +53,15 @@ def write_table(path: Path, boxes: BoxSet, columns: Mapping[str, NDArray[Any]]) 
     of_boxes = dict(zip(_CORNERS, _tidy(boxes.boxes).T, strict=True))
     of_boxes.update(columns)
 
-    def rows_of(position: int, picture: Picture) -> Iterator[tuple[Any, ...]]:
+    def rows_of(position: int, picture: Picture) -> Iterable[tuple[Any, ...]]:
         start = tuple(_cell(value_of(picture)) for value_of in of_pictures.values())
         part = boxes.rows(position)
         if part.start == part.stop:
-            yield start + ("",) * (len(of_classes) + len(of_boxes))
-            return
+            return [start + ("",) * (len(of_classes) + len(of_boxes))]
         labels = boxes.labels[part].tolist()
         cells = [[table[label] for label in labels] for table in of_classes.values()]
         cells += [_texts(column[part]) for column in of_boxes.values()]
-        yield from zip(*map(repeat, start), *cells, strict=False)
+        return zip(*map(repeat, start), *cells, strict=False)
 
     delimiter = "\t" if suffix_of(path) == "tsv" else ","
     words = (each.tolist() for each in of_boxes.values() if each.dtype == object)
