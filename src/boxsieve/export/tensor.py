@@ -118,10 +118,13 @@ class Tensor:
         return self.op("Expand", count)
 
     def take(self, positions: Any, axis: int = 0) -> "Tensor":
-        return self.op("Gather", positions, axis=axis)
+        is_quicker = self._are_lists(positions) and positions.value is None
+        return self.op("GatherElements" if is_quicker else "Gather", positions, axis=axis)
 
     def put(self, positions: "Tensor", values: "Tensor") -> "Tensor":
         """A copy with these rows replaced."""
+        if self._are_lists(positions):
+            return self.op("ScatterElements", positions, values)
         return self.op("ScatterND", positions.with_axis(1), values)
 
     def cut(self, start: Any, stop: Any, axis: int = 0) -> "Tensor":
@@ -133,7 +136,8 @@ class Tensor:
         return self.graph.node("Split", [self, [1] * parts], [self.dtype] * parts, axis=axis)
 
     def columns(self, count: int) -> list["Tensor"]:
-        return [self.take(column, axis=1) for column in range(count)]
+        rows = self.transposed()  # ONNX Runtime is slow to gather a column
+        return [rows[column] for column in range(count)]
 
     def abs(self) -> "Tensor":
         return self.op("Abs")
@@ -195,6 +199,9 @@ class Tensor:
         types = self.dtype, np.int64
         return self.graph.node("TopK", [self, wanted], types, axis=0, largest=int(falling))
 
+    def _are_lists(self, other: Any) -> bool:
+        return all(len(getattr(each, "dims", None) or ()) == 1 for each in (self, other))
+
     def _reduced(self, kind: str, axis: int) -> "Tensor":
         if self.graph.opset >= _AXES_INPUT_SINCE[kind]:
             return self.op(kind, [axis], keepdims=0)
@@ -211,7 +218,7 @@ def concat(parts: list[Tensor], axis: int = 0) -> Tensor:
 
 
 def as_columns(lists: list[Tensor]) -> Tensor:
-    return concat([each.with_axis(1) for each in lists], axis=1)
+    return as_rows(lists).transposed()
 
 
 def as_rows(lists: list[Tensor]) -> Tensor:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -92,7 +93,7 @@ class Recipe:
             raise AttributeError(f"a recipe can't be changed; use recipe.replace({name}=...)")
         self.__dict__[name] = value
 
-    @property
+    @cached_property
     def listed_classes(self) -> tuple[int, ...]:
         """The class ids that it knows. Empty if it treats all alike, as ids then don't matter."""
         settings = [each for step in self.plan.steps for each in step.settings]

@@ -9,7 +9,7 @@ from boxsieve.export.tensor import Tensor
 _LOWEST = -87
 _ROUNDER = 3 * 2**22 + 127  # adding this rounds a float32 to a whole number
 _LOG2_HIGH, _LOG2_LOW = 0.693359375, -2.12194440e-4
-_POWERS_OF_2 = np.ldexp(1.0, np.arange(-127, 1))
+_SPLITTER = 2**16 + 1
 
 
 def gaussian_rate(sigma: Any) -> Any:
@@ -20,13 +20,14 @@ def gaussian_rate(sigma: Any) -> Any:
 def exp_of_negative(exponents: Tensor) -> Tensor:
     """Of float32 values up to 0, with the sums and products of csrc/kernels/exp.hpp."""
     x = exponents.at_least(_LOWEST)
-    # In whole numbers, as OpenVINO would cancel the two constants.
-    place = (x * np.log2(np.e) + _ROUNDER).to(np.int32) - (_ROUNDER - 127)
-    whole = place.to(np.float32) - 127
+    whole = (x * np.log2(np.e) + _ROUNDER).at_least(0) - _ROUNDER  # or OpenVINO cancels the two
     r = (x - whole * _LOG2_HIGH) - whole * _LOG2_LOW
     r2 = r * r
     high = r * (1 / 5040) + 1 / 720
     low = r + r2 * (r * (1 / 6) + 0.5)
     rest = (r2 * r2) * ((r * (1 / 120) + 1 / 24) + r2 * high)
-    power = x.like(_POWERS_OF_2)[place]
+    # A rough power of 2 becomes exact when it is rounded to a few bits, as in Veltkamp's split.
+    rough = (whole * np.log(2)).op("Exp")
+    spread = rough * _SPLITTER
+    power = spread - (spread - rough)
     return (((low + rest) + 1) * power).only(exponents >= _LOWEST)

@@ -1,5 +1,8 @@
 """What the boxes around a box say about it, in float64 as in csrc/kernels/neighbourhood.hpp."""
 
+from collections.abc import Collection
+from itertools import accumulate
+
 import numpy as np
 
 from boxsieve.export.steps.pairs import Boxes, Pairs
@@ -15,10 +18,10 @@ _UNKNOWN = 1e30  # outside every range
 Features = dict[str, Tensor]
 
 
-def describe(ranked: Scene) -> Features:
-    """``wide`` and ``narrow`` are the votes, a row for each box. The graph drops what is unread."""
+def describe(ranked: Scene, read: Collection[str]) -> Features:
+    """``wide`` and ``narrow`` are the votes, a row for each box. Only ``read`` costs time."""
     boxes = _exact(ranked, by_class=True)
-    features = _support(ranked, boxes) | _competition(ranked) | _input(ranked)
+    features = _support(ranked, boxes, read) | _competition(ranked) | _input(ranked)
     return features | _layout(ranked, boxes, features["size"])
 
 
@@ -27,7 +30,7 @@ def _exact(scene: Scene, *, by_class: bool = False, **numbers: Tensor) -> Boxes:
     return Boxes(scene.boxes.to(np.float64), labels, scene.shape, **numbers)
 
 
-def _support(scene: Scene, ours: Boxes) -> Features:
+def _support(scene: Scene, ours: Boxes, read: Collection[str]) -> Features:
     """What the candidates of its class say about a box."""
     candidates, axes = scene.candidates or scene, scene.shape.width
     theirs = _exact(candidates, by_class=True, score=candidates.scores.op("Relu"))
@@ -36,30 +39,40 @@ def _support(scene: Scene, ours: Boxes) -> Features:
     own = concat([own[:2], as_rows([width, height])])
     scales = 1 / own[[2, 3, 2, 3]]
 
+    heights = dict.fromkeys(["peak", "agreement", "wide_total", "narrow_total"], 1)
+    heights |= {name: 1 for name in ("wide_spread", "narrow_spread") if name in read}
+    heights |= {name: axes for name in ("wide", "narrow") if name in read}
+
     def measure(pairs: Pairs) -> Tensor:
         u = pairs.within_class(pairs.iou)
         u4 = square(square(u))
         wide, narrow = u * pairs.b.score, u4 * pairs.b.score
         origin, scale = (each.take(pairs.a.positions, 1).with_axis(2) for each in (own, scales))
-        offsets = (others.take(pairs.b.positions, 1).with_axis(1) - origin) * scale
-        distances = square(offsets).sum(0)
-        rows = [as_rows([narrow.max(1), (narrow * u4).sum(1)])]
-        for weights in (wide, narrow):
-            rows += [as_rows([weights.sum(1), (weights * distances).sum(1)])]
-            rows += [(offsets * weights).sum(2)]
-        return concat(rows).transposed()
+        offsets = others.take(pairs.b.positions, 1).with_axis(1) - origin
+        distances = square(offsets * scale).sum(0)
+        rows = {"peak": narrow.max(1), "agreement": (narrow * u4).sum(1)}
+        for kernel, weights in (("wide", wide), ("narrow", narrow)):
+            rows[f"{kernel}_total"] = weights.sum(1)
+            rows[f"{kernel}_spread"] = (weights * distances).sum(1)
+            rows[kernel] = (offsets * weights).sum(2) * scale.without_axis(2)
+        return concat([rows[name].reshape(size, -1) for name, size in heights.items()]).transposed()
 
-    table = with_neighbours(ours, theirs, 6 + 2 * axes, measure).transposed()
+    table = with_neighbours(ours, theirs, sum(heights.values()), measure).transposed()
+    starts = dict(zip(heights, accumulate(heights.values(), initial=0), strict=False))
+    totals = {kernel: table[starts[f"{kernel}_total"]] + 1e-6 for kernel in ("wide", "narrow")}
     features = {
-        "peak": table[0],
+        "peak": table[starts["peak"]],
+        "support": (totals["narrow"] + 1e-3).op("Log"),
+        "agreement": (table[starts["agreement"]] + 1e-6) / totals["narrow"],
         "aspect": (width / height).op("Log"),
         "size": (width * height).op("Log") * 0.5,
     }
-    for kernel, start in (("wide", 2), ("narrow", 4 + axes)):
-        total = table[start] + 1e-6
-        features[f"{kernel}_spread"] = (table[start + 1] / total + 0.01).op("Log")
-        features[kernel] = (table[start + 2 : start + 2 + axes] / total).transposed()
-    return features | {"support": (total + 1e-3).op("Log"), "agreement": (table[1] + 1e-6) / total}
+    for kernel, total in totals.items():
+        if (spread := f"{kernel}_spread") in read:
+            features[spread] = (table[starts[spread]] / total + 0.01).op("Log")
+        if kernel in read:
+            features[kernel] = (table[starts[kernel] : starts[kernel] + axes] / total).transposed()
+    return features
 
 
 def _layout(scene: Scene, boxes: Boxes, size: Tensor) -> Features:

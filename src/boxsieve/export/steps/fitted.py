@@ -22,8 +22,8 @@ class _Case(NamedTuple):
 
 def refine(scene: Scene, step: Step) -> Scene:
     scene, cases, axes = scene.best_first(), list(_cases(step)), scene.shape.width
-    features = describe(scene)
     read = sorted({number for case in cases for number in case.numbers})
+    features = describe(scene, ["wide", "narrow", *(FEATURES[int(number)] for number in read)])
     tables = [_box_model(case, read, axes) for case in cases]
     unmoved = [0.0] * len(tables[0])
     settings = scene.settings([*tables, unmoved], _first_met(cases, features, scene))
@@ -43,13 +43,14 @@ def refine(scene: Scene, step: Step) -> Scene:
 
 def rescore(scene: Scene, step: Step) -> Scene:
     scene, cases = scene.best_first(), list(_cases(step))
-    features = describe(scene)
+    curves = [list(_curves(case.numbers)) for case in cases]
+    read = sorted({name for each in curves for name, points in each if len(points) > 1})
+    features = describe(scene, read)
     met = _first_met(cases, features, scene)
     chosen = met.at_most(len(cases) - 1)
-    curves = [list(_curves(case.numbers)) for case in cases]
     sums = scene.settings([case.settings for case in cases], chosen).without_axis(1)
     sums += sums.like([sum(points[0, 1] for _, points in each) for each in curves])[chosen]
-    if read := sorted({name for each in curves for name, points in each if len(points) > 1}):
+    if read:
         # Each straight piece of a curve: its feature, where it starts and ends, and its slope.
         pieces = [
             [

@@ -117,7 +117,12 @@ def _guarded(scene: Scene, plan: Plan, probabilities: bool) -> Scene:
         # which other runtimes fold away.
         scores += scores.like([[0]]).op("ReverseSequence", [1])[0]
     # Strict comparisons, which NaN can't pass in any runtime.
-    sound = concat([scene.boxes.abs() < _LARGEST_COORDINATE, ~(shape.sides(scene.boxes) < 0)], 1)
+    sound = concat(
+        [
+            (scene.boxes.abs() < _LARGEST_COORDINATE).reshape(-1),
+            (shape.sides(scene.boxes) > -np.finfo(np.float32).tiny).reshape(-1),
+        ]
+    )
     scores = graph.checked(scores, sound, f"a box is not finite, or not {shape.form}")
     least, most = (0, CERTAIN) if probabilities else (plan.lowest_score, plan.highest_score)
     sound = scores.abs() < np.inf

@@ -137,6 +137,8 @@ class Scene:
         """A float32 for each box. ``convert`` works on the float64 values first."""
         default, listed, values = class_table(setting)
         table = convert(np.array([*values, default], np.float64))
+        if not listed:
+            return self.scores.like(table).repeated(self.scores.count())
         return self.graph.constant(table, np.float32)[place_among(self.labels, listed)]
 
     def settings(self, choices: Sequence[Sequence[PerClass]], chosen: Tensor) -> Tensor:

@@ -18,7 +18,8 @@ class Upright:
     form = "x1 y1 x2 y2"
 
     def sides(self, boxes: Tensor) -> Tensor:
-        return boxes.cut(2, 4, 1) - boxes.cut(0, 2, 1)
+        rows = boxes.transposed()
+        return (rows[2:] - rows[:2]).transposed()
 
     def columns(self, boxes: Tensor) -> Columns:
         """The bounds, the area, and whatever else the shape's overlaps read."""

@@ -6,7 +6,7 @@ from boxsieve.backends.steps import DECAYS, Step, class_table
 from boxsieve.export.steps.exp import exp_of_negative, gaussian_rate
 from boxsieve.export.steps.pairs import Pairs
 from boxsieve.export.steps.scene import Scene
-from boxsieve.export.steps.sweeps import CLASSES_TOGETHER, each_class
+from boxsieve.export.steps.sweeps import CLASSES_TOGETHER, each_class, flags_at
 from boxsieve.export.tensor import Tensor, concat, square, where
 
 _BLOCK = 192
@@ -43,16 +43,17 @@ def soft(scene: Scene, step: Step) -> Scene:
         first = scores.argmax(0).reshape(1)
         places = scores.put(first, scores.like([np.inf])).sorted(falling=True, count=_BLOCK)[1]
         places = places.sorted()[0]
-        others = scores.put(places, scores[places] * 0)
+        outside = (~flags_at(places, waiting.positions())).nonzero()
+        others, block = scores.put(places, scores[places] * 0), waiting[places]
         rival = others.argmax(0)
         bars = where(places < rival, others[rival] * _JUST_BELOW_1, others[rival]).at_least(floor)
-        block = waiting[places]
-        picked = _picks(factors(block, block), scores[places], bars, left)
+        remaining, picked = _picks(factors(block, block), scores[places], bars, left)
         chosen = (picked > 0).nonzero()
         chosen = chosen[picked[chosen].order(falling=True)]
         picks = block[chosen]
-        decayed = concat([scores.with_axis(0), factors(picks, waiting)]).product(0)
-        staying = (decayed.put(places[chosen], picked[chosen] * 0) > floor).nonzero()
+        decayed = concat([scores[outside].with_axis(0), factors(picks, waiting[outside])]).product(0)
+        decayed = scores.put(outside, decayed).put(places, remaining)
+        staying = (decayed > floor).nonzero()
         left = left - picks.count()[0]
         goes_on = staying.count()[0].at_most(left) > 0
         return [goes_on, waiting[staying], decayed[staying], final.put(picks, picked[chosen]), left]
@@ -64,7 +65,7 @@ def soft(scene: Scene, step: Step) -> Scene:
         return [members, graph.loop(take_block, state, while_first=True)[2][members]]
 
     if graph.static:
-        final = _picks(factors(everyone, everyone), scene.scores, scene.scores.like(floor), limit)
+        final = _picks(factors(everyone, everyone), scene.scores, scene.scores.like(floor), limit)[1]
     else:
         empty = [graph.nothing(np.int64), graph.nothing(np.float32)]
         final = scene.scores.put(
@@ -73,16 +74,19 @@ def soft(scene: Scene, step: Step) -> Scene:
     return scene.rescored(final).above(score_threshold)
 
 
-def _picks(factors: Tensor, scores: Tensor, bars: Tensor, limit: Tensor) -> Tensor:
-    """Each box's score when it is picked, or 0. All picks but the first are above their bar."""
+def _picks(factors: Tensor, scores: Tensor, bars: Tensor, limit: Tensor) -> list[Tensor]:
+    """The scores of the boxes that remain, and of those that were picked, with 0 for the others.
+
+    Every pick but the first is above its bar.
+    """
     graph, places = scores.graph, scores.positions()
     factors = factors.only(~places.with_axis(1).equals(places))
 
     def pick(_: Tensor, best: Tensor, scores: Tensor, picked: Tensor) -> list[Tensor]:
-        picked = picked.op("ScatterElements", best.reshape(1), scores[best.reshape(1)])
-        scores = scores * factors[best]
+        place = best.reshape(1)
+        picked, scores = picked.put(place, scores[place]), scores * factors[best]
         best = scores.argmax(0)
         return [(scores > bars)[best], best, scores, picked]
 
     state = [graph.constant(True, bool), scores.argmax(0), scores, scores * 0]
-    return graph.loop(pick, state, times=limit.at_least(1), while_first=True)[2]
+    return graph.loop(pick, state, times=limit.at_least(1), while_first=True)[1:]

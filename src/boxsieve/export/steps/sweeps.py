@@ -10,7 +10,7 @@ from boxsieve.export.tensor import Tensor, as_columns, concat
 _TILE = 64
 _BLOCK = 64
 # A turn of a loop costs as much as thousands of pairs, so small classes share their turns.
-CLASSES_TOGETHER = 2048
+CLASSES_TOGETHER = 256
 
 
 def in_tiles(
@@ -103,10 +103,10 @@ def greedy(boxes: Boxes, alive: Tensor | None, removes: Callable[[Pairs], Tensor
         matrix = (acts if alive is None else acts & alive.with_axis(1)).to(np.float32)
 
         def iterate(_: Tensor, kept: Tensor) -> list[Tensor]:
-            spared = 1 - (matrix * kept.with_axis(1)).max(0)
+            spared = 1 - (matrix * kept.with_axis(1)).sum(0).at_most(1)
             return [(spared - kept).abs().max(0) > 0, spared]
 
-        state = [graph.constant(True, bool), 1 - matrix.max(0)]
+        state = [graph.constant(True, bool), 1 - matrix.sum(0).at_most(1)]
         return graph.loop(iterate, state, while_first=True)[0] > 0
 
     if graph.static:
