@@ -37,8 +37,8 @@ def runner(model):
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
     session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
-    wanted = [each.name for each in session.get_inputs()]
-    return lambda **feeds: session.run(None, {name: feeds[name] for name in wanted})
+    wanted = [each.name for each in session.get_inputs() + session.get_overridable_initializers()]
+    return lambda **feeds: session.run(None, {k: v for k, v in feeds.items() if k in wanted})
 
 
 def assert_same(columns, native: bs.Detections):

@@ -1,14 +1,16 @@
 """What the boxes around a box say about it, in float64 as in csrc/kernels/neighbourhood.hpp."""
 
 from collections.abc import Collection
+from functools import reduce
 from itertools import accumulate
+from operator import add, mul
 
 import numpy as np
 
 from boxsieve.export.steps.pairs import Boxes, Pairs
 from boxsieve.export.steps.scene import Scene, first_of_class
 from boxsieve.export.steps.sweeps import with_neighbours
-from boxsieve.export.tensor import Tensor, as_rows, concat, square, where
+from boxsieve.export.tensor import Tensor, concat, square, where
 
 _LEAST_SIDE, _LEAST_AREA = 1e-6, 1e-12
 _LEADERS = 16
@@ -35,30 +37,27 @@ def _support(scene: Scene, ours: Boxes, read: Collection[str]) -> Features:
     candidates, axes = scene.candidates or scene, scene.shape.width
     theirs = _exact(candidates, by_class=True, score=candidates.scores.op("Relu"))
     width, height = scene.shape.sides(ours.boxes).at_least(_LEAST_SIDE).columns(2)
-    own, others = (as_rows(scene.shape.frame(each.columns)) for each in (ours, theirs))
-    own = concat([own[:2], as_rows([width, height])])
-    scales = 1 / own[[2, 3, 2, 3]]
+    widths = dict.fromkeys(["peak", "agreement", "wide_total", "narrow_total"], 1)
+    widths |= {name: 1 for name in ("wide_spread", "narrow_spread") if name in read}
+    widths |= {name: axes for name in ("wide", "narrow") if name in read}
 
-    heights = dict.fromkeys(["peak", "agreement", "wide_total", "narrow_total"], 1)
-    heights |= {name: 1 for name in ("wide_spread", "narrow_spread") if name in read}
-    heights |= {name: axes for name in ("wide", "narrow") if name in read}
-
-    def measure(pairs: Pairs) -> Tensor:
+    def measure(pairs: Pairs) -> list[Tensor]:
         u = pairs.within_class(pairs.iou)
         u4 = square(square(u))
         wide, narrow = u * pairs.b.score, u4 * pairs.b.score
-        origin, scale = (each.take(pairs.a.positions, 1).with_axis(2) for each in (own, scales))
-        offsets = others.take(pairs.b.positions, 1).with_axis(1) - origin
-        distances = square(offsets * scale).sum(0)
-        rows = {"peak": narrow.max(1), "agreement": (narrow * u4).sum(1)}
+        offsets, units = scene.shape.relative(pairs.a.numbers, pairs.b.numbers)
+        scales = [1 / unit.at_least(_LEAST_SIDE) for unit in units]
+        distances = reduce(add, map(square, map(mul, offsets, scales)))
+        columns = {"peak": [narrow.max(1)], "agreement": [(narrow * u4).sum(1)]}
         for kernel, weights in (("wide", wide), ("narrow", narrow)):
-            rows[f"{kernel}_total"] = weights.sum(1)
-            rows[f"{kernel}_spread"] = (weights * distances).sum(1)
-            rows[kernel] = (offsets * weights).sum(2) * scale.without_axis(2)
-        return concat([rows[name].reshape(size, -1) for name, size in heights.items()]).transposed()
+            columns[f"{kernel}_total"] = [weights.sum(1)]
+            columns[f"{kernel}_spread"] = [(weights * distances).sum(1)]
+            sums = [(weights * each).sum(1) for each in offsets]
+            columns[kernel] = [s * scale.reshape(-1) for s, scale in zip(sums, scales, strict=True)]
+        return [column for name in widths for column in columns[name]]
 
-    table = with_neighbours(ours, theirs, sum(heights.values()), measure).transposed()
-    starts = dict(zip(heights, accumulate(heights.values(), initial=0), strict=False))
+    table = with_neighbours(ours, theirs, sum(widths.values()), measure).transposed()
+    starts = dict(zip(widths, accumulate(widths.values(), initial=0), strict=False))
     totals = {kernel: table[starts[f"{kernel}_total"]] + 1e-6 for kernel in ("wide", "narrow")}
     features = {
         "peak": table[starts["peak"]],
@@ -91,8 +90,11 @@ def _layout(scene: Scene, boxes: Boxes, size: Tensor) -> Features:
     height, width = given.at_least(_LEAST_SIDE).split(2, 0)
     picture, bounds = (width * height).op("Log") * 0.5, boxes.columns
     gap_x, gap_y = (
-        (length - bounds[f"{axis}2"]).at_most(bounds[f"{axis}1"]) / side.at_least(_LEAST_SIDE)
-        for axis, length, side in (("x", width, w), ("y", height, h))
+        (length - high).at_most(low) / (high - low).at_least(_LEAST_SIDE)
+        for length, low, high in (
+            (width, bounds["x1"], bounds["x2"]),
+            (height, bounds["y1"], bounds["y2"]),
+        )
     )
     return {
         "relative_size": size - usual,
@@ -101,6 +103,7 @@ def _layout(scene: Scene, boxes: Boxes, size: Tensor) -> Features:
         "size_in_picture": size - picture,
         "usual_size_in_picture": where(given.min(0) > 0, usual - picture, _UNKNOWN),
         "picture_aspect": (width / height).op("Log") + for_each_box,
+        "cut": for_each_box,  # by a tile
         "edge": gap_x.at_most(gap_y).clip(0, 0.1),
     }
 

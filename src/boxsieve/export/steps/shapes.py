@@ -46,6 +46,11 @@ class Upright:
         """What can be averaged and given to ``moved``, from the columns of two sets of rows."""
         return [theirs - ours for theirs, ours in zip(boxes, first, strict=True)]
 
+    def relative(self, a: Columns, b: Columns) -> tuple[list[Tensor], list[Tensor]]:
+        """How ``b`` differs from ``a`` on each axis of ``adjusted``, and each axis's unit."""
+        own = self.frame(a)
+        return self.offsets(self.frame(b), own), own[2:] * 2
+
     def moved(self, boxes: Tensor, offsets: Tensor) -> Tensor:
         moved = (boxes.to(offsets.dtype) + offsets).to(np.float32)
         return moved.at_least(moved.take([0, 1, 0, 1], axis=1))
@@ -87,7 +92,7 @@ class Rotated(Upright):
             reach = own["half_width"] * along.abs() + own["half_height"] * across.abs()
             reach = reach + (centre.abs() + reach) * (4 * np.finfo(boxes.dtype).eps)
             own |= {f"{axis}1": centre - reach, f"{axis}2": centre + reach}
-        return own | {"area": w * h}
+        return own | {"area": w * h, "angle": angle}
 
     def frame(self, own: Columns) -> list[Tensor]:
         return [own["x"], own["y"], own["half_width"] * 2, own["half_height"] * 2]
@@ -118,6 +123,11 @@ class Rotated(Upright):
         odd = (quarters - (quarters * 0.5).op("Round") * 2).abs()
         sides = w * (1 - odd) + h * odd, h * (1 - odd) + w * odd
         return [*super().offsets([x, y, *sides], first[:4]), turn - quarters * (np.pi / 2)]
+
+    def relative(self, a: Columns, b: Columns) -> tuple[list[Tensor], list[Tensor]]:
+        own, cos, sin = self.frame(a), a["cos"], a["sin"]
+        dx, dy, *others = self.offsets([*self.frame(b), b["angle"]], [*own, a["angle"]])
+        return [dx * cos + dy * sin, dy * cos - dx * sin, *others], [*own[2:] * 2, cos.like(1)]
 
     def moved(self, boxes: Tensor, offsets: Tensor) -> Tensor:
         moved = (boxes.to(offsets.dtype) + offsets).to(np.float32)

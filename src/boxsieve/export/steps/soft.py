@@ -9,7 +9,7 @@ from boxsieve.export.steps.scene import Scene
 from boxsieve.export.steps.sweeps import CLASSES_TOGETHER, each_class, flags_at
 from boxsieve.export.tensor import Tensor, concat, square, where
 
-_BLOCK = 192
+_BLOCK = 256
 _JUST_BELOW_1 = 1 - 2**-24
 _NO_LIMIT = 2**31 - 1
 
@@ -51,7 +51,9 @@ def soft(scene: Scene, step: Step) -> Scene:
         chosen = (picked > 0).nonzero()
         chosen = chosen[picked[chosen].order(falling=True)]
         picks = block[chosen]
-        decayed = concat([scores[outside].with_axis(0), factors(picks, waiting[outside])]).product(0)
+        decayed = concat([scores[outside].with_axis(0), factors(picks, waiting[outside])]).product(
+            0
+        )
         decayed = scores.put(outside, decayed).put(places, remaining)
         staying = (decayed > floor).nonzero()
         left = left - picks.count()[0]
@@ -65,7 +67,9 @@ def soft(scene: Scene, step: Step) -> Scene:
         return [members, graph.loop(take_block, state, while_first=True)[2][members]]
 
     if graph.static:
-        final = _picks(factors(everyone, everyone), scene.scores, scene.scores.like(floor), limit)[1]
+        final = _picks(factors(everyone, everyone), scene.scores, scene.scores.like(floor), limit)[
+            1
+        ]
     else:
         empty = [graph.nothing(np.int64), graph.nothing(np.float32)]
         final = scene.scores.put(

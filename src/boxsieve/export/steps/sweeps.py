@@ -27,18 +27,17 @@ def in_tiles(
 
 
 def with_neighbours(
-    ours: Boxes, others: Boxes, width: int, measure: Callable[[Pairs], Sequence[Tensor] | Tensor]
+    ours: Boxes, others: Boxes, width: int, measure: Callable[[Pairs], list[Tensor]]
 ) -> Tensor:
     """A row of ``width`` numbers for each of our boxes, from the other boxes that it touches.
 
     ``measure`` gets boxes that lie together as ``a``. ``b`` has all their neighbours, is never
-    empty, and may have strangers. It returns its columns, or the whole rows.
+    empty, and may have strangers. It returns the columns.
     """
     graph, everyone = ours.boxes.graph, others.boxes.positions()
 
     def measured(a: Side, b: Side) -> Tensor:
-        found = measure(Pairs(a, b))
-        return found if isinstance(found, Tensor) else as_columns(list(found))
+        return as_columns(measure(Pairs(a, b)))
 
     if graph.static:
         return measured(ours.down(ours.boxes.positions()), others.along(everyone))

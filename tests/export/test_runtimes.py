@@ -1,0 +1,167 @@
+"""Exports with constant shapes and of rotated boxes, and exports in OpenVINO and OpenCV."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import onnx
+import pytest
+import scenes
+from export.models import all_nodes, assert_same, fitted
+from export.runtimes import runner
+from export.test_recipes import RECIPES, A, F
+
+import boxsieve as bs
+from boxsieve.errors import InputError
+from boxsieve.export import export_recipe
+from boxsieve.export.alone import recipe_model, turned
+from boxsieve.suppress.rescore import SIZED_FEATURES, Curve
+
+K, SIZE = 70, (300, 400)
+# From onnx-tensorrt 10.1's docs/operators.md: the operators that we use, by the types they take.
+FLOAT_ONLY = "Atan Cos CumSum Exp Log Pow Round Sin Sqrt"
+NUMBERS = (
+    "Abs Add ArgMax Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul ReduceMax "
+    "ReduceMin ReduceProd ReduceSum Relu ScatterElements ScatterND Sub TopK"
+)
+ANY = "Cast Concat Expand Gather GatherElements Identity Loop Reshape Slice Split Squeeze Transpose"
+TENSORRT = {
+    onnx.TensorProto.FLOAT: f"{FLOAT_ONLY} {NUMBERS} {ANY} Unsqueeze".split(),
+    onnx.TensorProto.INT64: f"{NUMBERS} {ANY} Unsqueeze".split(),
+    onnx.TensorProto.BOOL: f"{ANY} Unsqueeze And Not Or Where".split(),
+}
+
+
+def tuned(geometry="upright"):
+    """All that the tuner may write: cases, the picture's size, a baseline and thresholds."""
+    (refine, rescore), (other_refine, other_rescore) = fitted(), fitted(1)
+    sized = dict.fromkeys(SIZED_FEATURES, Curve((-3, 0, 0.1), (0.5, 0, -0.5)))
+    when = {"lowest_score": (-1, 0.1), "closest_pair": (0.3, 1)}
+    stages = [
+        bs.SoftNMS(),
+        replace(refine, when=when, otherwise=replace(other_refine, when={"closest_pair": (0, 0)})),
+        replace(rescore, curves=rescore.curves | sized, when=when, otherwise=other_rescore),
+    ]
+    thresholds = {1: 0.1, "default": 0.05}
+    return bs.Recipe(stages, classes=[0, 1, 7], thresholds=thresholds, geometry=geometry).cut()
+
+
+@cache
+def exported(name, static, geometry="upright"):
+    recipe = tuned(geometry) if name == "tuned" else bs.Recipe(RECIPES[name], geometry=geometry)
+    return recipe, recipe_model(recipe, static=static)
+
+
+def detections(run, static, boxes, scores, labels, size=SIZE):
+    given = {"boxes": np.float32(boxes), "scores": np.float32(scores), "labels": np.int64(labels)}
+    if not static:
+        return run(**given, image_size=np.int64(size))
+    padded = {name: np.zeros((static, *v.shape[1:]), v.dtype) for name, v in given.items()}
+    for name, values in given.items():
+        padded[name][: len(values)] = values
+    *columns, (count,) = run(**padded, image_size=np.int64(size))
+    if count < 0:
+        return None
+    for column, filler in zip(columns, (0, 0, -1, -1), strict=True):
+        assert len(column) == static
+        assert (column[count:] == filler).all()
+    return [column[:count] for column in columns]
+
+
+def check(runtime, name, static=None, geometry="upright"):
+    recipe, model = exported(name, static, geometry)
+    run, size = runner(model, runtime), SIZE if static or runtime == "onnxruntime" else None
+    for seed, count in enumerate((0, 1, 2, static or 300, 0, 50)):
+        for shape in scenes.SHAPES[: 2 if geometry == "upright" else 1]:
+            boxes, scores, labels = scenes.make(shape, count, ties=seed % 2, seed=seed)
+            boxes = boxes + 1 if geometry == "upright" else turned(boxes)
+            labels = labels.clip(max=9) if runtime == "openvino" else labels
+            native = recipe(boxes, scores, labels, image_size=size)
+            if native.shapes is not None:
+                native = replace(native, boxes=native.shapes)
+            assert_same(detections(run, static, boxes, scores, labels), native)
+
+
+STATIC = [name for name, stages in RECIPES.items() if not bs.Recipe(stages).uses_image]
+
+
+@pytest.mark.parametrize("name", [*STATIC, "tuned"])
+def test_static_equals_the_core_and_suits_tensorrt(name):
+    check("onnxruntime", name, K)
+    model = onnx.shape_inference.infer_shapes(exported(name, K)[1], strict_mode=True)
+    graphs = [model.graph, *(a.g for node in all_nodes(model.graph) for a in node.attribute)]
+    types = {each.name: each.data_type for graph in graphs for each in graph.initializer}
+    for value in (each for g in graphs for each in (*g.input, *g.value_info, *g.output)):
+        tensor = value.type.tensor_type
+        assert tensor.HasField("shape")
+        assert all(axis.dim_value > 0 for axis in tensor.shape.dim)
+        types[value.name] = tensor.elem_type
+    assert set(types.values()) <= set(TENSORRT)
+    for node in all_nodes(model.graph):
+        assert node.op_type in TENSORRT[types[node.input[0]]]
+
+
+@pytest.mark.parametrize("runtime", ["openvino", "opencv"])
+@pytest.mark.parametrize("name", ["hard by class", "soft cut short", "tuned"])
+def test_static_in_other_runtimes(runtime, name):
+    check(runtime, name, K)
+
+
+@pytest.mark.parametrize("name", ["hard by class", "ios", "soft linear", "tuned"])
+def test_the_default_in_openvino(name):
+    check("openvino", name)
+
+
+@pytest.mark.parametrize("name", ["nothing", "hard across", "soft"])
+def test_opencv_refuses_the_default(name):
+    cv2 = pytest.importorskip("cv2", "5.1")
+    with pytest.raises(cv2.error, match="ReverseSequence"):
+        check("opencv", name)
+
+
+@pytest.mark.parametrize(
+    "name", ["rowwise", "hard", "giou", "cluster distance", "fuse", "ellipse box", "tuned"]
+)
+def test_rotated_boxes(name):
+    check("onnxruntime", name, geometry="rotated")
+
+
+def test_static_rotated_boxes():
+    check("opencv", "weighted", K, "rotated")
+
+
+@pytest.mark.parametrize("size", [None, (0, 0), SIZE])
+def test_the_pictures_size_is_optional(size):
+    recipe, model = exported("tuned", None)
+    boxes, scores, labels = scenes.make(count=50)
+    given = {} if size is None else {"image_size": np.int64(size)}
+    found = runner(model)(boxes=boxes, scores=scores, labels=labels * 0, **given)
+    assert_same(found, recipe(boxes, scores, labels * 0, image_size=SIZE if size == SIZE else None))
+
+
+@pytest.mark.parametrize(("box", "score"), [([5, 5, 1, 1], 0.5), (F, np.nan), (F, -2)])
+def test_static_counts_minus_one_for_bad_candidates(box, score):
+    run = runner(exported("soft", K)[1])
+    assert detections(run, K, [A, box], [0.9, score], [0, 0]) is None
+
+
+def test_written_files(tmp_path):
+    recipe = bs.Recipe([bs.SoftNMS()], thresholds=0.5, geometry="rotated")
+    written = export_recipe(recipe, tmp_path / "cut.onnx", static=40)
+    assert [port.shape for port in written.outputs] == [(40, 5), (40,), (40,), (40,), (1,)]
+    whole = export_recipe(recipe, tmp_path / "whole.onnx", static=40, whole_ranking=True)
+    assert 0 < written.agreement.detections < whole.agreement.detections
+
+
+@pytest.mark.parametrize(
+    ("recipe", "static", "message"),
+    [
+        (bs.Recipe([bs.AnisotropicNMS()]), 9, "anisotropic.*can't read the picture"),
+        (bs.Recipe([bs.HardNMS()]), 0, "from 1 to"),
+        (bs.Recipe([bs.HardNMS()], geometry="mask"), None, '"mask" has no ONNX form'),
+        (bs.Recipe([bs.Stitch()]), None, "stitch, can't export"),
+    ],
+)
+def test_refusals(tmp_path, recipe, static, message):
+    with pytest.raises(InputError, match=message):
+        export_recipe(recipe, tmp_path / "out.onnx", static=static)
