@@ -17,7 +17,7 @@ from boxsieve.export.runtime import Session, describe
 from boxsieve.export.samples import classes_to_try, draw_sample
 from boxsieve.export.steps import Scene, check_exportable, run_recipe
 from boxsieve.export.steps.shapes import SHAPES
-from boxsieve.export.tensor import Tensor, concat
+from boxsieve.export.tensor import Tensor
 from boxsieve.export.writing import Exported, write_model
 from boxsieve.output import PathLike, check_output
 from boxsieve.recipe import Recipe
@@ -71,7 +71,9 @@ def recipe_model(recipe: Recipe, opset: int = OPSET, static: int | None = None) 
     if static:
         alive = ~(boxes.equals(0).to(np.float32).min(1) > 0) | ~(scores < _TINY)
     else:
-        equal = concat([boxes.count(), labels.count()]).equals(scores.count())
+        # ONNX Runtime 1.18 takes two Shapes of one named axis for equal.
+        sizes = [each.op("Size", dtype=np.int64) for each in (scores, labels)]
+        equal = boxes.count().equals(sizes[0]) & sizes[0].equals(sizes[1])
         scores = graph.checked(scores, equal, "boxes, scores and labels differ in length")
     scene = Scene(boxes, scores, labels, scores.positions(), image, image_size=size, alive=alive)
     found = run_recipe(recipe, scene)

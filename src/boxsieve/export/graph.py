@@ -262,6 +262,6 @@ def _finished(
             inner = [each for graph in _graphs_in(node) for each in graph.node]
             needed.update(name for each in (node, *inner) for name in each.input if name)
     constants = [each for each in scope.constants.values() if each.name in needed]
-    inside = needed - {output.name for output in outputs}
+    inside = {name for node in nodes for name in node.output} - {each.name for each in outputs}
     declared = [each for each in scope.declared if each.name in inside]
     return helper.make_graph(nodes[::-1], name, inputs, outputs, constants, value_info=declared)

@@ -47,11 +47,17 @@ class Tensor:
     __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", reflected=True)
     __floordiv__ = _operator("Div")  # of integers that aren't negative
     __pow__ = _operator("Pow")
-    __gt__, __ge__ = _operator("Greater", bool), _operator("GreaterOrEqual", bool)
-    __lt__, __le__ = _operator("Less", bool), _operator("LessOrEqual", bool)
+    __gt__, __lt__ = _operator("Greater", bool), _operator("Less", bool)
     __and__, __or__ = _operator("And"), _operator("Or")
     equals = _operator("Equal", bool)
     at_least, at_most = _operator("Max"), _operator("Min")
+
+    # The operators of these two have no shape inference in onnx 1.16.
+    def __ge__(self, other: Any) -> "Tensor":
+        return (self > other) | self.equals(other)
+
+    def __le__(self, other: Any) -> "Tensor":
+        return (self < other) | self.equals(other)
 
     def __invert__(self) -> "Tensor":
         return self.op("Not")

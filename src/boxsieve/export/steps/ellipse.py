@@ -34,8 +34,7 @@ def _in_ellipse(pairs: Pairs) -> Tensor:
     a, b = pairs.a, pairs.b
     dx, dy = (b.frame[axis] - a.frame[axis] for axis in range(2))
     p, q = (dx * a.cos + dy * a.sin) / a.length, (dy * a.cos - dx * a.sin) / a.breadth
-    # Runtimes may compute "at most" as "not above", which NaN would pass.
-    return (square(p) + square(q) < _JUST_ABOVE_1) & (b.score <= a.ceiling)
+    return (square(p) + square(q) < _JUST_ABOVE_1) & ~(b.score > a.ceiling)
 
 
 def _directions(scene: Scene, step: Step) -> list[Tensor]:

@@ -7,6 +7,7 @@ import numpy as np
 from boxsieve.export.tensor import Tensor
 
 _LOWEST = -87
+_TOO_LOW = _LOWEST - 2**-17  # the next float32
 _ROUNDER = 3 * 2**22 + 127  # adding this rounds a float32 to a whole number
 _LOG2_HIGH, _LOG2_LOW = 0.693359375, -2.12194440e-4
 _SPLITTER = 2**16 + 1
@@ -30,4 +31,4 @@ def exp_of_negative(exponents: Tensor) -> Tensor:
     rough = (whole * np.log(2)).op("Exp")
     spread = rough * _SPLITTER
     power = spread - (spread - rough)
-    return (((low + rest) + 1) * power).only(exponents >= _LOWEST)
+    return (((low + rest) + 1) * power).only(exponents > _TOO_LOW)
