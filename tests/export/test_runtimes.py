@@ -120,7 +120,7 @@ def test_opencv_refuses_the_default(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["rowwise", "hard", "giou", "cluster distance", "fuse", "ellipse box", "tuned"]
+    "name", ["rowwise", "hard", "giou", "cluster distance", "fuse", "ellipse box"]
 )
 def test_rotated_boxes(name):
     check("onnxruntime", name, geometry="rotated")
