@@ -1,6 +1,7 @@
 """Opening any model: an ONNX file, a folder from ``tune``, or a run of ``train``."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -148,6 +149,15 @@ class OnnxNetwork:
         return {
             name: np.concatenate([part[name] for part in parts])[: len(batch)] for name in parts[0]
         }
+
+    def class_count(self, layout: Layout) -> int:
+        """0 where its file doesn't say."""
+        shapes = {port.name: port.shape for port in self._session.output_ports}
+        tables = [shapes[name] for name in layout.output_names[: len(layout.tables)]]
+        with suppress(ValueError):
+            known = [[n if isinstance(n, int) else 1 for n in shape] for shape in tables]
+            return layout.class_count(layout.locate(known)[1]) or 0
+        return 0
 
     def _run(self, batch: NDArray[Any]) -> dict[str, Any]:
         """Other inputs get ones: a mask that hides nothing, or sizes that leave boxes fractions."""

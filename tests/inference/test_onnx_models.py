@@ -178,6 +178,13 @@ def test_an_export_and_a_tuned_folder_run_as_they_are(cli, predict, tmp_path, pi
     assert load_predictor(folder)(np.array(Image.open(picture))).boxes[:2, 0].tolist() == [20, 84]
 
 
+def test_a_recipes_classes_meet_a_nameless_models_columns_as_in_eval(predict, tmp_path):
+    model = network(tmp_path / "m.onnx", head(), metadata={})
+    Recipe([HardNMS({1: 0.1, 2: 0.95})], {1: "ant", 2: "bee"}).save(tmp_path / "recipe.json")
+    assert len(predict(model, "--layout=yolov8", "--recipe", tmp_path / "recipe.json")) == 2
+    assert "1 is 'bee'" in predict.notes
+
+
 def test_predict_loads_no_torch(tmp_path, picture):
     command = [
         "predict",

@@ -17,8 +17,9 @@ from boxsieve.cli.tables import printable
 from boxsieve.errors import InputError
 
 if TYPE_CHECKING:
-    from boxsieve.boxes.sets import ScoredBoxes, Truth
+    from boxsieve.boxes.sets import BoxSet, ScoredBoxes, Truth
     from boxsieve.inference import Views
+    from boxsieve.inference.runner import Runner
     from boxsieve.models import Stored
 
 _LABEL_SUFFIXES = (".json", ".gz", ".yaml", ".yml", ".csv", ".xml")
@@ -110,7 +111,6 @@ def run(
     from boxsieve.detector.sizing import Sizing
     from boxsieve.formats import write
     from boxsieve.formats.names import read_names
-    from boxsieve.formats.recipe_classes import no_boxes
     from boxsieve.formats.wording import count
     from boxsieve.inference import Model, Predictor
     from boxsieve.inference.copies import drawn_names
@@ -124,8 +124,7 @@ def run(
         raise InputError("give pictures or videos, and -o FILE for boxes or --draw DIR for copies")
     if candidates and (recipe or draw):
         raise InputError("--candidates are raw, so they take no --recipe or --draw")
-    if output and not output_format:
-        write.output_format(output)
+    written = output_format or (output and write.output_format(output))
     options = own.for_loading()
     if scale is not None or size is not None:
         options |= {"zoom": (sizing := Sizing(scale, size)).scale, "long_side": sizing.long_side}
@@ -142,10 +141,13 @@ def run(
         **options,
     )
     runner, views = stored.model, looking.over(stored)
+    if written == "yolo" and isinstance(runner, Model) and runner.layout.geometry == "mask":
+        raise InputError(f"{output}: YOLO text can't hold masks; write .json, .csv or .npz")
     chosen = stored.recipe or usual_recipe(runner, views)
-    chosen = for_classes_of(
-        no_boxes(runner.names), chosen, recipe or str(model), class_map, pair_classes
-    )
+    if recipe or class_map or pair_classes:
+        chosen = for_classes_of(_classes_of(runner), chosen, recipe, class_map, pair_classes)
+    else:
+        chosen = chosen.for_classes(runner.names)
     chosen = with_cut(chosen.replace(class_names=runner.names), min_score)
     is_plain = not (stored.recipe or candidates) and own.candidate_threshold is None
     if is_plain and isinstance(runner, Model):  # so that a thousand tiles keep few candidates
@@ -190,6 +192,16 @@ def run(
         f"{len(seconds) / sum(seconds):.1f} frames a second "
         f"({len(seconds) / elapsed:.1f} with reading{' and drawing' if draw else ''})"
     )
+
+
+def _classes_of(model: "Runner") -> "BoxSet":
+    from boxsieve.formats.recipe_classes import no_boxes
+    from boxsieve.inference import Model
+    from boxsieve.models import OnnxNetwork
+
+    if isinstance(model, Model) and isinstance(model.network, OnnxNetwork):
+        return no_boxes(model.names, model.network.class_count(model.layout))
+    return no_boxes(model.names)
 
 
 def _labelled(sources: tuple[Path, ...], reading: TruthReading) -> "Truth | None":

@@ -66,13 +66,13 @@ def pair_with_recipe(
     return pairs, order_notes(used, pairs, recipe)
 
 
-def no_boxes(names: Mapping[int, str]) -> BoxSet:
-    """A set that has only classes, such as a model's."""
-    nothing = np.zeros(0, np.int64)
+def no_boxes(names: Mapping[int, str], columns: int = 0) -> BoxSet:
+    """A set that has only a model's classes: their names, or else how many there are."""
     return BoxSet(
         pictures=[],
         offsets=np.zeros(1, np.int64),
         boxes=np.zeros((0, 4)),
-        labels=nothing,
+        labels=np.arange(0 if names else columns),
         class_names=names,
+        source=Source(class_ids="given" if names else "positions"),
     )

@@ -160,8 +160,8 @@ class Predictor:
             raise InputError(f"a picture is an array of (height, width, 3), not {pixels.shape}")
         model, steps = self._plan(final)
         if self.views.is_single:
-            return _finished(model(pixels), pixels, steps)
-        return _finished(self._in_views(pixels)[0], pixels, steps)
+            return self._finished(model(pixels), pixels, steps)
+        return self._finished(self._in_views(pixels)[0], pixels, steps)
 
     def _run(self, reads: Iterable[Callable[[], Frame]], final: bool) -> Iterator[Prediction]:
         model, steps = self._plan(final)
@@ -183,7 +183,7 @@ class Predictor:
             shared = (time.perf_counter() - began) / len(frames)
             for frame, (each, is_capped) in zip(frames, results, strict=True):
                 began = time.perf_counter()
-                each = _finished(each, frame.pixels, steps)
+                each = self._finished(each, frame.pixels, steps)
                 yield Prediction(frame, each, shared + time.perf_counter() - began, is_capped)
 
     def _plan(self, final: bool) -> tuple[Runner, list[Recipe]]:
@@ -192,6 +192,19 @@ class Predictor:
         if final and is_plain and isinstance(model, Model) and model.layout.geometry == "mask":
             return model.followed_by(self.recipe), []
         return model, self._steps * final
+
+    def _finished(self, found: Detections, pixels: Pixels, steps: Sequence[Recipe]) -> Detections:
+        if not steps:
+            return found
+        for recipe in steps if len(found) else ():
+            found = _after(recipe, found, pixels)
+        boxes = found.boxes
+        if isinstance(self.model, Model) and found.geometry != "rotated":
+            # Fitted stages move boxes, and exports clip them too.
+            boxes = boxes.clip(0, np.array(pixels.shape[1::-1] * 2, boxes.dtype))
+        # A stitched box is no longer of one tile.
+        columns = {name: column for name, column in found.columns.items() if name != "tile"}
+        return replace(found, boxes=boxes, columns=columns)
 
     def _in_views(self, pixels: Pixels) -> tuple[Detections, bool]:
         """The candidates of all views, and whether any view reached the limit."""
@@ -290,14 +303,6 @@ def _stitches(recipe: Recipe) -> bool:
 
 def _suppresses(recipe: Recipe) -> bool:
     return any(stage.is_method for stage in recipe.stages)
-
-
-def _finished(found: Detections, pixels: Pixels, steps: Sequence[Recipe]) -> Detections:
-    for recipe in steps if len(found) else ():
-        found = _after(recipe, found, pixels)
-    if steps and "tile" in found.columns:  # a stitched box is no longer of one tile
-        found = replace(found, columns={k: v for k, v in found.columns.items() if k != "tile"})
-    return found
 
 
 def _after(recipe: Recipe, found: Detections, pixels: Pixels) -> Detections:
