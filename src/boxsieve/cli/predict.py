@@ -145,7 +145,9 @@ def run(
         raise InputError(f"{output}: YOLO text can't hold masks; write .json, .csv or .npz")
     chosen = stored.recipe or usual_recipe(runner, views)
     if recipe or class_map or pair_classes:
-        chosen = for_classes_of(_classes_of(runner), chosen, recipe, class_map, pair_classes)
+        chosen = for_classes_of(
+            _classes_of(runner), chosen, recipe or str(model), class_map, pair_classes
+        )
     else:
         chosen = chosen.for_classes(runner.names)
     chosen = with_cut(chosen.replace(class_names=runner.names), min_score)
