@@ -4,11 +4,13 @@ import csv
 import io
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 from label_files import write
 
 from boxsieve.cli import COMMANDS, main
+from boxsieve.errors import MissingExtraError, require_extra
 
 HEADER = "image,class,xmin,ymin,xmax,ymax,score\n"
 
@@ -98,3 +100,9 @@ def test_an_option_for_one_class_leaves_the_others_alone(cli, tmp_path, method):
         return [row["score"] for row in csv.DictReader(out.read_text().splitlines())]
 
     assert scores("--score-threshold", "0=0.3") == [s for s in scores() if s != "0.2"]
+
+
+def test_a_module_that_another_thread_is_importing_is_not_missing(monkeypatch):
+    monkeypatch.setitem(sys.modules, "half_imported", ModuleType("half_imported"))
+    with pytest.raises(MissingExtraError, match=r"\(absent not installed\)"):
+        require_extra("onnx", "half_imported", "absent")
