@@ -8,7 +8,7 @@ from pathlib import Path
 RECIPE = Path(__file__).parent / "tune" / "version1" / "recipe.json"
 TUNER = ["jinja2", "optuna", "plotly", "scipy", "sklearn", "sqlalchemy", "threadpoolctl"]
 EXTRAS = ["cv2", "matplotlib", "onnx", "onnxruntime", "torch"]
-COMMAND_LINE = ["cyclopts", "defusedxml", "msgspec", "PIL", "rich", "webencodings", "yaml"]
+COMMAND_LINE = ["cyclopts", "defusedxml", "PIL", "rich", "webencodings", "yaml"]
 
 PRELUDE = """
 import sys
@@ -29,6 +29,12 @@ boxes, scores = np.array([[0.0, 0, 10, 10], [0, 0, 10, 9], [50, 50, 60, 60]]), [
 assert boxsieve.nms(boxes, scores, 0.5).tolist() == [0, 2]
 assert boxsieve.soft_nms(boxes, scores)[0].tolist() == [0, 2, 1]
 assert len(boxsieve.Recipe.load({str(RECIPE)!r})(boxes, scores, [0, 0, 0])) > 0
+"""
+
+HEADS = """
+import numpy as np
+import boxsieve
+
 head = np.zeros((1, 5, 8400), np.float32)
 head[0, :, 0] = 100, 100, 40, 20, 0.9
 (found,) = boxsieve.postprocess(head, layout="yolov8", score_threshold=0.25)
@@ -43,6 +49,7 @@ truth = {str(RECIPE.with_name("truth.json"))!r}
 assert main(["inspect", candidates]) == 0
 assert main(["apply", candidates, "--recipe", {str(RECIPE)!r}, "-o", "found.json"]) == 0
 assert main(["eval", "found.json", "--truth", truth]) == 0
+assert main(["export", "--layout", "yolov8", "-o", "for-c.json"]) == 0
 assert main(["tune", candidates, "--truth", truth, "-o", "tuned"]) == 1
 """
 
@@ -54,8 +61,12 @@ def run_without(absent, program, folder):
     return done
 
 
-def test_methods_recipes_and_heads_need_numpy_alone(tmp_path):
-    run_without(TUNER + EXTRAS + COMMAND_LINE, LIBRARY, tmp_path)
+def test_methods_and_recipes_need_numpy_alone(tmp_path):
+    run_without([*TUNER, *EXTRAS, *COMMAND_LINE, "msgspec"], LIBRARY, tmp_path)
+
+
+def test_heads_need_only_msgspec_besides(tmp_path):
+    run_without(TUNER + EXTRAS + COMMAND_LINE, HEADS, tmp_path)
 
 
 def test_the_commands_that_apply_and_score_need_no_tuner(tmp_path):
