@@ -23,6 +23,15 @@ HEADS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def settings_restored(monkeypatch):
+    """SAHI lifts Pillow's limit on pixels, and ultralytics chooses torch's threads."""
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS)
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.fixture(scope="session")
 def ultralytics(tmp_path_factory):
     """The package, with no analytics and no reason to download anything."""
@@ -35,9 +44,10 @@ def ultralytics(tmp_path_factory):
     os.environ.update(
         YOLO_CONFIG_DIR=str(folder.parent), YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false"
     )
-    # Its import changes how arrays print and how torch saves, which other tests rely on.
+    # Its import changes how arrays print, torch saves and Pillow opens, which other tests rely on.
     with np.printoptions(), torch._tensor_str.printoptions(), pytest.MonkeyPatch.context() as patch:
         patch.setattr(torch, "save", torch.save)
+        patch.setattr(Image, "open", Image.open)
         import ultralytics
         from ultralytics.utils import ONLINE
 

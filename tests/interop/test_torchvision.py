@@ -29,11 +29,8 @@ def detector(kind):
         model.head.regression_head.bbox_reg.bias.data.fill_(0.7 * (kind == "FCOS"))
     else:
         pools = {"box_roi_pool": MultiScaleRoIAlign(["0"], 2, 2)}
-        if kind == "MaskRCNN":
-            pools |= {
-                "mask_roi_pool": MultiScaleRoIAlign(["0"], 2, 2),
-                "box_detections_per_img": 20,
-            }
+        if further := {"MaskRCNN": "mask", "KeypointRCNN": "keypoint"}.get(kind):
+            pools |= {f"{further}_roi_pool": pools["box_roi_pool"], "box_detections_per_img": 20}
         model = getattr(detection, kind)(
             backbone, 3, rpn_anchor_generator=anchors, **sizes, **pools
         )
@@ -45,7 +42,9 @@ def tensors(pictures):
     return [torch.from_numpy(each).permute(2, 0, 1) / 255 for each in pictures[:2]]
 
 
-@pytest.mark.parametrize("kind", ["FasterRCNN", "MaskRCNN", "RetinaNet", "FCOS", "SSD"])
+@pytest.mark.parametrize(
+    "kind", ["FasterRCNN", "MaskRCNN", "KeypointRCNN", "RetinaNet", "FCOS", "SSD"]
+)
 def test_a_recipe_equal_to_their_nms_gives_their_results(kind, tensors):
     model = detector(kind)
     head = getattr(model, "roi_heads", model)

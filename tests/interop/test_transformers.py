@@ -37,7 +37,7 @@ def test_detr_gives_what_their_postprocessing_gives(detr, processor, pictures):
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("family", ["RTDetr", "ConditionalDetr", "Yolos"])
+@pytest.mark.parametrize("family", ["RTDetr", "DeformableDetr", "Yolos"])
 def test_other_families_keep_their_own_decoding(transformers, family, tmp_path):
     torch.manual_seed(0)
     boxes = torch.rand(2, 60, 4) * 0.2 + 0.3

@@ -177,7 +177,9 @@ def test_candidates_are_those_that_their_nms_gets(yolo, yolo_data, pictures, tas
     assert len(model(pictures[0])[0]) > 0  # it has its recipe back
 
 
-def test_what_has_no_yolo_head_is_refused(ultralytics, yolo):
+def test_what_cannot_work_is_refused(yolo, pictures):
+    with pytest.raises(InputError, match="0 to 2, and the recipe has the class 3"):
+        yolo("detect", Recipe([HardNMS({3: 0.3, "default": 0.5})]))(pictures[0])
     model = yolo()
     model.task = "classify"
     with pytest.raises(InputError, match="detect, obb, pose, segment"):

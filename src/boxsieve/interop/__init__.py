@@ -19,6 +19,7 @@ __all__ = ["collect_candidates", "from_supervision", "to_supervision", "use_reci
 Model = TypeVar("Model")
 
 _LIBRARIES = ("ultralytics", "torchvision", "transformers", "supervision")
+_LABEL_FILES = (".yaml", ".yml", ".json")
 
 
 def use_recipe(model: Model, recipe: Recipe | str | os.PathLike[str] | None) -> Model:
@@ -53,15 +54,19 @@ def collect_candidates(
 
     Args:
         model: An ultralytics ``YOLO``, a torchvision detector or a transformers pipeline.
-        sources: The ``Truth`` whose pictures to run on, or the paths of pictures and folders.
+        sources: A ``data.yaml``, a COCO file or a ``Truth``, whose pictures are used; or the paths
+            of pictures, videos and folders.
         min_score: A candidate has a score above this.
         multi_label: For ultralytics, make a candidate of every class that passes, as its ``val``
             does, and not only of the best. The other libraries have one way each.
         names: The names of the classes, where the model doesn't know them.
         options: For ultralytics' ``predict``, such as ``imgsz`` and ``device``.
     """
+    from boxsieve.formats import read_truth
     from boxsieve.inference import predict
 
+    if isinstance(sources, str | os.PathLike) and Path(sources).suffix.lower() in _LABEL_FILES:
+        sources = read_truth(sources)
     library, recorder = _library_of(model), CandidateRecorder(min_score, multi_label)
     run, own_names = library.runner(model, **options)
 

@@ -11,6 +11,7 @@ from boxsieve.boxes.columns import Geometry
 from boxsieve.boxes.detections import Detections
 from boxsieve.errors import InputError
 from boxsieve.heads.candidates import candidate_threshold
+from boxsieve.heads.outputs import check_columns
 from boxsieve.recipe import Calibrate, Recipe, Refine, Rescore
 
 
@@ -69,7 +70,12 @@ class RecipeStandIn(StandIn):
 
     def for_classes(self, names: Mapping[int, str]) -> StandIn:
         if self._renumbered is None or self._renumbered[0] != names:
-            self._renumbered = dict(names), RecipeStandIn(self.recipe.for_classes(names))
+            recipe = self.recipe.for_classes(names)
+            try:
+                check_columns(recipe, max(names) + 1, "Give the recipe its class_names")
+            except InputError as error:
+                raise InputError(f"the model: {error}") from None
+            self._renumbered = dict(names), RecipeStandIn(recipe)
         return self._renumbered[1]
 
     def __call__(

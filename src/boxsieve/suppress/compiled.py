@@ -125,7 +125,8 @@ class Operator:
     def _fake(self, boxes: Tensor, scores: Tensor, *_: Any) -> Any:
         count = torch.library.get_ctx().new_dynamic_size()
         rows = boxes.new_empty(count, dtype=torch.int64)
-        narrow = all(each.is_floating_point() and each.itemsize <= 4 for each in (boxes, scores))
+        numbers = (scores,) if boxes.ndim == 3 else (boxes, scores)  # masks don't count
+        narrow = all(each.is_floating_point() and each.itemsize <= 4 for each in numbers)
         dtype = torch.float32 if narrow else torch.float64
         return (rows, boxes.new_empty(count, dtype=dtype)) if self.gives_scores else rows
 
