@@ -26,18 +26,13 @@ def install(model: Any, stand_in: StandIn | None) -> StandIn | None:
     task, kind = getattr(model, "task", None), type(model).__name__
     if task not in _TASKS or not hasattr(model, "task_map"):
         raise InputError(f"a recipe needs a YOLO model for one of the tasks {', '.join(_TASKS)}")
-    if kind in ("RTDETR", "NAS") or not hasattr(model.task_map[task]["predictor"], "get_obj_feats"):
-        raise InputError(
-            f"ultralytics' {kind} has no YOLO head; export it, and use boxsieve predict"
-        )
+    if kind == "NAS" or not hasattr(model.task_map[task]["predictor"], "get_obj_feats"):
+        raise InputError(f"a recipe needs a YOLO head, which ultralytics' {kind} doesn't have")
     before = _Predict.install(model, stand_in)
-    for event, name in (
-        ("on_predict_start", "start_predicting"),
-        ("on_val_start", "start_validating"),
-    ):
+    for event in "on_predict_start", "on_val_start":
         others = [each for each in model.callbacks[event] if not _is_ours(each)]
         # First, so that a tracker which wraps the postprocessing wraps ours.
-        model.callbacks[event] = ([getattr(hook_of(model), name)] if stand_in else []) + others
+        model.callbacks[event] = ([getattr(hook_of(model), event)] if stand_in else []) + others
     model.predictor = None
     return before
 
@@ -64,14 +59,14 @@ class _Predict(Hook):
         self.cuts = floor is not None and options.get("conf") is None
         return original(model, *arguments, **options | ({"conf": floor} if self.cuts else {}))
 
-    def start_predicting(self, predictor: Any) -> None:
+    def on_predict_start(self, predictor: Any) -> None:
         if "postprocess" not in vars(predictor):
             predictor.postprocess = partial(self._predicted, predictor, predictor.postprocess)
         if isinstance(self.stand_in, CandidateRecorder):
             predictor.callbacks = {}  # this run is ours, and one of them reports to their makers
 
-    def start_validating(self, validator: Any) -> None:
-        if validator.training:
+    def on_val_start(self, validator: Any) -> None:
+        if validator.args.mode != "val":  # training, whose last validation looks like any other
             return
         prepare, finish, batch = validator.preprocess, validator.postprocess, {}
 
