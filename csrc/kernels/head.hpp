@@ -156,10 +156,11 @@ private:
         for (std::size_t row = 0; row < total; ++row) {
             const T* raw = boxes_ + width_ * row;
             if (has_corners ? raw[2] < raw[0] || raw[3] < raw[1] : raw[2] < 0 || raw[3] < 0) {
-                if (head_.layout->skips_inverted && 2 * ++inverted <= total) continue;
+                const bool is_rare = 10 * ++inverted <= 9 * total || (total < 20 && found_.scores[row] < 0.5);
+                if (head_.layout->skips_inverted && is_rare) continue;
                 refuse(
                     "anchor %.0f has a negative width or height, so its box has another coding than the "
-                    "layout's; an undecoded head has the layout yolox",
+                    "layout's; an undecoded head has the layout yolox, and YOLO26 yolo26",
                     head_.anchor(found_.anchors[row]));
             }
             const std::size_t kept = found_.count;

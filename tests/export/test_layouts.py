@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
-from export.models import assert_same, fitted, network, runner
+from export.models import assert_same, fitted, network
+from export.runtimes import runner
 from onnx import helper
 from raw_outputs import INPUT, scene
 
@@ -22,26 +23,31 @@ IMAGES = np.ones((2, 3, *INPUT), np.float32)
 
 
 def saved(folder, outputs, shape=IMAGES.shape, metadata=None):
-    """A network that gives these outputs whatever it sees."""
-    model = network(raw=[np.ones((1, 1))], shape=shape, names=["ignored"])
+    """A network that gives these outputs whatever it sees, in a way that no runtime folds."""
+    model = network(raw=[np.zeros((1, 1))], shape=shape, names=["zeros"])
+    nodes = [helper.make_node("ReduceSum", ["zeros"], ["zero"], keepdims=0)]
     for position, values in enumerate(outputs):
-        name, value = f"raw{position}", onnx.numpy_helper.from_array(values)
-        model.graph.node.append(helper.make_node("Constant", [], [name], value=value))
-        model.graph.output.append(
-            helper.make_tensor_value_info(name, value.data_type, values.shape)
-        )
+        name, table = f"raw{position}", onnx.numpy_helper.from_array(values.astype("f4"))
+        kind = helper.np_dtype_to_tensor_dtype(values.dtype)
+        nodes += [
+            helper.make_node("Constant", [], [f"{name}_table"], value=table),
+            helper.make_node("Add", [f"{name}_table", "zero"], [f"{name}_sum"]),
+            helper.make_node("Cast", [f"{name}_sum"], [name], to=kind),
+        ]
+        model.graph.output.append(helper.make_tensor_value_info(name, kind, values.shape))
+    model.graph.node.extend(nodes)
     del model.graph.output[0]
     helper.set_model_props(model, metadata or {})
     onnx.save(model, folder / "model.onnx")
     return folder / "model.onnx"
 
 
-def assert_exports(folder, outputs, layout, recipe=None, static=None):
+def assert_exports(folder, outputs, layout, recipe=None, static=None, runtime="onnxruntime"):
     layout, out = layout.replace(size=INPUT), folder / "out.onnx"
     options = {"layout": layout, "score_threshold": 0.1}
     written = append_recipe(saved(folder, outputs), recipe, out, static=static, **options)
     onnx.checker.check_model(out, full_check=True)
-    given = runner(out)(images=IMAGES, image_sizes=SIZES)
+    given = runner(out, runtime)(images=IMAGES, image_sizes=SIZES)
     given = dict(zip((port.name for port in written.outputs), given, strict=True))
     recipe = (recipe or layout.recipe).between([bs.TopK(static)] if static else [])
     native = bs.postprocess(
@@ -75,13 +81,20 @@ def test_named_layouts(tmp_path, name):
     assert ("raw1" in given) == name.endswith("seg")
 
 
-@pytest.mark.parametrize("name", ["yolox", "yolov8-pose", "rtdetr"])
-def test_static_shapes(tmp_path, name):
-    given, native = assert_exports(tmp_path, scene(name).outputs, LAYOUTS[name], static=24)
+@pytest.mark.parametrize("runtime", ["openvino", "opencv"])
+@pytest.mark.parametrize("name", ["yolox", "yolov8-pose", "detr", "rtdetr"])
+def test_static_shapes(tmp_path, name, runtime):
+    outputs = scene(name).outputs
+    given, native = assert_exports(tmp_path, outputs, LAYOUTS[name], static=24, runtime=runtime)
     assert given["detection_count"].tolist() == [len(each) for each in native]
     assert given["detection_boxes"].shape == (48, 4)
     nodes = onnx.load(tmp_path / "out.onnx").graph.node
     assert "NonZero" not in {node.op_type for node in nodes}
+
+
+@pytest.mark.parametrize("name", ["yolox", "yolov8-pose"])
+def test_the_default_export_in_openvino(tmp_path, name):
+    assert_exports(tmp_path, scene(name).outputs, LAYOUTS[name], runtime="openvino")
 
 
 def test_integers_in_fractions_of_a_picture_that_was_not_enlarged(tmp_path):
@@ -125,6 +138,13 @@ def test_a_wrong_layout_is_refused_though_nothing_is_found(tmp_path, cli, given,
     done = cli("export", model, "--layout", layout, "--candidate-threshold=1", "-o", out)
     assert (done.code, out.exists()) == (1, False)
     assert cause in done.err
+
+
+def test_centres_and_sizes_are_not_corners(tmp_path):
+    corners, scores = scene("separate").outputs
+    model = saved(tmp_path, [bs.box_convert(corners, "xyxy", "cxcywh"), scores])
+    with pytest.raises(InputError, match="doesn't fit the layout"):
+        append_recipe(model, None, tmp_path / "out.onnx", layout="separate", score_threshold=1)
 
 
 def test_metadata_needs_no_option_and_allows_no_other(tmp_path, cli):

@@ -61,7 +61,7 @@ def append_recipe(
         padding: With ``"centre"``, ``"corner"`` or ``"stretch"``, the copy also takes
             ``image_sizes``, and works in the original pictures' pixels. With ``"none"`` it works
             in the input's. It does that by default too, unless ``layout`` is a ``Layout`` or a
-            file, or the recipe is fitted or looks at the picture.
+            file, or the recipe is tuned or looks at the picture.
         outputs: The names of the raw outputs, where their shapes don't tell.
         class_names: The name of each column of scores, to match the recipe's classes with. By
             default those in the model's metadata.
@@ -126,16 +126,16 @@ def _pixels(padding: str | None, recipe: Recipe, layout: LayoutLike | None) -> P
     named = None if layout is None else named_layout(layout)
     if padding is not None or (layout is not None and named is None):
         return "same" if padding == "none" else "picture"
-    for step in recipe.plan.steps:
-        if step.uses_image or step.method in (Method.REFINE, Method.RESCORE):
-            if named is None or named.name not in _GENERIC_LAYOUTS:
-                return "picture"
-            raise InputError(
-                f"the stage {(recipe.stages + recipe.baseline)[step.stage].name} works in the "
-                "original picture's pixels, so give the padding that fits a picture into the "
-                "model's input: centre, corner, stretch, or none if pictures go in at their own "
-                "size"
-            )
+    fitted = (Method.REFINE, Method.RESCORE)
+    needy = [step.stage for step in recipe.plan.steps if step.uses_image or step.method in fitted]
+    if (needy or recipe.tuned_on) and (named is None or named.name not in _GENERIC_LAYOUTS):
+        return "picture"
+    if needy:
+        raise InputError(
+            f"the stage {(recipe.stages + recipe.baseline)[needy[0]].name} works in the original "
+            "picture's pixels, so give the padding that fits a picture into the model's input: "
+            "centre, corner, stretch, or none if pictures go in at their own size"
+        )
     return "input"
 
 

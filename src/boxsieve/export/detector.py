@@ -19,7 +19,7 @@ from boxsieve.export.alone import OUTPUTS, check_recipe, declare_detections, rec
 from boxsieve.export.append import append_recipe
 from boxsieve.export.check import mismatch
 from boxsieve.export.graph import OPSET, Graph, names_in
-from boxsieve.export.head import Head, candidates_of
+from boxsieve.export.head import Head, candidates_of, clipped
 from boxsieve.export.host import NETWORK_INPUT
 from boxsieve.export.letterbox import Letterbox, letterbox
 from boxsieve.export.resize import resized
@@ -62,6 +62,7 @@ def export_detector(
         _check_candidates(detect(probe, pixels), native.candidates(pixels))
         found = dict(zip(("boxes", "scores", "labels"), candidates(feeds).values(), strict=True))
         expected = alone(feeds | found)
+        expected[OUTPUTS[0]] = expected[OUTPUTS[0]].clip(0, pixels.shape[1::-1] * 2)
         if not all(np.array_equal(expected[name], each) for name, each in session(feeds).items()):
             raise mismatch("the recipe gives another result inside the model than on its own")
     describe(
@@ -162,7 +163,7 @@ def _assemble(
         scene.boxes, scene.scores, labels, labels.positions(), image, image_size=frame.size
     )
     found = found if recipe is None else run_recipe(recipe, found)
-    declare_detections([found.boxes, found.scores, found.labels], OUTPUTS[:3])
+    declare_detections([clipped(found.boxes, frame), found.scores, found.labels], OUTPUTS[:3])
     whole = graph.model()
     whole.graph.initializer.extend(network.initializer)
     shape: list[int | str] = ["views", 3, "rows", "columns"]

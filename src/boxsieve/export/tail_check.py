@@ -35,6 +35,8 @@ def check_layout(
         )
         lenient = as_given.replace(skips_inverted=True)
         found = postprocess(outputs, layout=lenient, score_threshold=0, image_sizes=size, **options)
+        if layout.coding in ("xyxy", "yxyx") and not layout.skips_inverted:
+            _check_corners(layout, outputs)
         centres = (found[0].boxes[:, :2] + found[0].boxes[:, 2:]) / 2
         if len(centres) >= 20 and np.quantile(centres, 0.9) < min(_SMALLEST_STRIDE, min(size) / 8):
             raise InputError(
@@ -44,6 +46,14 @@ def check_layout(
     except InputError as error:
         reason = str(error).removeprefix("picture 0: ")
         raise InputError(f"its output doesn't fit the layout: {reason}") from None
+
+
+def _check_corners(layout: Layout, outputs: Sequence[Any]) -> None:
+    span = layout.locate([each.shape for each in outputs[: len(layout.tables)]])[1]["boxes"]
+    table = outputs[span.output][0]
+    boxes = (table.T if layout.anchors_last else table)[:, span.start : span.stop]
+    if 2 * (boxes[:, 2:] < boxes[:, :2]).any(axis=1).sum() > len(boxes):
+        raise InputError("most of its boxes end before they begin, so they are not corners")
 
 
 def check_tail(
