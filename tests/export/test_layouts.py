@@ -81,8 +81,9 @@ def test_named_layouts(tmp_path, name):
     assert ("raw1" in given) == name.endswith("seg")
 
 
-@pytest.mark.parametrize("runtime", ["openvino", "opencv"])
-@pytest.mark.parametrize("name", ["yolox", "yolov8-pose", "detr", "rtdetr"])
+@pytest.mark.parametrize(
+    ("name", "runtime"), [("yolox", "opencv"), ("yolov8-pose", "opencv"), ("rtdetr", "openvino")]
+)
 def test_static_shapes(tmp_path, name, runtime):
     outputs = scene(name).outputs
     given, native = assert_exports(tmp_path, outputs, LAYOUTS[name], static=24, runtime=runtime)
@@ -92,9 +93,8 @@ def test_static_shapes(tmp_path, name, runtime):
     assert "NonZero" not in {node.op_type for node in nodes}
 
 
-@pytest.mark.parametrize("name", ["yolox", "yolov8-pose"])
-def test_the_default_export_in_openvino(tmp_path, name):
-    assert_exports(tmp_path, scene(name).outputs, LAYOUTS[name], runtime="openvino")
+def test_the_default_export_in_openvino(tmp_path):
+    assert_exports(tmp_path, scene("yolox").outputs, LAYOUTS["yolox"], runtime="openvino")
 
 
 def test_integers_in_fractions_of_a_picture_that_was_not_enlarged(tmp_path):

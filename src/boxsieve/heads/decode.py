@@ -246,13 +246,15 @@ def _needs_doubles(layout: Layout, arrays: Sequence[Any]) -> bool:
 
 
 def _run(plan: Plan, layout: Layout, *arguments: Any) -> list[Any]:
-    try:
-        results = _core.run_heads(plan.program, *arguments)
-    except ValueError as error:
-        raise InputError(f"{error}. The layout {layout.name!r} is {layout.shapes}") from None
-    if isinstance(results, list):
+    def results_of(program: _core.Program) -> Any:
+        try:
+            return _core.run_heads(program, *arguments)
+        except ValueError as error:
+            raise InputError(f"{error}. The layout {layout.name!r} is {layout.shapes}") from None
+
+    if isinstance(results := results_of(plan.program), list):
         return results
-    candidates = _core.run_heads(_NO_STAGES._plan(plan.geometry, True).program, *arguments)
+    candidates = results_of(_NO_STAGES._plan(plan.geometry, True).program)
     try:
         if isinstance(candidates, list):
             check_classes(plan, candidates[results][2])

@@ -46,6 +46,8 @@ def masks_of(
         )
     if not letterbox[-1]:
         letterbox = (*letterbox[:2], *letterbox[:2], 0, 0, *letterbox[:2])
+    if letterbox[-2] * letterbox[-1] >= 2**32:
+        raise InputError(f"a mask has under 2^32 pixels, not {letterbox[-2]:g} × {letterbox[-1]:g}")
     pixels = np.zeros((len(boxes), *map(int, letterbox[-2:])), bool) if form == "dense" else None
     try:
         painted = _core.paint_masks(planes[None], quantization, weights, boxes, letterbox, pixels)
