@@ -314,6 +314,7 @@ def test_a_layout_of_ones_own(tmp_path):
         ("[]", "a JSON object"),
         ("{", "line 1"),
         ("{}", "outputs"),
+        ('{"base": "yolov8", "coding": "corners"}', "one of cxcywh, xyxy"),
         ('{"base": "resnet"}', "base must be one of"),
         ('{"base": "yolov8", "fraction": true}', "unknown field 'fraction'"),
         ('{"base": "yolov8", "preparation": {"size": [0, 9]}}', r"size\[0\]"),

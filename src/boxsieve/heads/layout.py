@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args, get_origin
 
 import msgspec
 
@@ -122,9 +122,13 @@ class Layout(
     def from_dict(cls, document: Any) -> Self:
         """From JSON values. An unknown key is an error."""
         try:
-            return msgspec.convert(document, cls)
+            return msgspec.convert(document, cls, strict=False)
         except msgspec.ValidationError as error:
             cause = re.sub(r"^(.*) - at `\$\.(?:preparation\.)?(.*)`$", r"\2: \1", str(error))
+            field = cause.partition(":")[0]
+            kind = (Layout.__annotations__ | Preparation.__annotations__).get(field)
+            if "Invalid enum value" in cause and get_origin(kind) is Literal:
+                cause += f"; it must be one of {', '.join(get_args(kind))}"
             raise InputError(cause.replace("`", "'")) from None
 
     def to_dict(self) -> dict[str, Any]:
@@ -142,7 +146,7 @@ class Layout(
             changes = changes.pop("preparation") | changes
         elif preparation is not None:
             raise InputError(f"preparation must have fields such as size, not {preparation!r}")
-        if isinstance(size := changes.get("size"), int):
+        if isinstance(size := changes.get("size"), int | float):
             changes["size"] = size, size
         if changes.get("padding") == "center":
             changes["padding"] = "centre"
