@@ -5,14 +5,13 @@ python benchmarks/per_picture.py [CANDIDATES ...] [--plot docs/images/speed.png]
 
 import argparse
 import statistics
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from peers import IOU, Call, hard_forms, opencv_soft
 from scenes import Scene, load_sets
-from timing import best_seconds, machine, print_table, readable
+from timing import best_seconds, in_turn, machine, print_table, readable
 
 import boxsieve
 
@@ -29,16 +28,6 @@ def differing_share(ours: list[np.ndarray], calls: list[Call], name: str) -> flo
     if share > MOST_DIFFERING:
         raise SystemExit(f"{name} differs on {share:.1%} of the kept boxes")
     return share
-
-
-def one_after_another(calls: list[Callable[[], object]]) -> Callable[[], None]:
-    """Every picture in turn, so that the processor can't learn one picture's branches."""
-
-    def work() -> None:
-        for call in calls:
-            call()
-
-    return work
 
 
 def measure(scenes: list[Scene]) -> tuple[dict[str, float], float]:
@@ -59,7 +48,7 @@ def measure(scenes: list[Scene]) -> tuple[dict[str, float], float]:
     contenders = {name: [call.work for call in calls] for name, calls in peers.items()}
     contenders |= {"boxsieve": hard, "boxsieve Soft": soft}
     seconds: dict[str, float] = {}
-    timed = best_seconds({name: one_after_another(c) for name, c in contenders.items()}, 0.2)
+    timed = best_seconds({name: in_turn(c) for name, c in contenders.items()}, 0.2)
     for name, total in timed.items():
         library = name.partition("/")[0]
         seconds[library] = min(seconds.get(library, np.inf), total / len(scenes))

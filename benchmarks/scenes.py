@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from boxsieve.boxes.columns import Geometry
 from boxsieve.formats import read_candidates
 
 
@@ -30,12 +31,13 @@ def load_sets(paths: list[Path]) -> dict[str, list[Scene]]:
     return {name: read_scenes(path) for name, path in zip(names, paths, strict=True)}
 
 
-def read_scenes(path: Path) -> list[Scene]:
-    found = read_candidates(path)
+def read_scenes(path: Path, geometry: Geometry = "upright") -> list[Scene]:
+    found = read_candidates(path, geometry=geometry)
+    boxes = found.shapes if geometry == "rotated" else found.boxes
     one_class = len(np.unique(found.labels)) == 1
     return [
         Scene(
-            found.boxes[rows].astype(np.float32),
+            boxes[rows].astype(np.float32),
             found.scores[rows].astype(np.float32),
             None if one_class else found.labels[rows].copy(),
         )

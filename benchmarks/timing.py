@@ -3,12 +3,13 @@
 import math
 import platform
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import boxsieve
 
 Work = Callable[[], object]
+Contest = tuple[str, Mapping[str, Work], int]
 
 
 def best_seconds(contenders: Mapping[str, Work], budget: float = 0.3) -> dict[str, float]:
@@ -26,6 +27,27 @@ def best_seconds(contenders: Mapping[str, Work], budget: float = 0.3) -> dict[st
                 if spent[name] >= budget * turn / 5:
                     break
     return best
+
+
+def in_turn(calls: list[Work]) -> Work:
+    """Every picture in turn, so that the processor can't learn one picture's branches."""
+
+    def work() -> None:
+        for call in calls:
+            call()
+
+    return work
+
+
+def beside_fastest(title: str, contests: Iterable[Contest]) -> None:
+    """Print a row for each contest: its name, its contenders, and their number of pictures."""
+    print_table(title, ["work", "fastest other", "its time", "boxsieve", "ratio"], [])
+    for name, contenders, pictures in contests:
+        seconds = best_seconds(contenders)
+        ours = seconds.pop("boxsieve")
+        other = min(seconds, key=seconds.__getitem__)
+        times = (readable(each / pictures) for each in (seconds[other], ours))
+        print("|", " | ".join([name, other, *times, f"{seconds[other] / ours:.1f}×"]), "|")
 
 
 def readable(seconds: float) -> str:
