@@ -84,12 +84,12 @@ def gain_row(folder: Path, output: Path) -> tuple[list[str], float]:
 
 def trial_row(folder: Path) -> list[str]:
     """Hard NMS at 0.5 on every picture, then its AP, each side with its inputs made ready."""
+    from boxsieve.tune.scene import HIDDEN_SETS, Scene
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval
 
     from boxsieve.tune.goals import AveragePrecision
     from boxsieve.tune.groups import find_groups
-    from boxsieve.tune.scene import HIDDEN_SETS, Scene
 
     candidates, truth = read_pair(*files_of(folder, "tune"))
     scene = Scene(candidates, truth, find_groups(truth), threads=1)

@@ -130,34 +130,13 @@ struct Result {
     Column<T> overlap, last_scores, last_boxes;
 };
 
-// What the fitted steps know of a box; repeated in suppress/rescore.py. A vote has four numbers.
-enum Feature {
-    kScore,
-    kRelativeScore,
-    kPeak,
-    kSupport,
-    kAgreement,
-    kWideSpread,
-    kNarrowSpread,
-    kOverlap,
-    kCovered,
-    kCovers,
-    kRival,
-    kAspect,
-    kSize,
-    kRelativeSize,
-    kSizeInLayout,
-    kSizeVariety,
-    kSizeInPicture,
-    kPictureAspect,
-    kEdge,
-    kUsualSizeInPicture,
-    kLowestScore,
-    kClosestPair,
-    kWideVote,
-    kNarrowVote = kWideVote + 4,
-    kFeatures = kNarrowVote + 4
-};
+// What the fitted steps know of a box.
+BOXSIEVE_ENUM(Feature, score, relative_score, peak, support, agreement, wide_spread, narrow_spread, overlap,
+              covered, covers, rival, aspect, size, relative_size, size_in_layout, size_variety,
+              size_in_picture, picture_aspect, edge, usual_size_in_picture, lowest_score, closest_pair,
+              wide_x, wide_y, wide_width, wide_height, wide_angle, narrow_x, narrow_y, narrow_width,
+              narrow_height, narrow_angle, cut);
+constexpr std::size_t kFeatures = std::size_t(Feature::cut) + 1;
 
 // In head.hpp.
 struct Head;
@@ -179,7 +158,8 @@ struct Kernels {
     TypedKernels<float> single;
     TypedKernels<double> twice;
     void (*paint_masks)(MaskJob&);
-    void (*describe)(const Picture<double>& current, const Picture<double>& candidates, double* features);
+    bool (*describe)(Geometry, const Picture<double>& current, const Picture<double>& candidates,
+                     double* features, std::size_t stride);
 
     template <class T>
     const TypedKernels<T>& of() const {

@@ -70,7 +70,8 @@ struct Numbers {
 
 inline void check_box_model(Numbers features, const PerClass* settings, std::size_t count) {
     const std::size_t inputs = features.left();
-    expect(inputs <= kFeatures && count == 2 * inputs + 4 * (3 + inputs),
+    expect(inputs <= kFeatures &&
+               (count == 2 * inputs + 4 * (3 + inputs) || count == 2 * inputs + 5 * (3 + inputs)),
            "a case has the wrong number of settings");
     while (features.left()) features.whole_below(kFeatures);
     for (std::size_t i = 0; i < count; ++i)

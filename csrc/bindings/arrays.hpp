@@ -62,6 +62,13 @@ bool read_column(nb::handle object, std::uint32_t count, const T*& column) {
     return true;
 }
 
+// Absent, or a box for each candidate.
+template <class T>
+bool read_box_column(nb::handle object, std::uint32_t count, const T*& boxes) {
+    std::uint32_t rows = count;
+    return (object.is_none() || read_boxes(object, boxes, rows)) && rows == count;
+}
+
 // Height, width, channels, with any strides.
 inline bool read_image(nb::handle object, Image& image) {
     if (object.is_none()) return true;

@@ -91,6 +91,15 @@ private:
     std::vector<MaskSource> masks_;
 };
 
+// Boxes, or masks. The picture then points into `masks`.
+template <class T>
+bool read_shapes(Geometry geometry, nb::handle shapes, Picture<T>& picture, MaskList& masks) {
+    if (geometry != Geometry::mask) return read_boxes(shapes, picture.boxes, picture.count, geometry);
+    if (!masks.read(shapes)) return false;
+    picture.masks = masks.data(), picture.count = std::uint32_t(masks.size());
+    return true;
+}
+
 namespace masks {
 
 // `append(row, runs)` adds one mask's runs, and gives its size.

@@ -7,9 +7,11 @@
 #include <atomic>
 
 #include "../parallel.hpp"
+#include "../validate.hpp"
 #include "arrays.hpp"
 #include "heads.hpp"
 #include "masks.hpp"
+#include "signals.hpp"
 #include "tuning.hpp"
 
 namespace boxsieve {
@@ -17,8 +19,8 @@ namespace {
 
 using namespace nb::literals;
 
-// A thread takes about as long to start as this many boxes take to suppress.
-constexpr std::size_t kBoxesPerThread = 4096;
+// A thread takes about as long to wake as this many boxes take to suppress.
+constexpr std::size_t kBoxesPerThread = 2048;
 
 std::atomic<const Kernels*> active;
 
@@ -38,6 +40,7 @@ void make_program(Program* self, const std::vector<StepFields>& steps, double lo
             step.settings.push_back({fallback, labels, values});
         program.steps.push_back(std::move(step));
     }
+    validate(program);
     new (self) Program(std::move(program));
 }
 
@@ -58,26 +61,11 @@ private:
     Py_ssize_t size_;
 };
 
-// Absent, or a box for each candidate.
-template <class T>
-bool read_box_column(nb::handle object, std::uint32_t count, const T*& boxes) {
-    std::uint32_t rows = count;
-    return (object.is_none() || read_boxes(object, boxes, rows)) && rows == count;
-}
-
-// The picture points into `masks`.
-template <class T>
-bool read_shapes(Geometry geometry, nb::handle boxes, nb::handle shapes, Picture<T>& picture,
-                 MaskList& masks) {
-    if (geometry != Geometry::mask) return read_boxes(boxes, picture.boxes, picture.count, geometry);
-    if (!masks.read(shapes)) return false;
-    picture.masks = masks.data(), picture.count = std::uint32_t(masks.size());
-    return read_box_column(boxes, picture.count, picture.boxes);
-}
-
 template <class T>
 bool read_picture(Geometry geometry, const Inputs& given, Picture<T>& picture, MaskList& masks) {
-    return read_shapes(geometry, given[Inputs::boxes], given[Inputs::shapes], picture, masks) &&
+    const bool masked = geometry == Geometry::mask;
+    return read_shapes(geometry, given[masked ? Inputs::shapes : Inputs::boxes], picture, masks) &&
+           (!masked || read_box_column(given[Inputs::boxes], picture.count, picture.boxes)) &&
            read_box_column(given[Inputs::tiles], picture.count, picture.tiles) &&
            !given[Inputs::scores].is_none() &&
            read_column(given[Inputs::scores], picture.count, picture.scores) &&
@@ -175,11 +163,8 @@ template <class T>
 nb::object overlaps_as(Geometry geometry, nb::handle first, nb::handle second, Overlap kind, double beta) {
     Picture<T> a, b;
     MaskList masks_of_a, masks_of_b;
-    const auto read = [geometry](nb::handle shapes, Picture<T>& picture, MaskList& masks) {
-        return read_shapes(geometry, geometry == Geometry::mask ? nb::handle(Py_None) : shapes, shapes,
-                           picture, masks);
-    };
-    if (!read(first, a, masks_of_a) || !read(second, b, masks_of_b)) return nb::none();
+    if (!read_shapes(geometry, first, a, masks_of_a) || !read_shapes(geometry, second, b, masks_of_b))
+        return nb::none();
     T* out;
     nb::object matrix = new_array(a.count, b.count, 2, out);
     bool sound;
@@ -214,6 +199,7 @@ void bind_enums(nb::module_& module) {
     bind("DIRECTIONS", kDirectionNames), bind("GEOMETRIES", kGeometryNames);
     bind("SCOPES", kScopeNames), bind("CONTENTS", kContentNames), bind("CODINGS", kCodingNames);
     bind("ACTIVATIONS", kActivationNames), bind("PADDINGS", kPaddingNames), bind("NUMBERS", kNumberNames);
+    bind("FEATURES", kFeatureNames);
 }
 
 void bind_instruction_sets(nb::module_& module) {
@@ -238,6 +224,7 @@ NB_MODULE(_core, module) {
     if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
     nb::set_leak_warnings(false);  // cached programs live until the interpreter ends
 
+    watch_signals();
     bind_enums(module);
     bind_instruction_sets(module);
     heads::bind(module, active);

@@ -16,7 +16,12 @@
 #include <sanitizer/asan_interface.h>
 #endif
 
+#include "../interrupt.hpp"
+
 namespace boxsieve::BOXSIEVE_ISA {
+
+// In the units of Arena::spend. At worst, a query meets every box of the picture.
+constexpr std::ptrdiff_t kQueryCost = 64;
 
 class Arena {
 public:
@@ -58,6 +63,11 @@ public:
         end_ = next_ + bytes;
     }
 
+    // Counts work, in boxes, and now and then lets the caller interrupt it.
+    void spend(std::ptrdiff_t work) {
+        if ((unchecked_ += work) > kCheckedEvery) unchecked_ = 0, check_interrupt();
+    }
+
     // Uninitialised, and aligned for vectors.
     template <class T>
     T* take(std::size_t count) {
@@ -81,6 +91,7 @@ public:
     }
 
 private:
+    static constexpr std::ptrdiff_t kCheckedEvery = 128 * kQueryCost;
     static constexpr std::size_t kAlignment = 64, kKeptBytes = 8 << 20, kHugePage = 2 << 20;
 
     static char* allocate(std::size_t bytes, std::size_t alignment = kAlignment) {
@@ -128,6 +139,7 @@ private:
 
     char *kept_, *next_, *end_;
     void* extra_ = nullptr;  // a list of blocks from the heap, newest first
+    std::ptrdiff_t unchecked_ = 0;
 };
 
 }  // namespace boxsieve::BOXSIEVE_ISA

@@ -4,19 +4,13 @@
 
 #include "hilbert.hpp"
 #include "overlap.hpp"
+#include "tree.hpp"
 
 namespace boxsieve::BOXSIEVE_ISA {
 
-constexpr u32 kFanOut = 64;
-constexpr int kTallestTree = 5;
 // Where the tree starts to pay for a method that only compares overlaps.
 template <class T>
 constexpr u32 kScanLimit = 640 / kParts<T>;
-
-template <class Bounds, class T>
-BOXSIEVE_INLINE Lanes meets(const Bounds& b, Box<T> reach) {
-    return ((b.x1 <= reach.x2) & (b.x2 >= reach.x1) & (b.y1 <= reach.y2) & (b.y2 >= reach.y1)).lanes();
-}
 
 enum class Order { followed, ignored };
 
@@ -26,9 +20,11 @@ public:
     using Packed = BlockOf<Shape>;
 
     // A slot is a lane of a block. `rows` come in the order that each_live will follow, if it is used.
-    __attribute__((noinline)) Field(Arena& arena, const Shape* boxes, const u32* rows, u32 count,
-                                    u32 scan_limit, T growth = 0, Order order = Order::followed)
-        : scope_(arena),
+    __attribute__((noinline))
+    Field(Arena& arena, const Shape* boxes, const u32* rows, u32 count, u32 scan_limit, T growth = 0,
+          Order order = Order::followed, bool by_size = false)
+        : arena_(arena),
+          scope_(arena),
           count_(count),
           block_count_(packs_for(count)),
           rows_(rows),
@@ -36,12 +32,14 @@ public:
           live_(arena.take<std::uint16_t>(block_count_)),
           near_(kUpright ? nullptr : arena.take<u32>(block_count_)),
           grown_(growth > 0) {
+        arena.spend(count);
         std::memset(live_, 0xff, block_count_ * sizeof *live_);
         live_[block_count_ - 1] = first_lanes(count - (block_count_ - 1) * kLanes);
         const bool indexed = count > scan_limit && growth < kInfinity<T>;
-        if (indexed) place_spatially(arena, boxes, order);
+        if (indexed) place_spatially(arena, boxes, order, by_size);
         fill_blocks(blocks_, boxes, rows_, count);
         if (indexed) build_tree(arena, growth);
+        if (indexed && by_size) note_sizes();
     }
 
     u32 block_count() const { return block_count_; }
@@ -68,11 +66,13 @@ public:
     template <class Take>
     BOXSIEVE_INLINE void each_live(Take&& take) {
         if (!slots_) {
-            for (u32 block = 0; block < block_count_; first_block_ = ++block)
+            for (u32 block = 0; block < block_count_; first_block_ = ++block) {
+                if (block_count_ > kFanOut) arena_.spend(kLanes * kQueryCost);
                 while (const Lanes lanes = live_[block]) {
                     live_[block] = lanes & (lanes - 1);
                     if (!take(block * kLanes + lowest_bit(lanes))) return;
                 }
+            }
             return;
         }
         // Looking a pack ahead spares a branch on each dead box, and lets memory fetch the live ones.
@@ -82,6 +82,7 @@ public:
                 waiting[found] = slots_[rank];
                 found += is_live(slots_[rank]);
             }
+            arena_.spend(found * kQueryCost);
             if (height_ > 1)
                 for (u32 i = 0; i < found; ++i) prefetch(blocks_[waiting[i] / kLanes]);
             for (u32 i = 0; i < found; ++i) {
@@ -93,8 +94,8 @@ public:
     }
 
     // Calls see(block, live lanes) for each block within reach, and removes the lanes it returns.
-    template <class See>
-    BOXSIEVE_INLINE void visit(Box<T> reach, See&& see) {
+    template <class Reach, class See>
+    BOXSIEVE_INLINE void visit(const Reach reach, See&& see) {
         if constexpr (kUpright) return walk(reach, see);
         // Beside an exact intersection a call costs little, and one search for all methods compiles faster.
         else
@@ -138,30 +139,10 @@ private:
     static constexpr u32 kLookAhead = 32;
     static constexpr std::size_t kNearCacheBytes = 2 << 20;
 
-    struct Node {
-        struct {
-            Pack<T> x1, y1, x2, y2;
-        } bounds[kFanOut / kLanes];
-        u64 live;
-        u32 packs;
+    using Node = TreeNode<T>;
 
-        BOXSIEVE_INLINE u64 within(Box<T> reach) const {
-            u64 children = 0;
-            for (u32 pack = 0; pack < packs; ++pack)
-                children |= u64(meets(bounds[pack], reach)) << (pack * kLanes);
-            return children & live;
-        }
-        BOXSIEVE_INLINE void cover(u32 child, Box<T> box) {
-            auto& b = bounds[child / kLanes];
-            const u32 lane = child % kLanes;
-            b.x1[lane] = std::min(b.x1[lane], box.x1), b.y1[lane] = std::min(b.y1[lane], box.y1);
-            b.x2[lane] = std::max(b.x2[lane], box.x2), b.y2[lane] = std::max(b.y2[lane], box.y2);
-            live |= u64{1} << child;
-        }
-    };
-
-    template <class See>
-    BOXSIEVE_INLINE void walk(Box<T> reach, See&& see) {
+    template <class Reach, class See>
+    BOXSIEVE_INLINE void walk(const Reach& reach, See&& see) {
         std::uint16_t* live = live_;
         if (!height_) {
             for (u32 block = first_block_, end = block_count_; block < end; ++block)
@@ -197,6 +178,7 @@ private:
     }
 
     __attribute__((noinline)) const u32* list_within(Box<T> reach) {
+        arena_.spend(Shape::kGeometry == Geometry::mask ? 16 * kQueryCost : kQueryCost);
         u32* end = near_;
         walk(
             reach, [&](u32 block, Lanes lanes) __attribute__((always_inline)) {
@@ -207,10 +189,11 @@ private:
         return end;
     }
 
-    __attribute__((noinline)) void place_spatially(Arena& arena, const Shape* boxes, Order order) {
+    __attribute__((noinline)) void place_spatially(Arena& arena, const Shape* boxes, Order order,
+                                                   bool by_size) {
         const u32 *ranked = rows_, count = count_;
         u32* placed = arena.take<u32>(count);
-        order_spatially(arena, boxes, ranked, count, placed, static_cast<Block<T>*>(blocks_));
+        order_spatially(arena, boxes, ranked, count, placed, static_cast<Block<T>*>(blocks_), by_size);
         if (order == Order::followed) {
             u32* slots = slots_ = arena.take<u32>(count);
             for (u32 slot = 0; slot < count; ++slot) slots[placed[slot]] = slot;
@@ -243,6 +226,23 @@ private:
         }
     }
 
+    __attribute__((noinline)) void note_sizes() {
+        if constexpr (kUpright)
+            for (u32 block = 0; block < block_count_; ++block) {
+                const Packed& b = blocks_[block];
+                u32 index = block;
+                for (u64 level = 0, span = kFanOut; int(level) < height_;
+                     ++level, index /= kFanOut, span *= kFanOut) {
+                    Node& node = tree_[level][index / kFanOut];
+                    if (block % span == 0)
+                        for (auto& sizes : node.sizes) sizes = {kInfinity<T>, T(0), T(0)};
+                    node.cover_sizes(index % kFanOut, b.area.smallest(), b.width().largest(),
+                                     b.height().largest());
+                }
+            }
+    }
+
+    Arena& arena_;
     Arena::Scope scope_;
     u32 count_, block_count_, first_block_ = 0;
     const u32* rows_;

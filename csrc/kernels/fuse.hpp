@@ -21,6 +21,7 @@ Fused<Shape>* fuse_class(Scene<Shape>& scene, Field<Shape>& field, const u32* ro
     Fused<Shape>* by_slot = scene.arena.template take<Fused<Shape>>(count);
     field.clear();
     for (u32 rank = 0; rank < count; ++rank) {
+        scene.arena.spend(kQueryCost);
         const u32 slot = field.slot_of_rank(rank);
         const Shape box = field.box(slot);
         u32 target = slot;

@@ -2,6 +2,7 @@
 // Settings: threshold, beta. Option: the overlap.
 #pragma once
 
+#include "crowding.hpp"
 #include "field.hpp"
 #include "mean_box.hpp"
 #include "peaks.hpp"
@@ -10,7 +11,7 @@
 namespace boxsieve::BOXSIEVE_ISA {
 
 // The common case has a loop of its own, with nothing in it but the test.
-template <class Shape, class T = NumberOf<Shape>>
+template <bool BySize, class Shape, class T = NumberOf<Shape>>
 void keep_by_iou(Field<Shape>& field, const OverlapTest<Shape> test, u32 limit, std::uint8_t* kept) {
     const BlockOf<Shape>* blocks = &field.block(0);
     const Pack<T> threshold = test.threshold();
@@ -19,11 +20,11 @@ void keep_by_iou(Field<Shape>& field, const OverlapTest<Shape> test, u32 limit, 
         kept[field.row(slot)] = 1;
         if (test.can_pass(box)) {
             const auto keeper = BlockOf<Shape>::filled_with(box);
-            field.visit(
-                test.reach(box), [&](u32 block, Lanes lanes) __attribute__((always_inline)) {
-                    return (iou_with_solid(keeper, blocks[block], lanes, test.threshold()) > threshold)
-                        .lanes();
-                });
+            const auto too_close = [&](u32 block, Lanes lanes) __attribute__((always_inline)) {
+                return (iou_with_solid(keeper, blocks[block], lanes, test.threshold()) > threshold).lanes();
+            };
+            if constexpr (BySize) field.visit(Lookalikes<T>{keeper, test.threshold()}, too_close);
+            else field.visit(test.reach(box), too_close);
         }
         return --limit > 0;
     });
@@ -54,8 +55,12 @@ __attribute__((noinline)) void suppress_class(Scene<Shape>& scene, const u32* ro
     const bool plain = !Weighted && !trace && test.is_iou();
     // Sums follow the order of the blocks, which must not depend on the instruction set.
     const u32 scan_limit = Weighted ? 128 : kScanLimit<T> / (plain ? 1 : 4);
-    Field<Shape> field(scene.arena, scene.boxes, rows, count, scan_limit, test.growth());
-    if (plain) return keep_by_iou(field, test, limit, kept);
+    const bool by_size = plain && is_crowded(scene.arena, scene.boxes, rows, count);
+    Field<Shape> field(scene.arena, scene.boxes, rows, count, scan_limit, test.growth(), Order::followed,
+                       by_size);
+    if constexpr (!Weighted && Shape::kGeometry == Geometry::upright)
+        if (by_size) return keep_by_iou<true>(field, test, limit, kept);
+    if (plain) return keep_by_iou<false>(field, test, limit, kept);
     field.each_live([&](u32 slot) {
         const u32 keeper = field.row(slot);
         MeanBox<Shape> mean(field.box(slot), scene.scores[keeper]);
@@ -87,10 +92,14 @@ void hard_nms(Scene<Shape>& scene, const Step& step) {
     scene.each_class(step, [&](const u32* rows, u32 count, std::int64_t label) {
         const OverlapTest<Shape> test(Overlap(step.option), step.settings[0].of(label),
                                       step.settings[1].of(label));
-        if constexpr (kHasPeaks) {
-            if (by_peaks && test.is_iou()) return PeakSearch<T, true>(scene, rows, count, test, kept).run();
-            if (by_peaks) return PeakSearch<T, false>(scene, rows, count, test, kept).run();
-        }
+        Arena::Scope own(scene.arena);
+        if constexpr (kHasPeaks)
+            if (by_peaks) {
+                if (count > kScanLimit<T> && !is_crowded(scene.arena, scene.boxes, rows, count))
+                    return test.is_iou() ? PeakSearch<T, true>(scene, rows, count, test, kept).run()
+                                         : PeakSearch<T, false>(scene, rows, count, test, kept).run();
+                rows = scene.ranked_copy(rows, count);
+            }
         suppress_class<Weighted>(scene, rows, count, test, step.limit, kept, means);
     });
     scene.keep(kept);

@@ -96,6 +96,7 @@ inline const BitMask* pack_masks(Arena& arena, const MaskSource* sources, u32 co
         return arena.zeros<u64>(words);
     };
     for (u32 row = 0; row < count; ++row) {
+        arena.spend(16 * kQueryCost);
         const MaskSource& source = sources[row];
         if (source.pixels && !scratch) {
             const auto [length, lines] = source.by_columns ? std::pair(source.height, source.width)

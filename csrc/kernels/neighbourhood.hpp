@@ -1,287 +1,259 @@
-// What the boxes around a box say about it. docs/tuning.md defines each feature.
+// What the boxes around a box say about it. Only the features that are asked for are worked out.
 #pragma once
 
-#include "../core.hpp"
+#include "check.hpp"
+#include "classes.hpp"
 #include "field.hpp"
+#include "shapes.hpp"
+#include "votes.hpp"
 
 namespace boxsieve::BOXSIEVE_ISA {
 
-// Always in double precision: the fitted curves can be steep, and would magnify rounding.
+// `Shape` is of doubles. The pictures give the other columns; `current` has at least one box.
+template <class Shape>
 class Neighbourhoods {
 public:
-    Neighbourhoods(Arena& arena, const Picture<double>& current, double* features)
-        : arena_(arena),
+    Neighbourhoods(Arena& arena, const Shape* boxes, const Picture<double>& current,
+                   const Shape* candidate_boxes, const Picture<double>& candidates)
+        : table(arena, current.count),
+          arena_(arena),
+          boxes_(boxes),
+          candidate_boxes_(candidate_boxes),
           current_(current),
-          features_(features),
-          best_(u32(std::max_element(current.scores, current.scores + current.count) - current.scores)) {}
-
-    // From the candidates of a box's class, as they were before any stage.
-    void describe_support(const Picture<double>& candidates) {
-        Arena::Scope scope(arena_);
-        const u32 *ours = by_class(current_), *theirs = by_class(candidates);
-        u32 first = 0;
-        double lowest = kInfinity<double>, closest = 0;
-        for (u32 row = 0; row < candidates.count; ++row) lowest = std::min(lowest, candidates.scores[row]);
-        each_class(ours, [&](const u32* rows, u32 count, std::int64_t label) {
-            while (first < candidates.count && label_of(candidates, theirs[first]) < label) ++first;
-            u32 end = first;
-            while (end < candidates.count && label_of(candidates, theirs[end]) == label) ++end;
-            if (end == first) {
-                for (u32 i = 0; i < count; ++i) Votes(box_at(rows[i])).write(of(rows[i]));
-                return;
-            }
-            Field<Box<double>> field(arena_, Box<double>::list(candidates.boxes), theirs + first, end - first,
-                                     scan_limit(count));
-            const Doubles* scores = field.gather(arena_, candidates.scores);
-            if (label == label_of(current_, best_))
-                closest = closest_pair(field, candidates, theirs + first, end - first);
-            for (u32 i = 0; i < count; ++i) {
-                Votes votes(box_at(rows[i]));
-                touching(
-                    field,
-                    box_at(rows[i]), [&](u32 block, Doubles u, Doubles) __attribute__((always_inline)) {
-                        votes.add(field.block(block), u, max(scores[block], 0.0));
-                    });
-                votes.write(of(rows[i]));
-            }
-        });
-        for (u32 row = 0; row < current_.count; ++row)
-            of(row)[kLowestScore] = lowest, of(row)[kClosestPair] = closest;
+          candidates_(candidates),
+          ours_(arena, current.labels, current.count, first_rows(arena, current.count), current.count),
+          theirs_(arena, candidates.labels, candidates.count, first_rows(arena, candidates.count),
+                  candidates.count),
+          places_(arena.take<Place>(current.count)),
+          best_(u32(std::max_element(current.scores, current.scores + current.count) - current.scores)) {
+        for (u32 row = 0; row < current.count; ++row) places_[row] = Place::of(boxes[row]);
     }
 
-    // From the confident boxes together, and from the picture's size. Needs describe_support.
-    void describe_layout() {
-        if (!current_.count) return;
-        const double faint = 0.1 * std::max(current_.scores[best_], 0.0);
-        const auto mean = [&](auto&& value) {
-            double sum = 0, weights = 0;
-            for (u32 row = 0; row < current_.count; ++row) {
-                const double excess = current_.scores[row] - faint;
-                if (excess > 0) sum += excess * excess * value(row), weights += excess * excess;
-            }
-            return weights > 0 ? sum / weights : 0;
+    // The search for the closest pair may stop above `close_enough`.
+    __attribute__((noinline)) void describe(FeatureSet wanted, double close_enough) {
+        if (wanted & set_of(Feature::closest_pair))
+            table.fill(Feature::closest_pair, closest_pair(close_enough));
+        if (wanted & set_of(Feature::lowest_score)) {
+            double lowest = kInfinity<double>;
+            for (u32 row = 0; row < candidates_.count; ++row)
+                lowest = std::min(lowest, candidates_.scores[row]);
+            table.fill(Feature::lowest_score, lowest);
+        }
+        const auto each_row = [&](Feature feature, auto value_of) {
+            if (!(wanted & set_of(feature))) return;
+            double* column = table[feature];
+#pragma GCC unroll 1
+            for (u32 row = 0; row < current_.count; ++row) column[row] = value_of(row);
         };
-        const auto squared = [](double value) { return value * value; };
-        const double size = mean([&](u32 row) { return of(row)[kSize]; }),
-                     x = mean([&](u32 row) { return box_at(row).centre_x(); }),
-                     y = mean([&](u32 row) { return box_at(row).centre_y(); });
-        const double variety = std::sqrt(mean([&](u32 row) { return squared(of(row)[kSize] - size); }));
-        const double spread = mean([&](u32 row) {
-            const Box<double> box = box_at(row);
-            return squared(box.centre_x() - x) + squared(box.centre_y() - y) +
-                   (squared(box.width()) + squared(box.height())) / 12;
+        if (wanted & kLayoutFeatures) lay_out();
+        if (wanted & kVoteFeatures) describe_support(wanted);
+        if (wanted & set_of(Feature::overlap, Feature::rival)) describe_competition();
+        if (wanted & set_of(Feature::score, Feature::relative_score)) describe_scores();
+        each_row(Feature::aspect,
+                 [&](u32 row) { return std::log(places_[row].solid_width() / places_[row].solid_height()); });
+        each_row(Feature::edge,
+                 [&](u32 row) { return gap_to_edge(boxes_[row].tight_bounds(), width(), current_.height); });
+        const bool tiled = current_.tiles && candidates_.tiles && wanted & set_of(Feature::cut);
+        const Box<double> picture = tiled ? picture_bounds(candidates_) : Box<double>{};
+        each_row(Feature::cut, [&](u32 row) {
+            if (!tiled) return 0.0;
+            return __builtin_popcount(cut_sides(boxes_[row].tight_bounds(),
+                                                Box<double>::at(current_.tiles, row), picture, kEdgeMargin)) /
+                   4.0;
         });
-        const double layout = std::log(std::max(spread, kLeastArea)) / 2;
-        // Without the picture's size, what needs it is NaN, which no condition admits.
-        const double unknown = std::numeric_limits<double>::quiet_NaN();
-        const double width = current_.width > 0 ? current_.width : unknown, height = current_.height;
-        const double picture = std::log(width * height) / 2, aspect = std::log(width / height);
-        for (u32 row = 0; row < current_.count; ++row) {
-            const Box<double> box = box_at(row);
-            double* out = of(row);
-            out[kRelativeSize] = out[kSize] - size;
-            out[kSizeInLayout] = out[kSize] - layout;
-            out[kSizeVariety] = variety;
-            out[kSizeInPicture] = out[kSize] - picture;
-            out[kUsualSizeInPicture] = size - picture;
-            out[kPictureAspect] = aspect;
-            const double gap_x = std::min(width - box.x2, box.x1) / std::max(box.width(), kLeastSide),
-                         gap_y = std::min(height - box.y2, box.y1) / std::max(box.height(), kLeastSide);
-            out[kEdge] = std::clamp(std::min(gap_x, gap_y), 0.0, 0.1);
-        }
     }
 
-    // From the other current boxes.
-    void describe_competition() {
-        if (!current_.count) return;
-        Arena::Scope scope(arena_);
-        const u32* order = by_class(current_);
-        double* class_of = arena_.take<double>(current_.count);
-        double classes = 0;
-        each_class(order, [&](const u32* rows, u32 count, std::int64_t) {
-            double best = 0;
-            for (u32 i = 0; i < count; ++i) best = std::max(best, current_.scores[rows[i]]);
-            const double log_best = std::log(best + 1e-3);
-            for (u32 i = 0; i < count; ++i) {
-                double* out = of(rows[i]);
-                out[kScore] = std::log(std::max(current_.scores[rows[i]], 0.0) + 1e-3);
-                out[kRelativeScore] = out[kScore] - log_best;
-                class_of[rows[i]] = classes;
-            }
-            ++classes;
-        });
-        Field<Box<double>> field(arena_, Box<double>::list(current_.boxes), order, current_.count,
-                                 scan_limit(current_.count));
-        const Doubles *scores = field.gather(arena_, current_.scores),
-                      *kinds = field.gather(arena_, class_of);
-        for (u32 row = 0; row < current_.count; ++row) {
-            const double own = std::max(current_.scores[row], 0.0);
-            Doubles overlap = 0.0, covered = 0.0, covers = 0.0, rival = 0.0;
-            touching(
-                field, box_at(row), [&](u32 block, Doubles u, Doubles shared) __attribute__((always_inline)) {
-                    const Doubles score = max(scores[block], 0.0);
-                    const Mask<double> same = kinds[block] == Doubles(class_of[row]);
-                    const Doubles lead =
-                        where(same, min(max((score - own) * 4.0 / (score + 1e-6), 0.0), 1.0), 0.0);
-                    const Doubles weighted = shared * lead * score;
-                    overlap = max(overlap, u * lead);
-                    covered = max(covered, weighted);
-                    covers = max(covers, weighted / max(field.block(block).area, kLeastArea));
-                    rival = max(rival, where(same, 0.0, u * score));
-                });
-            double* out = of(row);
-            out[kOverlap] = overlap.largest();
-            out[kCovered] = covered.largest() / std::max(box_at(row).area(), kLeastArea);
-            out[kCovers] = covers.largest();
-            out[kRival] = rival.largest();
-        }
-    }
+    const FeatureTable table;
 
 private:
-    using Doubles = Pack<double>;
-    static constexpr double kLeastSide = 1e-6, kLeastArea = 1e-12;
+    using Packed = BlockOf<Shape>;
+    static constexpr bool kRotated = Shape::kGeometry == Geometry::rotated;
     static constexpr u32 kLeaders = 16;
-
-    // Weighted sums of the candidates' offsets from one box, under a wide and a narrow kernel.
-    class Votes {
-    public:
-        explicit Votes(Box<double> box)
-            : x_(box.centre_x()),
-              y_(box.centre_y()),
-              width_(std::max(box.width(), kLeastSide)),
-              height_(std::max(box.height(), kLeastSide)),
-              per_width_(1 / width_),
-              per_height_(1 / height_) {}
-
-        BOXSIEVE_INLINE void add(const Block<double>& others, Doubles u, Doubles scores) {
-            const Doubles u4 = (u * u) * (u * u), wide = scores * u, narrow = scores * u4;
-            // A far lane has no weight, but its offset squared may be infinite.
-            const Mask<double> near = u > Doubles(0.0);
-            const Doubles offsets[] = {where(near, (others.centre_x() - x_) * per_width_, 0.0),
-                                       where(near, (others.centre_y() - y_) * per_height_, 0.0),
-                                       where(near, (others.x2 - others.x1 - width_) * per_width_, 0.0),
-                                       where(near, (others.y2 - others.y1 - height_) * per_height_, 0.0)};
-            wide_.add(wide, offsets);
-            narrow_.add(narrow, offsets);
-            tight_ = tight_ + narrow * u4;
-            peak_ = max(peak_, narrow);
-        }
-
-        void write(double* out) const {
-            wide_.write(out + kWideVote, out[kWideSpread]);
-            const double weight = narrow_.write(out + kNarrowVote, out[kNarrowSpread]);
-            out[kPeak] = peak_.largest();
-            out[kSupport] = std::log(weight + 1e-3);
-            out[kAgreement] = (total(tight_) + 1e-6) / weight;
-            out[kAspect] = std::log(width_ / height_);
-            out[kSize] = std::log(width_ * height_) / 2;
-        }
-
-    private:
-        struct Kernel {
-            Doubles weight = 0.0, squares = 0.0, sums[4] = {0.0, 0.0, 0.0, 0.0};
-
-            BOXSIEVE_INLINE void add(Doubles weights, const Doubles (&offsets)[4]) {
-                weight = weight + weights;
-                for (int axis = 0; axis < 4; ++axis) {
-                    const Doubles weighted = weights * offsets[axis];
-                    sums[axis] = sums[axis] + weighted;
-                    squares = squares + weighted * offsets[axis];
-                }
-            }
-            BOXSIEVE_INLINE double write(double* votes, double& spread) const {
-                const double whole = total(weight) + 1e-6;
-                for (int axis = 0; axis < 4; ++axis) votes[axis] = total(sums[axis]) / whole;
-                spread = std::log(total(squares) / whole + 0.01);
-                return whole;
-            }
-        };
-
-        // Adds in the same order whatever the vector width, so that every build agrees.
-        static BOXSIEVE_INLINE double total(const Doubles& values) {
-            double half[8];
-            for (u32 lane = 0; lane < 8; ++lane) half[lane] = values[lane] + values[lane + 8];
-            return ((half[0] + half[4]) + (half[2] + half[6])) + ((half[1] + half[5]) + (half[3] + half[7]));
-        }
-
-        double x_, y_, width_, height_, per_width_, per_height_;
-        Kernel wide_, narrow_;
-        Doubles tight_ = 0.0, peak_ = 0.0;
-    };
-
-    // The highest IoU of one of the best candidates with another. An earlier NMS caps it.
-    double closest_pair(Field<Box<double>>& field, const Picture<double>& candidates, const u32* rows,
-                        u32 count) {
-        u32 leaders[kLeaders];
-        const u32* end =
-            std::partial_sort_copy(rows, rows + count, leaders, leaders + kLeaders, [&](u32 a, u32 b) {
-                return candidates.scores[a] != candidates.scores[b]
-                           ? candidates.scores[a] > candidates.scores[b]
-                           : a < b;
-            });
-        double closest = 0;
-        for (const u32* leader = leaders; leader < end; ++leader)
-            touching(field, Box<double>::at(candidates.boxes, *leader), [&](u32 block, Doubles u, Doubles) {
-                each_bit((u > Doubles(closest)).lanes(), [&](u32 lane) {
-                    if (field.row(block, lane) != *leader) closest = std::max(closest, u[lane]);
-                });
-            });
-        return closest;
-    }
 
     // A tree pays only if it is asked often enough.
     static u32 scan_limit(u32 queries) { return queries < 8 ? ~0u : 48; }
-    static std::int64_t label_of(const Picture<double>& boxes, u32 row) {
-        return boxes.labels ? boxes.labels[row] : 0;
-    }
-    Box<double> box_at(u32 row) const { return Box<double>::at(current_.boxes, row); }
-    double* of(u32 row) const { return features_ + std::size_t{row} * kFeatures; }
-
-    const u32* by_class(const Picture<double>& boxes) {
-        u32* rows = arena_.take<u32>(boxes.count);
-        for (u32 row = 0; row < boxes.count; ++row) rows[row] = row;
-        if (boxes.labels && !std::is_sorted(boxes.labels, boxes.labels + boxes.count))
-            sort_ids(arena_, rows, boxes.count,
-                     [&](u32 row) { return u64(boxes.labels[row]) ^ u64 { 1 } << 63; });
-        return rows;
+    double width() const {
+        return current_.width > 0 ? current_.width : std::numeric_limits<double>::quiet_NaN();
     }
 
-    template <class Work>
-    void each_class(const u32* rows, Work&& work) {
-        for (u32 begin = 0, end = 0; begin < current_.count; begin = end) {
-            const std::int64_t label = label_of(current_, rows[begin]);
-            while (end < current_.count && label_of(current_, rows[end]) == label) ++end;
-            work(rows + begin, end - begin, label);
+    void lay_out() {
+        if (std::exchange(laid_out_, true)) return;
+        describe_layout(arena_, table, places_, current_.scores, current_.scores[best_], width(),
+                        current_.height);
+    }
+
+    // None, if the tuner describes boxes that aren't from these candidates.
+    const ClassRows* candidates_of(std::int64_t label) const {
+        const ClassRows* found =
+            std::lower_bound(theirs_.begin(), theirs_.end(), label,
+                             [](const ClassRows& one, std::int64_t wanted) { return one.label < wanted; });
+        return found != theirs_.end() && found->label == label ? found : nullptr;
+    }
+
+    void describe_scores() {
+        double *own = table[Feature::score], *relative = table[Feature::relative_score];
+        for (const ClassRows& one : ours_) {
+            double best = 0;
+            for (const u32* row = one.rows; row < one.rows + one.count; ++row)
+                best = std::max(best, current_.scores[*row]);
+            const double log_best = std::log(best + 1e-3);
+            for (const u32* row = one.rows; row < one.rows + one.count; ++row)
+                relative[*row] =
+                    (own[*row] = std::log(std::max(current_.scores[*row], 0.0) + 1e-3)) - log_best;
         }
     }
 
-    // Calls see(block, IoU, intersection) for each block with a box that overlaps this one.
+    // From the candidates of a box's class, as they were before any stage.
+    __attribute__((noinline)) void describe_support(FeatureSet wanted) {
+        for (const ClassRows& one : ours_) {
+            const ClassRows* others = candidates_of(one.label);
+            Arena::Scope scope(arena_);
+            Ballot ballot(arena_, others ? packs_for(others->count) : 0);
+            if (others) collect_votes(one, *others, ballot);
+            else
+                for (u32 i = 0; i < one.count; ++i)
+                    ballot.count<kRotated>(table, one.rows[i], places_[one.rows[i]], 0, 1, 0);
+        }
+        Ballot::finish_votes(table, wanted);
+    }
+
+    void collect_votes(const ClassRows& one, const ClassRows& others, Ballot& ballot) {
+        Field<Shape> field(arena_, candidate_boxes_, others.rows, others.count, scan_limit(one.count));
+        const Doubles* scores = field.gather(arena_, candidates_.scores);
+        Voters* voters = arena_.take<Voters>(field.block_count());
+        for (u32 block = 0; block < field.block_count(); ++block) {
+            const Packed& b = field.block(block);
+            Voters& v = voters[block];
+            v.x = b.centre_x(), v.y = b.centre_y(), v.width = b.width(), v.height = b.height();
+            v.score = max(scores[block], 0.0);
+            if constexpr (kRotated) v.angle = b.radians;
+        }
+        for (const u32* row = one.rows; row < one.rows + one.count; ++row) {
+            const Shape& box = boxes_[*row];
+            touching(
+                field, box, [&](u32 block, Doubles shared, Doubles either) __attribute__((always_inline)) {
+                    ballot.add(voters[block], shared / either, (shared > 0.0).lanes());
+                });
+            if constexpr (kRotated)
+                ballot.count<true>(table, *row, places_[*row], box.radians, box.cos, box.sin);
+            else ballot.count<false>(table, *row, places_[*row], 0, 1, 0);
+        }
+    }
+
+    // From the other current boxes. Each box tells those around it, which saves a search across lanes.
+    __attribute__((noinline)) void describe_competition() {
+        struct Told {
+            Doubles overlap, covered, covers, rival;
+        };
+        Arena::Scope scope(arena_);
+        const u32 count = current_.count;
+        double* class_of = arena_.take<double>(count);
+        for (const ClassRows& one : ours_)
+            for (u32 i = 0; i < one.count; ++i) class_of[one.rows[i]] = double(&one - ours_.begin());
+        const bool has_rivals = ours_.end() - ours_.begin() > 1;
+        Field<Shape> field(arena_, boxes_, first_rows(arena_, count), count, scan_limit(count), 0,
+                           Order::ignored);
+        const Doubles *scores = field.gather(arena_, current_.scores),
+                      *kinds = field.gather(arena_, class_of);
+        Told* told = arena_.zeros<Told>(field.block_count());
+        for (u32 slot = 0; slot < count; ++slot) {
+            const u32 row = field.row(slot);
+            const double score = current_.scores[row], area = std::max(boxes_[row].area(), kLeastArea);
+            if (!(score > 0)) continue;
+            touching(
+                field,
+                boxes_[row], [&](u32 block, Doubles shared, Doubles either) __attribute__((always_inline)) {
+                    const Doubles behind = score - max(scores[block], 0.0);
+                    const Mask<double> same = kinds[block] == class_of[row], near = shared > 0.0;
+                    const Lanes led = (same & near & (behind > 0.0)).lanes();
+                    if (!led && !(has_rivals && near.lanes() & ~same.lanes())) return;
+                    const Doubles u = shared / either;
+                    Told& t = told[block];
+                    t.rival = max(t.rival, where(same, 0.0, u * score));
+                    if (!led) return;
+                    const Doubles lead =
+                        where(Mask<double>::of(led), min(behind * 4.0 / (score + 1e-6), 1.0), 0.0);
+                    const Doubles weighted = shared * lead * score;
+                    t.overlap = max(t.overlap, u * lead), t.covered = max(t.covered, weighted);
+                    t.covers = max(t.covers, weighted / area);
+                });
+        }
+        for (u32 block = 0; block < field.block_count(); ++block) {
+            const Told& t = told[block];
+            const Doubles covered = t.covered / max(field.block(block).area, kLeastArea);
+            each_bit(field.live(block), [&](u32 lane) {
+                const u32 row = field.row(block, lane);
+                table[Feature::overlap][row] = t.overlap[lane], table[Feature::covered][row] = covered[lane];
+                table[Feature::covers][row] = t.covers[lane], table[Feature::rival][row] = t.rival[lane];
+            });
+        }
+    }
+
+    // The highest IoU of one of the best candidates with another. An earlier NMS caps it.
+    __attribute__((noinline)) double closest_pair(double close_enough) {
+        const ClassRows* own = candidates_of(current_.labels ? current_.labels[best_] : 0);
+        if (!own) return 0;
+        Field<Shape> field(arena_, candidate_boxes_, own->rows, own->count, ~0u);
+        double* waiting = reinterpret_cast<double*>(field.gather(arena_, candidates_.scores));
+        double closest = 0;
+        for (u32 left = std::min(kLeaders, own->count); left && !(closest > close_enough); --left) {
+            const u32 leader = u32(std::max_element(waiting, waiting + own->count) - waiting);
+            waiting[leader] = -kInfinity<double>;
+            field.remove(leader);  // its pairs with later leaders are met now
+            Doubles highest = 0.0;
+            touching(
+                field,
+                field.box(leader), [&](u32, Doubles shared, Doubles either) __attribute__((always_inline)) {
+                    highest = max(highest, shared / either);
+                });
+            closest = std::max(closest, highest.largest());
+        }
+        return closest;
+    }
+
+    // Calls see(block, intersections, unions) for the blocks near this box. Dead lanes share nothing.
     template <class See>
-    BOXSIEVE_INLINE void touching(Field<Box<double>>& field, Box<double> box, See&& see) {
+    BOXSIEVE_INLINE void touching(Field<Shape>& field, const Shape& box, See&& see) {
         if (!(box.area() > 0)) return;
-        const Block<double> own = Block<double>::filled_with(box);
+        arena_.spend(kQueryCost);
+        const Packed own = Packed::filled_with(box);
         field.visit(
-            box, [&](u32 block, Lanes lanes) __attribute__((always_inline)) {
-                const Block<double>& others = field.block(block);
-                const Doubles shared = where(Mask<double>::of(lanes), intersection(own, others), 0.0);
-                if ((shared > Doubles(0.0)).lanes())
-                    see(block, shared / (own.area + others.area - shared), shared);
+            box.bounds(), [&](u32 block, Lanes lanes) __attribute__((always_inline)) {
+                const Packed& others = field.block(block);
+                const Doubles shared =
+                    where(Mask<double>::of(lanes), intersection(own, others, lanes, 0.0), 0.0);
+                see(block, shared, own.area + others.area - shared);
                 return Lanes{0};
             });
     }
 
     Arena& arena_;
-    const Picture<double>& current_;
-    double* features_;
+    const Shape *boxes_, *candidate_boxes_;
+    const Picture<double> current_, candidates_;
+    const ByClass ours_, theirs_;
+    Place* places_;
     u32 best_;
+    bool laid_out_ = false;
 };
 
-inline void describe_boxes(const Picture<double>& current, const Picture<double>& candidates,
-                           double* features) {
-    Neighbourhoods neighbourhoods(Arena::of_this_thread(), current, features);
-    neighbourhoods.describe_support(candidates);
-    neighbourhoods.describe_layout();
-    neighbourhoods.describe_competition();
+// Every feature of every box, each feature `stride` after the last.
+inline bool describe_boxes(Geometry geometry, const Picture<double>& current,
+                           const Picture<double>& candidates, double* features, std::size_t stride) {
+    if (!shapes_are_sound(geometry, current) || !shapes_are_sound(geometry, candidates)) return false;
+    if (!current.count) return true;
+    if (geometry == Geometry::mask && candidates.count)
+        check_alike(*candidates.masks, *current.masks, "a detection");
+    Arena& arena = Arena::of_this_thread();
+    Arena::Scope scope(arena);
+    with_shape<double>(geometry, [&](auto shape) {
+        using Shape = decltype(shape);
+        Neighbourhoods<Shape> around(arena, Shape::read(arena, current), current,
+                                     Shape::read(arena, candidates), candidates);
+        around.describe(~FeatureSet{0}, 1);
+        for (std::size_t feature = 0; feature < kFeatures; ++feature)
+            std::copy_n(around.table[Feature(feature)], current.count, features + feature * stride);
+    });
+    return true;
 }
 
 }  // namespace boxsieve::BOXSIEVE_ISA

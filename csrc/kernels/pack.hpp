@@ -245,11 +245,23 @@ struct Pack {
 
     BOXSIEVE_INLINE T largest() const { return reduce<true>(); }
     BOXSIEVE_INLINE T smallest() const { return reduce<false>(); }
+    // Adds the upper half to the lower until one lane is left, so that every build rounds alike.
+    BOXSIEVE_INLINE T total() const {
+        Pack sums = *this;
+        for (int half = kParts<T> / 2; half; half /= 2)
+            for (int i = 0; i < half; ++i) sums.part[i] += sums.part[i + half];
+        return add_lanes<kWidth<T> / 2>(sums.part[0]);
+    }
 
 private:
     template <bool Largest>
     static BOXSIEVE_INLINE Vector<T> either(Vector<T> a, Vector<T> b) {
         return Largest ? vector_max<T>(a, b) : vector_min<T>(a, b);
+    }
+    template <int Bit>
+    static BOXSIEVE_INLINE T add_lanes(Vector<T> v) {
+        if constexpr (Bit == 0) return v[0];
+        else return add_lanes<Bit / 2>(v + Shuffle<T>::template swap<Bit>(v));
     }
     template <bool Largest, int Bit>
     static BOXSIEVE_INLINE T fold(Vector<T> v) {

@@ -19,6 +19,7 @@ void overlaps_of_all_pairs(Arena& arena, const Shape* a, u32 rows, const Shape* 
         for (u32 row = 0; row < columns; ++row) aspects[row / kLanes][row % kLanes] = aspect_angle(b[row]);
 
     for (u32 row = 0; row < rows; ++row, out += columns) {
+        arena.spend(Shape::kGeometry == Geometry::mask ? columns * kLanes : columns / kLanes + 1);
         const auto one = BlockOf<Shape>::filled_with(a[row]);
         const T aspect = kind == Overlap::ciou ? aspect_angle(a[row]) : 0;
         for (u32 block = 0; block < block_count; ++block) {

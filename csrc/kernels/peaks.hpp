@@ -16,7 +16,8 @@ class PeakSearch {
 public:
     PeakSearch(Scene<Box<T>>& scene, const u32* rows, u32 count, const OverlapTest<Box<T>>& test,
                std::uint8_t* kept)
-        : field_(scene.arena, scene.boxes, rows, count, 0, 0, Order::ignored),
+        : arena_(scene.arena),
+          field_(scene.arena, scene.boxes, rows, count, 0, 0, Order::ignored),
           test_(test),
           kept_(kept),
           scores_(field_.gather(scene.arena, scene.scores)),
@@ -27,6 +28,7 @@ public:
     void run() {
         for (u32 block = 0; block < field_.block_count(); ++block) {
             if (!field_.live(block)) continue;
+            arena_.spend(4 * kQueryCost);
             // One look into the tree serves all the boxes of a block.
             Hit* end = find_blocks(reach_of(block), around_);
             const bool compact = end - around_ <= kCompact;
@@ -112,6 +114,7 @@ private:
     void climb_from(u32 start) {
         waiting_[0] = start;
         for (u32 depth = 1; depth;) {
+            arena_.spend(kQueryCost);
             const u32 slot = waiting_[depth - 1];
             u32 better = kNobody;
             if (field_.is_live(slot)) {
@@ -125,6 +128,7 @@ private:
         }
     }
 
+    Arena& arena_;
     Field<Box<T>> field_;
     const OverlapTest<Box<T>> test_;
     std::uint8_t* kept_;

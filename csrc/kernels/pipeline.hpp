@@ -23,8 +23,7 @@ void run_moving_step(Scene<Shape>& scene, const Step& step) {
     else if (step.method == Method::weighted) hard_nms<true>(scene, step);
     else if (step.method == Method::cluster) cluster_nms(scene, step);
     else if (step.method == Method::fuse) fuse_boxes(scene, step);
-    else if constexpr (Shape::kGeometry == Geometry::upright) refine(scene, step);
-    else throw std::invalid_argument("refine takes upright boxes");
+    else run_fitted(scene, step);
 }
 
 template <class Shape>
@@ -37,9 +36,7 @@ void run_step(Scene<Shape>& scene, const Step& step) {
         case Method::ellipse: return ellipse_nms(scene, step);
         case Method::matrix: return matrix_nms(scene, step);
         case Method::stitch: return stitch(scene, step);
-        case Method::rescore:
-            if constexpr (Shape::kGeometry == Geometry::upright) return rescore(scene, step);
-            else throw std::invalid_argument("rescore takes upright boxes");
+        case Method::rescore: return run_fitted(scene, step);
         case Method::cluster:
             if (!(step.option & kWeighted)) return cluster_nms(scene, step);
             [[fallthrough]];
@@ -141,6 +138,7 @@ void run_steps(const Program& program, const Picture<T>& picture, Want want, Res
             scene.show_only([&](u32 row) { return program.includes(wanted, scene.label(row)); });
     };
     for (const Step& step : program.steps) {
+        arena.spend(1 + scene.count / kLanes);
         show(step.scope);
         if (traced) run_traced_step(scene, step);
         else run_step(scene, step);

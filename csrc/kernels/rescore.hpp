@@ -6,134 +6,187 @@
 
 namespace boxsieve::BOXSIEVE_ISA {
 
-template <class T>
-const double* as_doubles(Arena& arena, const T* values, std::size_t count) {
-    if constexpr (!kIsFloat<T>) return values;
-    double* copies = arena.take<double>(count);
-    std::copy(values, values + count, copies);
-    return copies;
-}
-
-// The features of scene.rows, in their order. They last as long as the caller's scope in the arena.
-template <class T>
-const double* describe_scene(Scene<Box<T>>& scene, bool with_competition) {
-    Arena& arena = scene.arena;
-    double* features = arena.take<double>(std::size_t{scene.count} * kFeatures);
-    Arena::Scope scope(arena);
-    double *boxes = arena.take<double>(4 * std::size_t{scene.count}),
-           *scores = arena.take<double>(scene.count);
-    auto* labels = arena.take<std::int64_t>(scene.count);
-    for (u32 i = 0; i < scene.count; ++i) {
-        const u32 row = scene.rows[i];
-        std::copy_n(&scene.boxes[row].x1, 4, boxes + 4 * std::size_t{i});
-        scores[i] = scene.scores[row];
-        labels[i] = scene.label(row);
-    }
-    Picture<double> current, candidates;
-    current.boxes = boxes, current.scores = scores, current.labels = labels, current.count = scene.count;
-    current.height = scene.input.height, current.width = scene.input.width;
-    candidates.count = scene.input.count, candidates.labels = scene.input.labels;
-    candidates.boxes = as_doubles(arena, scene.input.boxes, 4 * std::size_t{candidates.count});
-    candidates.scores = as_doubles(arena, scene.input.scores, candidates.count);
-    Neighbourhoods neighbourhoods(arena, current, features);
-    neighbourhoods.describe_support(candidates);
-    neighbourhoods.describe_layout();
-    if (with_competition) neighbourhoods.describe_competition();
-    return features;
-}
-
 // A step's numbers list its cases, and a picture gets the first whose conditions it meets. A case is
 // its counts of conditions, of settings and of own numbers; a feature, its lowest and its highest
 // value for each condition; and the own numbers.
-struct FittedCase {
-    const PerClass* settings = nullptr;  // none if the step stands aside
-    const double *begin = nullptr, *end = nullptr;
+//
+// Refine's own numbers are the features that it reads. Its settings are their lowest values, their
+// highest, and for each axis the weights of 1, the two votes and the features. The axes are the shifts in
+// x and y, the log scales of width and height, and perhaps the angle.
+//
+// Rescore's setting is the bias. Its own numbers are for each curve its feature and its count of points,
+// then each point's place, its height and the slope to the next.
+class FittedCase {
+public:
+    explicit FittedCase(const Step& step)
+        : step_(step), settings_(step.settings.data()), head_(step.numbers.data()) {}
+
+    bool exists() const { return head_ < step_.numbers.data() + step_.numbers.size(); }
+    void next() { settings_ += setting_count(), head_ = end(); }
+
+    // Notes the features that the conditions read, and the last value at which the closest pair decides one.
+    void add_conditions(FeatureSet& features, double& close_enough) const {
+        for (const double* condition = head_ + 3; condition < begin(); condition += 3) {
+            features |= set_of(Feature(int(condition[0])));
+            if (Feature(int(condition[0])) == Feature::closest_pair)
+                close_enough = std::max(close_enough, condition[2] < 1 ? condition[2] : condition[1]);
+        }
+    }
+
+    bool is_met(const FeatureTable& table) const {
+        for (const double* condition = head_ + 3; condition < begin(); condition += 3) {
+            const double value = *table[Feature(int(condition[0]))];
+            if (!(value >= condition[1] && value <= condition[2])) return false;
+        }
+        return true;
+    }
+
+    FeatureSet features() const {
+        const bool refines = step_.method == Method::refine;
+        FeatureSet features = refines ? set_of(Feature::wide_x, Feature::narrow_angle) : 0;
+        for (const double* own = begin(); own < end(); own += refines ? 1 : 2 + 3 * std::size_t(own[1]))
+            features |= set_of(Feature(int(*own)));
+        return features;
+    }
+
+    __attribute__((noinline)) const Adjustment<double>* adjustments(Arena& arena, const FeatureTable& table,
+                                                                    const std::int64_t* labels) const {
+        const int inputs = int(end() - begin()), axes = (int(setting_count()) - 2 * inputs) / (3 + inputs);
+        // Every setting lists the same classes, so one search serves them all.
+        const std::vector<std::int64_t>& listed = settings_[0].labels;
+        auto* found = arena.take<Adjustment<double>>(table.count());
+        for (u32 pack = 0; pack < table.packs(); ++pack) {
+            const Lanes all = first_lanes(table.count() - pack * kLanes);
+            Doubles places = -1.0, moves[5] = {0.0, 0.0, 0.0, 0.0, 0.0};
+            each_bit(listed.empty() ? 0 : all, [&](u32 lane) {
+                const auto own = std::lower_bound(listed.begin(), listed.end(), labels[pack * kLanes + lane]);
+                if (own != listed.end() && *own == labels[pack * kLanes + lane])
+                    places[lane] = double(own - listed.begin());
+            });
+            for (Lanes left = all; left;) {
+                const double place = places[lowest_bit(left)];
+                const Mask<double> alike = places == place;
+                const auto setting = [&](int index) {
+                    return place < 0 ? settings_[index].fallback
+                                     : settings_[index].values[std::size_t(place)];
+                };
+                const auto at = [&](Feature feature) { return table.packed(feature)[pack]; };
+                for (int axis = 0, weights = 2 * inputs; axis < axes; ++axis, weights += 3 + inputs) {
+                    Doubles move = setting(weights) + setting(weights + 1) * at(Feature::wide_x + axis) +
+                                   setting(weights + 2) * at(Feature::narrow_x + axis);
+                    for (int k = 0; k < inputs; ++k)
+                        move = move +
+                               setting(weights + 3 + k) *
+                                   min(setting(inputs + k), max(setting(k), at(Feature(int(begin()[k])))));
+                    moves[axis] = where(alike & (move == move), min(max(move, -1.0), 1.0), moves[axis]);
+                }
+                left &= ~alike.lanes();
+            }
+            each_bit(all, [&](u32 lane) {
+                const auto growth = [lane](const Doubles& log_scales) {
+                    return (std::exp(log_scales[lane]) - 1) / 2;
+                };
+                found[pack * kLanes + lane] = {moves[0][lane], moves[1][lane], growth(moves[2]),
+                                               growth(moves[3]), moves[4][lane]};
+            });
+        }
+        return found;
+    }
+
+    __attribute__((noinline)) const double* scores(Arena& arena, const FeatureTable& table,
+                                                   const std::int64_t* labels) const {
+        Doubles* sums = arena.zeros<Doubles>(table.packs());
+        double* scores = reinterpret_cast<double*>(sums);
+        for (u32 row = 0; row < table.count(); ++row) scores[row] = settings_[0].of(labels[row]);
+        for (const double* curve = begin(); curve < end(); curve += 2 + 3 * std::size_t(curve[1])) {
+            const Doubles* values = table.packed(Feature(int(curve[0])));
+            const double *first = curve + 2, *last = first + 3 * (std::size_t(curve[1]) - 1);
+            for (u32 pack = 0; pack < table.packs(); ++pack) {
+                const Doubles value = min(max(values[pack], *first), *last);
+                Doubles adds = 0.0;
+                for (const double* point = first; point <= last; point += 3)
+                    adds = where(value >= point[0], point[1] + point[2] * (value - point[0]), adds);
+                sums[pack] = sums[pack] + adds;
+            }
+        }
+        for (u32 row = 0; row < table.count(); ++row) scores[row] = 1 / (1 + std::exp(-scores[row]));
+        return scores;
+    }
+
+private:
+    std::size_t setting_count() const { return std::size_t(head_[1]); }
+    const double* begin() const { return head_ + 3 + 3 * std::size_t(head_[0]); }
+    const double* end() const { return begin() + std::size_t(head_[2]); }
+
+    const Step& step_;
+    const PerClass* settings_;
+    const double* head_;
 };
 
-inline FittedCase case_for(const Step& step, const double* features) {
-    const PerClass* settings = step.settings.data();
-    for (const double *head = step.numbers.data(), *end = head + step.numbers.size(); head < end;) {
-        const double* own = head + 3 + 3 * std::size_t(head[0]);
-        bool met = true;
-        for (const double* condition = head + 3; condition < own; condition += 3)
-            met = met && features[int(condition[0])] >= condition[1] &&
-                  features[int(condition[0])] <= condition[2];
-        if (met) return {settings, own, own + std::size_t(head[2])};
-        settings += std::size_t(head[1]);
-        head = own + std::size_t(head[2]);
-    }
-    return {};
+// The step's case for this picture, with the features that it reads in the table.
+template <class Shape>
+__attribute__((noinline)) FittedCase chosen_case(const Step& step, Neighbourhoods<Shape>& around) {
+    FeatureSet conditions = 0;
+    double close_enough = 0;
+    for (FittedCase each(step); each.exists(); each.next()) each.add_conditions(conditions, close_enough);
+    around.describe(conditions, close_enough);
+    FittedCase chosen(step);
+    while (chosen.exists() && !chosen.is_met(around.table)) chosen.next();
+    if (chosen.exists()) around.describe(chosen.features(), 1);
+    return chosen;
 }
 
-// A case's numbers: the features that it reads. Its settings: their lowest values, their highest,
-// then for the shifts in x and y and the log scales of width and height the weights of 1, the two
-// votes and the features.
-template <class T>
-void refine(Scene<Box<T>>& scene, const Step& step) {
-    if (!scene.count) return;
-    Box<T>* boxes = scene.edit_boxes();
-    Arena::Scope scope(scene.arena);
-    const double* features = describe_scene(scene, false);
-    const FittedCase fitted = case_for(step, features);
-    if (!fitted.settings) return;
-    const int count = int(fitted.end - fitted.begin);
-    // Every setting lists the same classes, so one search serves them all.
-    const std::vector<std::int64_t>& listed = fitted.settings[0].labels;
-    for (u32 i = 0; i < scene.count; ++i, features += kFeatures) {
-        const u32 row = scene.rows[i];
-        const std::size_t place =
-            std::lower_bound(listed.begin(), listed.end(), scene.label(row)) - listed.begin();
-        const bool own = place < listed.size() && listed[place] == scene.label(row);
-        const auto setting = [&](int index) {
-            return own ? fitted.settings[index].values[place] : fitted.settings[index].fallback;
-        };
-        double inputs[kFeatures], moves[4];
-        for (int k = 0; k < count; ++k)
-            inputs[k] = std::clamp(features[int(fitted.begin[k])], setting(k), setting(count + k));
-        for (int axis = 0; axis < 4; ++axis) {
-            const int weights = 2 * count + (3 + count) * axis;
-            double move = setting(weights) + setting(weights + 1) * features[kWideVote + axis] +
-                          setting(weights + 2) * features[kNarrowVote + axis];
-            for (int k = 0; k < count; ++k) move += setting(weights + 3 + k) * inputs[k];
-            moves[axis] = std::isnan(move) ? 0 : std::clamp(move, -1.0, 1.0);
-        }
-        const auto growth = [](double log_scale) { return (std::exp(log_scale) - 1) / 2; };
-        boxes[row] = boxes[row].adjusted(
-            Adjustment<double>{moves[0], moves[1], growth(moves[2]), growth(moves[3]), 0});
-    }
+// These rows of a column in double precision, or without `rows` its first ones. Null stays null.
+template <class Value>
+__attribute__((noinline)) auto widened(Arena& arena, const Value* column, const u32* rows, u32 count) {
+    const auto widen = [](const Value& value) {
+        if constexpr (std::is_floating_point_v<Value>) return double(value);
+        else if constexpr (std::is_integral_v<Value>) return value;
+        else return value.widened();
+    };
+    using Wide = decltype(widen(*column));
+    if (!column) return static_cast<const Wide*>(nullptr);
+    if constexpr (std::is_same_v<Wide, Value>)
+        if (!rows) return column;
+    Wide* wide = arena.take<Wide>(count);
+    for (u32 i = 0; i < count; ++i) wide[i] = widen(column[rows ? rows[i] : i]);
+    return static_cast<const Wide*>(wide);
 }
 
-// A case's setting: the bias. Its numbers: for each curve its feature and its count of points, then each
-// point's place, its height and the slope to the next.
-template <class T>
-void rescore(Scene<Box<T>>& scene, const Step& step) {
+template <class Shape, class T = NumberOf<Shape>>
+void run_fitted(Scene<Shape>& scene, const Step& step) {
     if (!scene.count) return;
-    T* scores = scene.edit_scores();
-    Arena::Scope scope(scene.arena);
-    const double* features = describe_scene(scene, true);
-    const FittedCase fitted = case_for(step, features);
-    if (!fitted.settings) return;
-    const u32 count = scene.count;
-    double* sums = scene.arena.template take<double>(count);
-    for (u32 i = 0; i < count; ++i) sums[i] = fitted.settings[0].of(scene.label(scene.rows[i]));
-    for (const double* curve = fitted.begin; curve < fitted.end;) {
-        const double* values = features + int(curve[0]);
-        const u32 points = u32(curve[1]);
-        curve += 2;
-        for (u32 i = 0; i < count; ++i) {
-            const double value = std::max(curve[0], values[std::size_t{i} * kFeatures]);
-            u32 below = 0;
-            for (u32 point = 1; point < points; ++point) below += value >= curve[3 * point];
-            const double* start = curve + 3 * below;
-            sums[i] += start[1] + start[2] * (std::min(value, curve[3 * (points - 1)]) - start[0]);
+    Shape* boxes = step.method == Method::refine ? scene.edit_boxes() : nullptr;
+    T* scores = boxes ? nullptr : scene.edit_scores();
+    Arena& arena = scene.arena;
+    Arena::Scope scope(arena);
+    const Picture<T>& input = scene.input;
+    const auto columns = [&](const T* own_scores, const u32* rows, u32 count) {
+        Picture<double> picture;
+        picture.count = count, picture.height = input.height, picture.width = input.width;
+        picture.scores = widened(arena, own_scores, rows, count);
+        picture.labels = widened(arena, input.labels, rows, count);
+        picture.tiles =
+            reinterpret_cast<const double*>(widened(arena, Box<T>::list(input.tiles), rows, count));
+        return picture;
+    };
+    const u32 *rows = scene.rows, count = scene.count;
+    const Picture<double> current = columns(scene.scores, rows, count);
+    Neighbourhoods<typename Shape::Wide> around(arena, widened(arena, scene.boxes, rows, count), current,
+                                                widened(arena, scene.candidates, nullptr, input.count),
+                                                columns(input.scores, nullptr, input.count));
+    const FittedCase fitted = chosen_case(step, around);
+    if (!fitted.exists()) return;
+    const std::int64_t* labels = current.labels ? current.labels : arena.zeros<std::int64_t>(count);
+    if constexpr (Shape::kGeometry != Geometry::mask)
+        if (boxes) {
+            const Adjustment<double>* by = fitted.adjustments(arena, around.table, labels);
+            for (u32 i = 0; i < count; ++i) boxes[rows[i]] = boxes[rows[i]].adjusted(by[i]);
+            return;
         }
-        curve += 3 * points;
-    }
+    const double* found = fitted.scores(arena, around.table, labels);
     std::uint8_t* kept = scene.no_rows();
-    for (u32 i = 0; i < count; ++i) {
-        scores[scene.rows[i]] = T(1 / (1 + std::exp(-sums[i])));
-        kept[scene.rows[i]] = 1;
-    }
+    for (u32 i = 0; i < count; ++i) scores[rows[i]] = T(found[i]), kept[rows[i]] = 1;
     scene.keep_rescored(kept);
 }
 

@@ -100,12 +100,16 @@ public:
     __attribute__((noinline)) void rank() {
         if (std::exchange(ranked_, true)) return;
         const T* current = scores;
-        if (count < input.count)
-            return sort_ids(arena, rows, count, [=](u32 row) { return falling_key(current[row]); });
+        if (count < input.count) return void(sort_by_score(rows, count));
         Arena::Scope scope(arena);
         auto* keys = arena.take<decltype(falling_key(T()))>(count);
         for (u32 row = 0, end = count; row < end; ++row) keys[row] = falling_key(current[row]);
         order_by(arena, keys, count, rows);
+    }
+
+    // Lasts as long as the caller's scope in the arena.
+    __attribute__((noinline)) const u32* ranked_copy(const u32* some, u32 length) {
+        return sort_by_score(arena.copy(some, length), length);
     }
 
     // Calls work(rows, count, label) for each class or group of classes, with its rows in their present
@@ -125,6 +129,11 @@ public:
     }
 
 private:
+    u32* sort_by_score(u32* list, u32 length) {
+        sort_ids(arena, list, length, [current = scores](u32 row) { return falling_key(current[row]); });
+        return list;
+    }
+
     Shape* own_boxes_ = nullptr;
     T* own_scores_ = nullptr;
     std::uint8_t* hidden_ = nullptr;

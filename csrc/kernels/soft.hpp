@@ -28,6 +28,7 @@ void soften_class(Scene<Shape>& scene, const Step& step, const u32* rows, u32 co
     for (u32 left = step.limit; left; --left) {
         const auto winner = tournament.best();
         if (winner.score < 0) break;
+        if (left % kLanes == 0) scene.arena.spend(kLanes * kQueryCost);
         const u32 slot = winner.slot;
         if (vast) {
             // In two steps, as the tree has to arrive before it can name the blocks.

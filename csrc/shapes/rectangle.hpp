@@ -81,12 +81,12 @@ struct Form {
     Number width, height, turn;
 };
 
-// Of a rectangle's spellings, the one that is turned least from another's angle.
+// Of a rectangle's spellings, the one that is turned least from another's angle. Not for packs.
 template <class T, class Number>
 BOXSIEVE_INLINE Form<Number> nearest_form(Number width, Number height, Number turn) {
     const Number quarters = rounded<T>(turn * T(1 / kRightAngle)), halves = quarters * T(0.5);
     const auto even = rounded<T>(halves) == halves;
-    return {where(even, width, height), where(even, height, width), turn - quarters * T(kRightAngle)};
+    return {even ? width : height, even ? height : width, turn - quarters * T(kRightAngle)};
 }
 
 template <class Number>

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 METHODS: tuple[str, ...]
+FEATURES: tuple[str, ...]
 OVERLAPS: tuple[str, ...]
 DECAYS: tuple[str, ...]
 DIRECTIONS: tuple[str, ...]

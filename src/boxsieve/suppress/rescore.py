@@ -5,7 +5,14 @@ from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
+from boxsieve import _core
+from boxsieve.backends.options import thread_count
 from boxsieve.backends.steps import Method, PerClass, Step
+from boxsieve.boxes.arrays import plain
+from boxsieve.boxes.sets import ScoredBoxes
 from boxsieve.errors import InputError
 from boxsieve.suppress.settings import FrozenDict, Setting, class_key, number, setting
 from boxsieve.suppress.stage import BOXES_ONLY, PerClassValue, Stage
@@ -23,12 +30,8 @@ SCORE_FEATURES = (
     *("relative_size", "size_in_layout", "size_variety", *SIZED_FEATURES),
 )
 PICTURE_FEATURES = ("usual_size_in_picture", "lowest_score", "closest_pair")
-# The core numbers these in the same order.
-FEATURES = (
-    *SCORE_FEATURES,
-    *PICTURE_FEATURES,
-    *(f"{kernel}_{axis}" for kernel in ("wide", "narrow") for axis in AXES),
-)
+TILE_FEATURES = ("cut",)
+FEATURES = _core.FEATURES
 
 _MOST_CASES = 8
 UNLIMITED = 1e6
@@ -47,6 +50,8 @@ class BoxModel(NamedTuple):
         y: The shift in heights, likewise.
         width: The logarithm of the width's scale, likewise.
         height: That of the height's.
+        angle: The turn of a rotated box in radians, likewise; or nothing. Such a box shifts along
+            its own width and height.
     """
 
     low: tuple[float, ...]
@@ -55,6 +60,7 @@ class BoxModel(NamedTuple):
     y: tuple[float, ...]
     width: tuple[float, ...]
     height: tuple[float, ...]
+    angle: tuple[float, ...] = ()
 
 
 class Curve(NamedTuple):
@@ -163,9 +169,9 @@ class Refine(FittedStage):
     def __post_init__(self) -> None:
         super().__post_init__()
         names = self.features
-        if not isinstance(names, list | tuple) or len(names) > len(BOX_FEATURES):
+        if not isinstance(names, list | tuple) or len(names) > len(BOX_FEATURES + TILE_FEATURES):
             raise InputError("features must be a list of names, none of them twice")
-        _check_features(names, BOX_FEATURES, "features")
+        _check_features(names, BOX_FEATURES + TILE_FEATURES, "features")
         unmoved = BoxModel(*[(0.0,) * len(names)] * 2, *[(0.0,) * (3 + len(names))] * 4)
         models: dict[int | str, BoxModel] = {}
         for key, given in _mapping(self.models, "models").items():
@@ -185,8 +191,23 @@ class Refine(FittedStage):
     def reads(self) -> tuple[str, ...]:
         return self.features
 
+    @property
+    def version(self) -> int:
+        return 2 if any(model.angle for model in self.models.values()) else super().version
+
+    def to_dict(self) -> dict[str, Any]:
+        entry = super().to_dict()
+        for model in entry["models"].values():
+            if not model["angle"]:
+                del model["angle"]
+        return entry
+
     def _lowered(self) -> tuple[list[PerClass], list[float]]:
-        flat = {label: sum(model, ()) for label, model in self.models.items()}
+        unturned = (0.0,) * max(len(model.angle) for model in self.models.values())
+        flat = {
+            label: sum(model._replace(angle=model.angle or unturned), ())
+            for label, model in self.models.items()
+        }
         settings: list[PerClass] = [
             {label: numbers[position] for label, numbers in flat.items()}
             for position in range(len(flat["default"]))
@@ -209,10 +230,10 @@ class Rescore(FittedStage):
     def __post_init__(self) -> None:
         super().__post_init__()
         given = _mapping(self.curves, "curves")
-        _check_features(given, SCORE_FEATURES, "curves")
+        _check_features(given, SCORE_FEATURES + TILE_FEATURES, "curves")
         curves = {
             name: _curve(given[name], f"the curve of {name}")
-            for name in SCORE_FEATURES
+            for name in SCORE_FEATURES + TILE_FEATURES
             if name in given
         }
         object.__setattr__(self, "curves", FrozenDict(curves))
@@ -235,6 +256,32 @@ class Rescore(FittedStage):
             for point, slope in zip(points, [*slopes, 0.0], strict=True):
                 numbers += [*point, slope]
         return [self.bias], numbers
+
+
+def describe(
+    detections: ScoredBoxes, candidates: ScoredBoxes, threads: int | None = None
+) -> dict[str, NDArray[np.float64]]:
+    """Each feature of each detection, from the same code that applies the fitted stages."""
+    sizes = np.array([(p.height or 0, p.width or 0) for p in candidates.pictures], np.float64)
+    table = _core.describe_boxes(
+        _core.GEOMETRIES.index(candidates.geometry),
+        _plain_columns(detections),
+        _plain_columns(candidates),
+        sizes.reshape(-1, 2),
+        thread_count(threads),
+    )
+    return dict(zip(FEATURES, table, strict=True))
+
+
+def _plain_columns(found: ScoredBoxes) -> tuple[Any, ...]:
+    shapes, tiles = found.boxes if found.shapes is None else found.shapes, found.columns.get("tile")
+    return (
+        shapes.arrays() if found.geometry == "mask" else plain(shapes, np.float64),
+        plain(found.scores, np.float64),
+        plain(found.labels, np.int64),
+        None if tiles is None else plain(tiles, np.float64),
+        found.offsets,
+    )
 
 
 def _check_features(given: Iterable[Any], known: tuple[str, ...], name: str) -> None:
@@ -264,13 +311,16 @@ def _mapping(given: Any, name: str) -> Mapping[Any, Any]:
 def _record(kind: type[Record], given: Any, name: str) -> Record:
     """From the record itself, or from its JSON."""
     fields = given._asdict() if isinstance(given, kind) else given
-    if not isinstance(fields, Mapping) or set(fields) != set(kind._fields):
-        raise InputError(f"{name} must have exactly the keys {', '.join(kind._fields)}")
-    return kind(*(_numbers(fields[key], f"{key} in {name}") for key in kind._fields))
+    optional = set(kind._field_defaults)
+    needed = [key for key in kind._fields if key not in optional]
+    if not isinstance(fields, Mapping) or set(fields) - optional != set(needed):
+        raise InputError(f"{name} must have exactly the keys {', '.join(needed)}")
+    return kind(**{key: _numbers(fields[key], f"{key} in {name}") for key in fields})
 
 
 def _box_model(given: Any, like: BoxModel, name: str) -> BoxModel:
     model = _record(BoxModel, given, name)
+    like = like._replace(angle=like.x if model.angle else ())
     for key, numbers, usual in zip(BoxModel._fields, model, like, strict=True):
         if len(numbers) != len(usual):
             raise InputError(f"{key} in {name} must have {len(usual)} numbers, not {len(numbers)}")

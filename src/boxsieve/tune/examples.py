@@ -5,11 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from boxsieve import _core
-from boxsieve.backends.options import thread_count
 from boxsieve.boxes.sets import ScoredBoxes
 from boxsieve.evaluate.matching import Outcomes, match
-from boxsieve.suppress.rescore import FEATURES
+from boxsieve.suppress.rescore import describe
 from boxsieve.tune.tuning_set import Hidden, Stages, TuningSet
 
 LEAST_EXAMPLES = 12
@@ -36,17 +34,3 @@ class Examples:
     def found(self, hidden: Hidden) -> NDArray[np.int64]:
         """The visible rows that found a target."""
         return np.flatnonzero(self.matches.found & self.visible(hidden))
-
-
-def describe(
-    detections: ScoredBoxes, candidates: ScoredBoxes, threads: int | None = None
-) -> dict[str, NDArray[np.float64]]:
-    """Each feature of each detection, from the same code that applies the fitted stages."""
-    columns = [
-        column
-        for boxes in (detections, candidates)
-        for column in (boxes.boxes, boxes.scores, boxes.labels, boxes.offsets)
-    ]
-    sizes = np.array([(p.height or 0, p.width or 0) for p in candidates.pictures], np.float64)
-    table = _core.describe_boxes(*columns, sizes, thread_count(threads))
-    return dict(zip(FEATURES, table.T, strict=True))
