@@ -9,6 +9,7 @@ import plotly.graph_objects
 import pytest
 
 from boxsieve.boxes.masks import Masks
+from boxsieve.boxes.rotated import rotated_bounds, rotated_corners
 from boxsieve.boxes.sets import Picture, ScoredBoxes
 from boxsieve.errors import InputError
 from boxsieve.evaluate import evaluate
@@ -226,6 +227,40 @@ def test_classes_beyond_the_matrix_share_a_row_and_a_column(thirds, monkeypatch)
         counts.targets,
         counts.found + counts.false_boxes,
     )
+
+
+@pytest.mark.parametrize("geometry", ["rotated", "mask"])
+def test_other_shapes_are_drawn_and_matched_as_they_are(thirds, tmp_path, geometry):
+    def shaped(boxes):
+        x1, y1, x2, y2 = boxes.boxes.T
+        turned = np.column_stack([(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, (y2 - y1) / 2, x1 * 0 + 1])
+        if geometry == "rotated":
+            return replace(boxes, boxes=rotated_bounds(turned), shapes=turned)
+        size = boxes.pictures[0].height, boxes.pictures[0].width
+        masks = Masks.from_polygons(rotated_corners(turned).reshape(-1, 1, 8).tolist(), size)
+        return replace(boxes, boxes=masks.bounds(), shapes=masks)
+
+    candidates = shaped(thirds.candidates.select(thirds.candidates.scores > 0.3))
+    recipe = Recipe([HardNMS(0.3)], thresholds=0.4, geometry=geometry)
+    found, truth = recipe.apply(candidates)[0], shaped(thirds.truth)
+    result = replace(
+        thirds,
+        improved=False,
+        chosen=replace(thirds.chosen, recipe=recipe),
+        candidates=candidates,
+        truth=truth,
+        unseen_after=found,
+    )
+    page = page_of(result, tmp_path)
+    assert f"--geometry {geometry}" in page
+    assert all(
+        ("h" in path) == (geometry == "mask") for path in data_of(page)["pictures"][0]["outlines"]
+    )
+    names = [picture.name for picture in truth.pictures]
+    for exhibit in gallery.exhibits(result, None):
+        pair = (each.select_pictures([names.index(exhibit.name)]) for each in (found, truth))
+        counts, (panel,) = evaluate(*pair, score_threshold=0.4), exhibit.panels
+        assert (panel.misses, panel.false_boxes) == (counts.misses, counts.false_boxes)
 
 
 def test_a_bad_picture_file_costs_only_that_picture(rings, tmp_path):
