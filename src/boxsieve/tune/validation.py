@@ -20,7 +20,7 @@ _RESAMPLES = 200
 # examples, which widens the error by the root of 1 + k / (k - 1) (Nadeau and Bengio, 2003).
 _SHARED_EXAMPLES = np.sqrt(1 + FOLDS / (FOLDS - 1))
 # What a strategy's gain is marked down by: standard errors, and least gains for each complexity.
-_CAUTION, _COST_OF_COMPLEXITY = 0.5, 0.2
+_CAUTION, _COST_OF_COMPLEXITY = 1.25, 0.2
 
 
 @dataclass(frozen=True, eq=False)
