@@ -8,7 +8,7 @@ from boxsieve.tune.tuning_set import Hidden
 
 # Detectors suppress at an IoU from 0.45 to 0.7, and raw candidates come nearer to each other.
 RAW_OVERLAP = 0.72
-_SURELY_RAW = 0.8
+_SURELY_RAW = 0.96
 _OVERLAP_MARGIN, _SCORE_MARGIN, _SIZE_MARGIN = 0.05, 0.05, 0.25
 
 
@@ -25,7 +25,7 @@ def conditions(examples: Examples, hidden: Hidden, sized: bool) -> dict[str, tup
     is_raw = usual > RAW_OVERLAP
     lowest, highest = quantiles("lowest_score", 0, 0.98)
     ranges = {
-        "closest_pair": (min(max(low, RAW_OVERLAP), _SURELY_RAW), UNLIMITED)
+        "closest_pair": (min(max(low - 0.01, RAW_OVERLAP), _SURELY_RAW), UNLIMITED)
         if is_raw
         else (low - _OVERLAP_MARGIN, high + _OVERLAP_MARGIN),
         "lowest_score": (lowest - _SCORE_MARGIN, max(1.25 * highest, lowest + _SCORE_MARGIN)),

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from optuna.trial import BaseTrial
 from scipy.stats import qmc
 
-from boxsieve.recipe import STAGES, Setting, Stage, settings_of
+from boxsieve.recipe import STAGES, Setting, Stage, Stitch, settings_of
 from boxsieve.tune.tuning_set import Stages, TuningSet
 
 # Fusion needs several models, and the ellipse of anisotropic NMS is fitted, not searched.
@@ -50,16 +50,17 @@ def rounded(value: float, digits: int = 3) -> float:
 
 
 class Space:
-    """One method, or two in a row, with their settings."""
+    """One method, or two in a row, with their settings. With tiles, the first is stitching."""
 
     def __init__(self, data: TuningSet, seed: int) -> None:
         self.data = data
         self.methods = methods_for(data)
+        self.firsts = {Stitch.name: Stitch} if data.tiled else self.methods
         self.seed = seed
 
     def stages(self, trial: BaseTrial) -> Stages:
         """Ask the trial for a recipe."""
-        first = trial.suggest_categorical("first", list(self.methods))
+        first = trial.suggest_categorical("first", list(self.firsts))
         second = trial.suggest_categorical("second", [NOTHING, *self.methods])
         places = (("first", first), ("second", second))
         return tuple(self._stage(trial, place, name) for place, name in places if name != NOTHING)
@@ -71,10 +72,13 @@ class Space:
         """
         names = list(self.methods)
         round_, turn = divmod(index, len(names) + 1)
+        if self.data.tiled:
+            first = self._surveyed("first", Stitch.name, index if round_ else 0)
+            if not turn:
+                return first | {"second": NOTHING}
+            return first | self._surveyed("second", names[turn - 1], round_)
         if turn < len(names):
-            name = names[turn]
-            point = self._spread(len(self._settings(name)), round_) if round_ else None
-            return {"second": NOTHING} | self._parameters("first", name, point)
+            return {"second": NOTHING} | self._surveyed("first", names[turn], round_)
         rng = np.random.default_rng([self.seed, round_])
         parameters: dict[str, Any] = {}
         for place, name in zip(("first", "second"), rng.permutation(names).tolist(), strict=False):
@@ -85,14 +89,14 @@ class Space:
         def ask(settings: list[Setting]) -> dict[str, Any]:
             return {s.name: _suggest(trial, f"{place}.{name}.{s.name}", s) for s in settings}
 
-        stage = self.methods[name](**ask(self._options(name)))
+        stage = STAGES[name](**ask(self._options(name)))
         return replace(stage, **ask(active_settings(stage)))
 
     def _settings(self, name: str) -> list[Setting]:
-        return numeric_settings(self.methods[name]) + self._options(name)
+        return numeric_settings(STAGES[name]) + self._options(name)
 
     def _options(self, name: str) -> list[Setting]:
-        kind: type = self.methods[name]
+        kind: type = STAGES[name]
         return [
             replace(setting, choices=self._possible(kind, setting))
             for setting in settings_of(kind)
@@ -106,8 +110,11 @@ class Space:
         values = (False, True) if setting.kind == "flag" else setting.choices
         return tuple(each for each in values if self.data.takes(kind(**{setting.name: each})))
 
-    def _spread(self, dimensions: int, index: int) -> NDArray[np.float64]:
-        return qmc.Halton(dimensions, seed=self.seed).fast_forward(index).random(1)[0]
+    def _surveyed(self, place: str, name: str, index: int) -> dict[str, Any]:
+        """The method at a point of an even spread over its settings; at 0, its defaults."""
+        spread = qmc.Halton(len(self._settings(name)), seed=self.seed)
+        point = spread.fast_forward(index).random(1)[0] if index else None
+        return self._parameters(place, name, point)
 
     def _parameters(
         self, place: str, name: str, point: NDArray[np.float64] | None

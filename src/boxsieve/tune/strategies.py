@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.evaluate.matching import match
-from boxsieve.recipe import Calibrate, HardNMS, ScoreFilter, SoftNMS, Stage
+from boxsieve.recipe import Calibrate, HardNMS, ScoreFilter, SoftNMS, Stage, Stitch
 from boxsieve.suppress.rescore import FittedStage, Refine, Rescore
 from boxsieve.tune.class_groups import ClassOverlaps
 from boxsieve.tune.conditions import conditions
@@ -80,35 +80,43 @@ class RecipeMaker:
         data, best = self.data, partial(self._best, lambda stages: len(stages) == 1)
         found = [fixed(PLAIN), fixed(())]
         found.append(Strategy(BEST_HARD, 0, partial(self.best_threshold, HardNMS)))
-        found += [
-            Strategy(kind.title, SINGLE_METHOD, partial(self._best_of, kind))
-            for kind in methods_for(data).values()
-        ]
-        found.append(Strategy("Anisotropic NMS", SINGLE_METHOD, self._anisotropic))
-        if any(len(attempt.stages) > 1 for attempt in self.attempts):
-            pair = partial(self._best, lambda stages: len(stages) > 1)
-            found.append(Strategy("Two methods in a row", 2, pair))
+        soft: Base = lambda hidden: (SoftNMS(sigma=0.5),)  # noqa: E731
+        soft_name, kinds = "Soft-NMS", methods_for(data).values()
+        if data.tiled:
+            found.append(Strategy(Stitch.title, SINGLE_METHOD, partial(self._best_of, (Stitch,))))
+            found += [
+                Strategy(f"Stitching, then {kind.title}", 2, partial(self._best_of, (Stitch, kind)))
+                for kind in kinds
+            ]
+            soft, soft_name = partial(self._best_of, (Stitch, SoftNMS)), "Stitching, then Soft-NMS"
+        else:
+            found += [
+                Strategy(kind.title, SINGLE_METHOD, partial(self._best_of, (kind,))) for kind in kinds
+            ]
+            found.append(Strategy("Anisotropic NMS", SINGLE_METHOD, self._anisotropic))
+            if any(len(attempt.stages) > 1 for attempt in self.attempts):
+                pair = partial(self._best, lambda stages: len(stages) > 1)
+                found.append(Strategy("Two methods in a row", 2, pair))
         if len(data.classes) > 1 and self._large_classes(()):
             name = "Best method, set per class"
             found.append(Strategy(name, 2, lambda hidden: self._per_class(best(hidden), hidden)))
         if len(data.classes) > 1 and self._class_groups(()):
             name = "Best method, with class groups"
             found.append(Strategy(name, 2, lambda hidden: self._grouped(best(hidden), hidden)))
-        soft: Base = lambda hidden: (SoftNMS(sigma=0.5),)  # noqa: E731
         both = (Refine, Rescore) if data.takes(Refine()) else (Rescore,)
         words = "refined and rescored" if data.takes(Refine()) else "rescored"
         if data.takes(Refine()):
             found += [
                 Strategy("Best method, calibrated", 3, best, (Calibrate,)),
-                Strategy("Soft-NMS, refined", 4, soft, (Refine,)),
-                Strategy("Soft-NMS, rescored", 4, soft, (Rescore,)),
+                Strategy(f"{soft_name}, refined", 4, soft, (Refine,)),
+                Strategy(f"{soft_name}, rescored", 4, soft, (Rescore,)),
             ]
-        found.append(Strategy(f"Soft-NMS, {words}", 5, soft, both))
+        found.append(Strategy(f"{soft_name}, {words}", 5, soft, both))
         found.append(Strategy(f"Best method, {words}", 5, best, both))
-        if self.goal.thresholds == 1 and self.ellipse(()) is not None:
+        if self.goal.thresholds == 1 and not data.tiled and self.ellipse(()) is not None:
             found.append(Strategy(f"Anisotropic NMS, {words}", 6, self._anisotropic, both))
         if data.sized:
-            name = f"Soft-NMS, {words} with the picture's size"
+            name = f"{soft_name}, {words} with the picture's size"
             found.append(Strategy(name, 9, soft, both, sized=True))
         return found
 
@@ -160,8 +168,9 @@ class RecipeMaker:
         # The first of equals is the one nearest to the defaults.
         return max(allowed, key=lambda a: a.merits[hidden]).stages if allowed else other
 
-    def _best_of(self, kind: type[Stage], hidden: Hidden) -> Stages:
-        return self._best(lambda stages: [*map(type, stages)] == [kind], hidden, (kind(),))
+    def _best_of(self, kinds: tuple[type[Stage], ...], hidden: Hidden) -> Stages:
+        defaults = tuple(kind() for kind in kinds)
+        return self._best(lambda stages: tuple(map(type, stages)) == kinds, hidden, defaults)
 
     def _anisotropic(self, hidden: Hidden) -> Stages:
         ellipse = self.ellipse(hidden)

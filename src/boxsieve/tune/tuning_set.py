@@ -31,6 +31,7 @@ class TuningSet:
     Attributes:
         candidates: Only those of the classes that have targets.
         sized: Every picture's size is known.
+        tiled: The candidates come from tiles.
         description: Of the candidates, for the recipe's ``tuned_on``.
     """
 
@@ -53,6 +54,7 @@ class TuningSet:
         self.candidates = replace(labelled, pictures=pictures)
         self.sized = all(picture.width and picture.height for picture in pictures)
         self.description = describe_input(labelled) | {"multi_label": is_multi_label(candidates)}
+        self.tiled = "tile" in candidates.columns
         self.groups = groups
         self.group_sizes = np.bincount(groups)
         self.fold_of_group = deal_folds(groups)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import stats
@@ -19,8 +20,9 @@ _RESAMPLES = 200
 # Resampling sees only the noise of the test pictures. The folds' recipes also share most of their
 # examples, which widens the error by the root of 1 + k / (k - 1) (Nadeau and Bengio, 2003).
 _SHARED_EXAMPLES = np.sqrt(1 + FOLDS / (FOLDS - 1))
-# What a strategy's gain is marked down by: standard errors, and least gains for each complexity.
-_CAUTION, _COST_OF_COMPLEXITY = 1.25, 0.2
+# Standard errors: that some gain must reach to leave the baseline, and that each is marked down by.
+_EVIDENCE, _CAUTION = 1.25, 0.25
+_COST_OF_COMPLEXITY = 0.2  # of the goal's least gain
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,16 +82,23 @@ class CrossValidation:
         calibrated = bool(stages) and isinstance(stages[-1], Rescore)
         return self.counting.score_thresholds(ranking, self.data.weights(hidden), calibrated)
 
-    def expected_gain(self, finalist: Finalist) -> float:
-        """In merit. The best of many measured gains is partly luck, the more so the noisier."""
+    def best(self, finalists: Sequence[Finalist]) -> Finalist:
+        """The one with the best expected gain.
+
+        Where nothing can be gained, one of many rows still looks best by luck, and then loses. Once
+        any row shows that the baseline can be beaten, the highest is the best bet, however noisy.
+        """
+        surest = max(finalists, key=partial(self._marked_down, _EVIDENCE))
+        if surest is self.baseline:
+            return surest
+        return max(finalists, key=partial(self._marked_down, _CAUTION))
+
+    def _marked_down(self, errors: float, finalist: Finalist) -> float:
         if finalist is self.baseline:
             return self.goal.least_gain
         noise = np.std(finalist.utilities[1:] - self.baseline.utilities[1:])
         cost = _COST_OF_COMPLEXITY * self.goal.least_gain * finalist.strategy.complexity
-        return float(finalist.merit - self.baseline.merit - _CAUTION * noise - cost)
-
-    def best(self, finalists: Sequence[Finalist]) -> Finalist:
-        return max(finalists, key=self.expected_gain)
+        return float(finalist.merit - self.baseline.merit - errors * noise - cost)
 
     def score(self, finalist: Finalist) -> float:
         return float(self.goal.score(finalist.utilities[:1])[0])
