@@ -12,7 +12,6 @@ from boxsieve.evaluate.matching import match
 from boxsieve.recipe import DiouNMS, HardNMS, Recipe
 from boxsieve.tune.counting import F1
 from boxsieve.tune.goals import Goal
-from boxsieve.tune.groups import FOLDS
 from boxsieve.tune.ranking import running_counts
 from boxsieve.tune.result import Curve, Overlaps, PictureErrors, Sensitivity
 from boxsieve.tune.space import active_settings, value_at
@@ -30,15 +29,16 @@ _NOTABLE_CHANGE = 0.02
 def unseen_detections(validation: CrossValidation, finalist: Finalist) -> ScoredBoxes:
     """Each picture's detections by the recipe and the thresholds made without its fold."""
     data, counting = validation.data, validation.counting
-    parts, positions = [], []
-    for fold in range(FOLDS):
-        stages = finalist.made[fold,]
-        found = data.run(stages)
-        thresholds = validation.thresholds(stages, (fold,), counting.rank(found))
-        passed = found.scores > thresholds[counting.lanes_of(found)]
-        positions.append(np.flatnonzero(data.fold_of_picture == fold))
-        parts.append(replace(found, columns={"passed": passed}).select_pictures(positions[-1]))
-    return ScoredBoxes.concat(parts).select_pictures(np.argsort(np.concatenate(positions)))
+    found = data.run_unseen(finalist.made, data.candidates)
+    thresholds = np.array(
+        [
+            validation.thresholds(stages, hidden, counting.rank(data.run(stages)))
+            for hidden, stages in finalist.made.items()
+            if hidden
+        ]
+    )
+    own = thresholds[data.fold_of_picture[found.picture_of_row()], counting.lanes_of(found)]
+    return replace(found, columns={"passed": found.scores > own})
 
 
 def curve(data: TuningSet, name: str, detections: ScoredBoxes) -> Curve:

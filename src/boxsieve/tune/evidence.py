@@ -18,6 +18,7 @@ from boxsieve.tune.groups import FOLDS
 from boxsieve.tune.recall import FewestFalseBoxes
 from boxsieve.tune.recall_evidence import recall_evidence, recall_notes
 from boxsieve.tune.result import Entry, RecallEvidence, Trial, TuneResult
+from boxsieve.tune.robustness import widened
 from boxsieve.tune.strategies import BEST_HARD, SINGLE_METHOD
 from boxsieve.tune.study import Attempt
 from boxsieve.tune.tuning_set import PLAIN, Stages
@@ -52,14 +53,15 @@ class Evidence:
         entries = {each: self._entry(each) for each in (baseline, *others)}
         stages, improved = chosen.made[()], chosen is not baseline
         name = _title(stages) if chosen.strategy.complexity else chosen.strategy.name
-        entry = replace(entries[chosen], name=name)
+        recipe = self._recipe(widened(validation, chosen))
+        entry = replace(entries[chosen], name=name, recipe=recipe)
 
         singles = [each for each in others if each.strategy.complexity == SINGLE_METHOD]
         drawn = {baseline: baseline.strategy.name, chosen: name}
         drawn |= {each: each.strategy.name for each in singles[:1] if each is not chosen}
         unseen = {each: diagnostics.unseen_detections(validation, each) for each in drawn}
         before, after = (
-            diagnostics.picture_errors(data, entries[each].recipe) for each in (baseline, chosen)
+            diagnostics.picture_errors(data, each) for each in (entries[baseline].recipe, recipe)
         )
         notes = [*run.notes, *verdict.usage_notes(entry.recipe)]
         recalls: tuple[RecallEvidence, ...] = ()

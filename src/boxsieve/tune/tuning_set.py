@@ -1,6 +1,7 @@
 """The labelled pictures that a search works on, dealt into folds, and a way to run recipes."""
 
 import timeit
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -23,6 +24,7 @@ TARGETS_FOR_OWN_SETTING = 30
 Hidden = tuple[int, ...]
 HIDDEN_SETS: tuple[Hidden, ...] = ((), *((fold,) for fold in range(FOLDS)))
 _TIMED_PICTURES = 24
+_ANGLE = "direction"
 
 
 class TuningSet:
@@ -51,7 +53,9 @@ class TuningSet:
             for ours, t in zip(candidates.pictures, truth.pictures, strict=True)
         ]
         labelled = candidates.select(np.isin(candidates.labels, self.classes))
-        self.candidates = replace(labelled, pictures=pictures)
+        # Every trial would copy the other columns.
+        tiles = {name: column for name, column in labelled.columns.items() if name == "tile"}
+        self.candidates = replace(labelled, pictures=pictures, columns=tiles)
         self.sized = all(picture.width and picture.height for picture in pictures)
         self.description = describe_input(labelled) | {"multi_label": is_multi_label(candidates)}
         self.tiled = "tile" in candidates.columns
@@ -63,6 +67,9 @@ class TuningSet:
         self.threads = threads
         # Now, so that an unreadable picture stops the run before the search and not after it.
         self.angles = None if load_image is None else self._angles(load_image)
+        if self.angles is not None:
+            columns = {**self.candidates.columns, _ANGLE: self.angles}
+            self.candidates = replace(self.candidates, columns=columns)
 
     def weights(self, hidden: Hidden = ()) -> Weights:
         """One row of weights that counts every group outside the hidden folds once."""
@@ -91,11 +98,20 @@ class TuningSet:
         """Whether the stage works on the shapes that the candidates have."""
         return self.candidates.geometry in stage.geometries
 
-    def run(self, stages: Stages) -> ScoredBoxes:
-        """The detections of these stages on every picture."""
-        recipe = Recipe(stages)
-        angles = self.angles if recipe.needs_image else None
-        return recipe.apply(self.candidates, angles=angles, threads=self.threads)[0]
+    def run(self, stages: Stages, candidates: ScoredBoxes | None = None) -> ScoredBoxes:
+        """The detections of these stages, on all the candidates or on some of them."""
+        recipe, given = Recipe(stages), self.candidates if candidates is None else candidates
+        angles = given.columns.get(_ANGLE) if recipe.needs_image else None
+        return recipe.apply(given, angles=angles, threads=self.threads)[0]
+
+    def run_unseen(self, made: Mapping[Hidden, Stages], candidates: ScoredBoxes) -> ScoredBoxes:
+        """Each picture's detections by the stages that were made without its fold."""
+        positions = [np.flatnonzero(self.fold_of_picture == fold) for fold in range(FOLDS)]
+        parts = [
+            self.run(made[fold,], candidates.select_pictures(own))
+            for fold, own in enumerate(positions)
+        ]
+        return ScoredBoxes.concat(parts).select_pictures(np.argsort(np.concatenate(positions)))
 
     @cached_property
     def plain(self) -> tuple[ScoredBoxes, NDArray[np.int64]]:
