@@ -242,7 +242,12 @@ std::unique_ptr<boxsieve_recipe> parse_recipe(std::string_view text) {
     check_version(document);
     const Field root = Field(document, "")
                            .with_keys({"format", "version", "summary", "class_names", "needs_image",
-                                       "program", "program_without_labels", "head"});
+                                       "features", "program", "program_without_labels", "head"});
+    int position = 0;
+    for (const Feature feature :
+         root["features"].list([](const Field& each) { return each.choice<Feature>(kFeatureNames); }))
+        require(feature == Feature(position++),
+                "its features are numbered otherwise than this library's; export it again");
     auto recipe = std::make_unique<boxsieve_recipe>();
     recipe->kernels = &chosen_kernels();
     const Program& program = recipe->program = read_program(root["program"]);

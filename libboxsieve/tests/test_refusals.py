@@ -44,6 +44,7 @@ def test_bad_files():
         json.dumps(bs.Recipe([]).to_dict()).encode(): "this is a recipe for Python",
         edited(file, lambda document: document.update(version=2, new=1)): "has version 2",
         edited(file, lambda document: document.pop("program")): "program is missing",
+        edited(file, lambda document: document.update(features=["peak"])): "numbered otherwise",
         with_step(sigma=1): "program.steps[0].sigma is unknown",
         with_step(method="best"): "program.steps[0].method must be one of score_filter, ",
         with_step(limit=-1): "program.steps[0].limit must be a whole number from 0 to 4294967295",

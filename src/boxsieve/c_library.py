@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from boxsieve import _core
-from boxsieve.backends.steps import NO_LIMIT, PerClass, Plan, Step, class_table, group_table
+from boxsieve.backends.steps import NO_LIMIT, Method, PerClass, Plan, Step, class_table, group_table
 from boxsieve.errors import InputError
 from boxsieve.heads import Layout, as_layout
 from boxsieve.heads.decode import is_multi_label
@@ -15,7 +15,7 @@ from boxsieve.heads.outputs import check_columns
 from boxsieve.output import PathLike, whole_file
 from boxsieve.recipe import Recipe
 
-# Steps hold options and features by number, so a change in any of those needs a new version.
+# A change in the meaning of any step's option, settings or numbers needs a new version.
 VERSION = 1
 _FOR_THE_RUNTIME = ("antialias", "channels_last", "dtype")
 
@@ -49,12 +49,14 @@ def export_for_c(
     geometry = recipe.geometry if layout is None else _geometry(recipe, layout)
     labelled, unlabelled = (_program(recipe._plan(geometry, each)) for each in (True, False))
     names = dict(enumerate(layout.names)) if layout and layout.names else recipe.class_names
+    is_fitted = any(step.method in (Method.REFINE, Method.RESCORE) for step in recipe.plan.steps)
     document = {
         "format": "libboxsieve",
         "version": VERSION,
         "summary": str(recipe),
         "class_names": [{"label": label, "name": name} for label, name in names.items()],
         "needs_image": recipe.needs_image,
+        "features": _core.FEATURES if is_fitted else (),  # which the fitted steps give by number
         "head": head,
         "program": labelled,
         "program_without_labels": None if unlabelled == labelled else unlabelled,
