@@ -126,6 +126,10 @@ def test_recipes_and_options_on_heads():
         {
             "tuned": head_pair(layout, outputs, upright["tuned"]),
             "pixels": head_pair(layout, outputs, upright["tensor"], cases.picture()),
+            "cut": head_pair(
+                layout, outputs, bs.Recipe([bs.HardNMS()]).cut({1: 0.4, "default": 0.6})
+            ),
+            "soft cut": head_pair(layout, outputs, upright["soft"].cut(0.5)),
             "multi-label": head_pair(layout, outputs, multi_label=True),
             "stretch": head_pair(layout.replace(padding="stretch"), outputs),
             "strides": head_pair(layout, [np.asfortranarray(outputs[0])]),

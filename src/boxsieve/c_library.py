@@ -6,7 +6,16 @@ from collections.abc import Iterable
 from typing import Any
 
 from boxsieve import _core
-from boxsieve.backends.steps import NO_LIMIT, Method, PerClass, Plan, Step, class_table, group_table
+from boxsieve.backends.steps import (
+    NO_LIMIT,
+    Method,
+    PerClass,
+    Plan,
+    Scope,
+    Step,
+    class_table,
+    group_table,
+)
 from boxsieve.errors import InputError
 from boxsieve.heads import Layout, as_layout
 from boxsieve.heads.decode import is_multi_label
@@ -83,12 +92,25 @@ def _head(
     return {
         "layout": layout.lowered(),
         "preparation": {k: v for k, v in preparation.items() if k not in _FOR_THE_RUNTIME},
-        "score_threshold": float(score_threshold),
+        "score_threshold": max(float(score_threshold), _harmless_threshold(recipe.plan)),
         "multi_label": is_multi_label(multi_label, recipe, layout),
         "least_classes": max(recipe.listed_classes, default=-1) + 1,
         "quantization": layout.quantization or [(1, 0)] * len(layout.outputs),
         "output_names": layout.output_names or None,
     }
+
+
+def _harmless_threshold(plan: Plan) -> float:
+    """Under hard NMS a box never affects a better one, so a later score filter can come first."""
+    if {step.method for step in plan.steps} - {Method.HARD, Method.SCORE_FILTER, Method.TOP_K}:
+        return 0.0
+    tables = [
+        class_table(step.settings[0])
+        for step in plan.steps
+        if step.method == Method.SCORE_FILTER and step.scope == Scope.ALL
+    ]
+    lowest = [min([default, *values]) for default, _, values in tables if math.isfinite(default)]
+    return max(lowest, default=0.0)
 
 
 def _program(plan: Plan) -> dict[str, Any]:
