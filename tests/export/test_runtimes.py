@@ -7,13 +7,13 @@ import numpy as np
 import onnx
 import pytest
 import scenes
-from export.models import all_nodes, assert_same, fitted
+from export.models import all_nodes, assert_same, fitted, network
 from export.runtimes import runner
 from export.test_recipes import RECIPES, A, F
 
 import boxsieve as bs
 from boxsieve.errors import InputError
-from boxsieve.export import export_recipe
+from boxsieve.export import append_recipe, export_recipe
 from boxsieve.export.alone import recipe_model, turned
 from boxsieve.suppress.rescore import SIZED_FEATURES, Curve
 
@@ -165,3 +165,19 @@ def test_written_files(tmp_path):
 def test_refusals(tmp_path, recipe, static, message):
     with pytest.raises(InputError, match=message):
         export_recipe(recipe, tmp_path / "out.onnx", static=static)
+
+
+@pytest.mark.parametrize(
+    ("runtime", "static"), [("openvino", None), ("openvino", K), ("opencv", K)]
+)
+def test_a_model_with_a_recipe_appended(tmp_path, runtime, static):
+    onnx.save(network(), tmp_path / "model.onnx")
+    recipe, out = bs.Recipe([bs.HardNMS(0.7), bs.SoftNMS()]), tmp_path / "out.onnx"
+    options = {"layout": "yolov8", "score_threshold": 0.1, "padding": "centre", "static": static}
+    append_recipe(tmp_path / "model.onnx", recipe, out, **options)
+    ours, theirs = runner(out), runner(out, runtime)
+    for brightness in (1, 0, 0.5):
+        feeds = {"images": np.full((1, 3, 64, 64), brightness, np.float32)}
+        feeds["image_sizes"] = np.int64([[100, 150]])
+        for expected, found in zip(ours(**feeds), theirs(**feeds), strict=True):
+            np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
