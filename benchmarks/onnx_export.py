@@ -1,6 +1,6 @@
 """Times exported recipes in ONNX Runtime, beside its own NonMaxSuppression, on one thread.
 
-python benchmarks/onnx_export.py [CANDIDATES ...]
+python benchmarks/onnx_export.py [CANDIDATES ...] [--tuned RECIPE CANDIDATES TRUTH]...
 """
 
 import argparse
@@ -18,10 +18,12 @@ import boxsieve as bs
 from boxsieve.export.alone import recipe_model
 from boxsieve.export.graph import Graph
 from boxsieve.export.samples import draw_picture
+from boxsieve.formats import read_pair
 from boxsieve.recipe import Refine, Rescore
 from boxsieve.suppress.rescore import SCORE_FEATURES, Curve
 
-PICTURES, LARGE = 8, 30_000
+PICTURES, LARGE, STATIC = 8, 30_000, 300
+TITLE = f"Time a picture; ONNX Runtime {onnxruntime.__version__}, one thread; {machine()}"
 OWN = "ONNX Runtime's `NonMaxSuppression`"
 CURVES = dict.fromkeys(SCORE_FEATURES[:-3], Curve((-4, -2, 0, 1, 4), (-1, -0.5, 0, 0.2, 1)))
 RECIPES = {
@@ -41,7 +43,7 @@ RECIPES = {
 
 def session_of(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
@@ -69,10 +71,41 @@ def runs(session: onnxruntime.InferenceSession, scenes: list[Scene]) -> Callable
     return lambda: list(map(partial(session.run, None), feeds))
 
 
+def tuned_row(recipe: Path, candidates: Path, truth: Path) -> list[str]:
+    """A tuned recipe on its own kind of picture, with the picture's size."""
+    found, cut = read_pair(candidates, truth)[0], bs.Recipe.load(recipe).cut()
+    contenders = {}
+    for static in (None, STATIC):
+        session, feeds = session_of(recipe_model(cut, static=static)), []
+        for position in range(0, len(found.pictures), max(len(found.pictures) // PICTURES, 1)):
+            rows, picture = found.rows(position), found.pictures[position]
+            best = np.sort(np.argsort(-found.scores[rows])[:static]) + rows.start
+            given = {
+                "boxes": np.float32(found.boxes[best]),
+                "scores": np.float32(found.scores[best]),
+            }
+            given["labels"] = found.labels[best]
+            for name, values in given.items() if static else ():
+                given[name] = np.pad(values, [(0, static - len(best)), (0, 0)][: values.ndim])
+            if cut.uses_size:
+                given["image_size"] = np.int64([picture.height, picture.width])
+            feeds.append(given)
+        contenders[str(static)] = lambda s=session, f=feeds: list(map(partial(s.run, None), f))
+    seconds = best_seconds(contenders, budget=2).values()
+    return [candidates.parent.name, *(readable(each / len(feeds)) for each in seconds)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("candidates", nargs="*", type=Path, help="by default, generated boxes")
-    sets = load_sets(parser.parse_args().candidates)
+    files = ("RECIPE", "CANDIDATES", "TRUTH")
+    parser.add_argument("--tuned", nargs=3, type=Path, action="append", metavar=files)
+    arguments = parser.parse_args()
+    if arguments.tuned:
+        header = ["tuned, at its thresholds", "default", f"`--static {STATIC}`"]
+        print_table(TITLE, header, [tuned_row(*paths) for paths in arguments.tuned])
+        return
+    sets = load_sets(arguments.candidates)
     sets = {name: scenes[:: max(len(scenes) // PICTURES, 1)] for name, scenes in sets.items()}
     sets[f"{list(sets)[-1]}, tiled"] = [tiled(list(sets.values())[-1], LARGE)]
     sessions = {OWN: session_of(own_operator())}
@@ -84,8 +117,7 @@ def main() -> None:
         seconds = best_seconds({name: runs(each, scenes) for name, each in sessions.items()})
         for name in sessions:
             rows[name].append(readable(seconds[name] / len(scenes)))
-    title = f"Time a picture; ONNX Runtime {onnxruntime.__version__}, one thread; {machine()}"
-    print_table(title, ["", *sets], list(rows.values()))
+    print_table(TITLE, ["", *sets], list(rows.values()))
 
 
 if __name__ == "__main__":

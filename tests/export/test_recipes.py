@@ -54,6 +54,7 @@ RECIPES = {
     ],
     "soft linear": [bs.SoftNMS("linear", iou_threshold=by_class(0.1, 0.6, 0.3))],
     "soft cut short": [bs.SoftNMS(across_classes=True), bs.ScoreFilter(0.05), bs.TopK(20)],
+    "soft cut by class": [bs.SoftNMS(), bs.ScoreFilter(by_class(0.6, 0.1, 0.2)), bs.TopK(20)],
     "hybrid": [bs.HybridNMS()],
     "article": bs.Recipe.preset("article").stages,
     "weighted": [bs.WeightedNMS(by_class(0.3, 0.7, 0.5))],
@@ -106,6 +107,13 @@ def test_other_classes_get_the_baseline(classes):
     stages = [bs.SoftNMS(sigma={1: 0.2, 2**40: 0.4}), bs.ScoreFilter(0.1)]
     recipe = bs.Recipe(stages, classes=classes).between([bs.TopK(250)], [bs.TopK(40)])
     given = scenes.make(count=300, classes=6, ties=True)
+    assert_same(run(runner(recipe_model(recipe)), *given), recipe(*given))
+
+
+def test_soft_nms_stops_early_only_for_a_cut_that_follows_it():
+    soft, last = bs.SoftNMS(), bs.TopK(10)
+    recipe = bs.Recipe([soft, bs.ScoreFilter(0.99), last], classes=[0, 1], baseline=[soft, last])
+    given = scenes.make(count=300, classes=6)
     assert_same(run(runner(recipe_model(recipe)), *given), recipe(*given))
 
 

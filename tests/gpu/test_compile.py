@@ -56,9 +56,9 @@ def check(kernel, folder):
     assert ".target sm_90" in ptx
     # Only float64 cos, log and the like, from NVIDIA's library, may fuse or approximate inside.
     assert not re.findall(r"\b\w+(?:\.\w+)*\.(?:approx|full|ftz)(?:\.\w+)*\.f32|fma\S*f32", ptx)
-    if kernel.name == "soften":
+    if kernel.name == "soft_nms":
         assert "fma." not in ptx
-    if kernel.name in ("soften", "suppress"):
+    if kernel.name in ("soft_nms", "suppress"):
         assert "ld.global.nc" not in ptx  # such loads may miss what the kernel itself has stored
     path = folder / "kernel.cubin"
     path.write_bytes(kernel.asm["cubin"])
@@ -80,9 +80,9 @@ def check(kernel, folder):
         ),
         ([DiouNMS(), DiouNMS(beta=0.6)], 300, torch.float32, {}, "suppress " * 2),
         ([ScoreFilter(), HardNMS(overlap="ciou")], 300, torch.float64, {}, "keep_above suppress"),
-        ([SoftNMS("linear", across_classes=True)], 300, torch.float16, {}, "soften"),
-        ([SoftNMS()], 30_000, torch.float64, {}, "locate soften"),
-        ([SoftNMS()], batch.MOST_IN_PICTURE, torch.float32, {}, "locate soften"),
+        ([SoftNMS("linear", across_classes=True)], 300, torch.float16, {}, "soft_nms"),
+        ([SoftNMS()], 30_000, torch.float64, {}, "locate soft_nms"),
+        ([SoftNMS()], batch.MOST_IN_PICTURE, torch.float32, {}, "locate soft_nms"),
         ([AnisotropicNMS()], 300, torch.float32, {"angles": 0.5}, "suppress " * 2),
         *(
             (
@@ -93,14 +93,14 @@ def check(kernel, folder):
                 names,
             )
             for each in ("tensor", "gradient", "box", "fixed")
-            for names in ["suppress aim suppress"]
+            for names in ["suppress find_directions suppress"]
         ),
     ],
     ids=lambda value: str(Recipe(value)) if isinstance(value, list) else None,
 )
 def test_compiles(compiled, tmp_path, stages, count, dtype, extras, names):
     Recipe(stages)(*inputs(count, dtype), **extras)
-    assert [kernel.name for kernel in compiled] == ["admit", *names.split()]
+    assert [kernel.name for kernel in compiled] == ["load_inputs", *names.split()]
     for kernel in compiled:
         check(kernel, tmp_path)
 
@@ -109,7 +109,7 @@ def test_lists_and_their_results_compile(compiled, tmp_path):
     boxes, scores, _ = inputs(5)
     lists = batch.many_pictures([boxes] * 2, [scores] * 2, None, None, None, None)
     pipeline.Work(Recipe([]).plan, lists).collect([1, 1])
-    assert [kernel.name for kernel in compiled] == ["admit", "collect"]
+    assert [kernel.name for kernel in compiled] == ["load_inputs", "collect"]
     for kernel in compiled:
         check(kernel, tmp_path)
 

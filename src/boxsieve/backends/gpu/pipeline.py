@@ -8,7 +8,7 @@ from torch import Tensor
 from triton import knobs
 
 from boxsieve.backends.gpu.batch import Batch, DeclinedError, many_pictures, one_picture, require
-from boxsieve.backends.gpu.kernels import admit, direction, greedy, memory, rowwise, soft
+from boxsieve.backends.gpu.kernels import direction, greedy, load, memory, rowwise, soft
 from boxsieve.backends.gpu.pixels import running_sums
 from boxsieve.backends.gpu.tables import remember, tables_of
 from boxsieve.backends.steps import (
@@ -30,8 +30,8 @@ METHODS = frozenset((Method.SCORE_FILTER, Method.TOP_K, Method.HARD, Method.SOFT
 # Up to this many boxes a picture are ranked by counting, in the kernel that checks them.
 MOST_COUNTED = 4096
 # The boxes that a program holds at once. None of these changes a result.
-ADMIT_TILE, SOFT_CHUNK, ROWWISE_TILE = 32, 512, 1024
-_AIM_TILES = {"tensor": 2, "gradient": 256, "box": 256, "fixed": 256}
+LOAD_TILE, SOFT_CHUNK, ROWWISE_TILE = 32, 512, 1024
+_DIRECTION_TILES = {"tensor": 2, "gradient": 256, "box": 256, "fixed": 256}
 _FEWEST_CHUNKS = 32
 
 # Triton's interpreter runs the kernels on CPU tensors. It is for tests.
@@ -120,7 +120,7 @@ class Work:
         )
         self.stage = 0
         self.most = batch.width  # no ranking is longer
-        self.ranking = self._admit()
+        self.ranking = self._load()
 
     def run(self) -> list[int]:
         """Run the steps, and say how many detections each picture has."""
@@ -156,13 +156,13 @@ class Work:
         sizes = self.batch.pictures, self.batch.width, self.stage
         return self.records, ids, self.tallies, *sizes, self.ranking, self.most
 
-    def _admit(self) -> Tensor:
+    def _load(self) -> Tensor:
         batch = self.batch
         counted = batch.width <= MOST_COUNTED
         output = self._empty(self.rows, torch.int64 if counted else batch.dtype)
-        tile = ADMIT_TILE if counted else ADMIT_TILE * 8
+        tile = LOAD_TILE if counted else LOAD_TILE * 8
         launch(
-            admit.admit,
+            load.load_inputs,
             batch.pictures * _tiles(batch.width, tile),
             8,
             *(self.records, self.ids, self.tallies, batch.pictures, batch.width),
@@ -190,7 +190,7 @@ class Work:
             chunks = _tiles(self.most, SOFT_CHUNK)
             room = pictures * chunks * SOFT_CHUNK
             launch(
-                soft.soften,
+                soft.soft_nms,
                 pictures,
                 8,
                 *arguments,
@@ -203,7 +203,7 @@ class Work:
             )
         else:
             is_ellipse = step.method == Method.ELLIPSE
-            rule = self._aim(step, state, settings) if is_ellipse else self._overlap(step)
+            rule = self._directions(step, state, settings) if is_ellipse else self._overlap(step)
             programs = pictures * _tiles(self.most, greedy.TILE.value)
             launch(greedy.suppress, programs, 8, *arguments, rule)
         self.ranking = survivors
@@ -223,7 +223,7 @@ class Work:
             records[:, memory.ASPECT.value] = torch.atan2(sides[:, 0], sides[:, 1])
         return "diou with beta" if rule == "diou" and step.settings[1] != 1 else rule
 
-    def _aim(self, step: Step, state: tuple[Any, ...], settings: Tensor) -> str:
+    def _directions(self, step: Step, state: tuple[Any, ...], settings: Tensor) -> str:
         """The same for an ellipse step. The caller's own angles are in the records already."""
         if self.batch.angles.values is None:
             source, images = DIRECTIONS[step.option], self.batch.images
@@ -233,7 +233,7 @@ class Work:
                 table = sums, sizes, *sums.stride()[:2]
             elif source in ESTIMATORS:
                 source = "box"
-            tile = _AIM_TILES[source]
+            tile = _DIRECTION_TILES[source]
             programs = self.batch.pictures * _tiles(self.most, tile)
-            launch(direction.aim, programs, 8, *state, settings, *table, source, tile)
+            launch(direction.find_directions, programs, 8, *state, settings, *table, source, tile)
         return "ellipse"

@@ -2,35 +2,32 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from importlib import import_module
+from inspect import getmembers, isfunction
 from itertools import groupby
+from pathlib import Path
+from pkgutil import iter_modules
 
 import numpy as np
 
 from boxsieve.backends.steps import Method, Plan, Scope, Step, class_table
 from boxsieve.boxes.checks import CERTAIN
 from boxsieve.errors import InputError
-from boxsieve.export.steps import ellipse, fitted, hard, matrix, merge, rowwise, soft
 from boxsieve.export.steps.scene import Scene, place_among
 from boxsieve.export.steps.shapes import SHAPES
 from boxsieve.export.tensor import Tensor, concat
 from boxsieve.recipe import Recipe
+from boxsieve.suppress.settings import values_of
 
 MOST_STATIC = 8192  # its matrices of all pairs then take 270 MB each
 _LARGEST_COORDINATE = 1e18
 
+# A method's builder is the function of its name in any file of this folder.
 _BUILDERS: dict[int, Callable[[Scene, Step], Scene]] = {
-    Method.SCORE_FILTER: rowwise.score_filter,
-    Method.TOP_K: rowwise.top_k,
-    Method.CALIBRATE: rowwise.calibrate,
-    Method.HARD: hard.hard,
-    Method.WEIGHTED: merge.weighted,
-    Method.SOFT: soft.soft,
-    Method.ELLIPSE: ellipse.ellipse,
-    Method.CLUSTER: merge.cluster,
-    Method.MATRIX: matrix.matrix,
-    Method.FUSE: merge.fuse,
-    Method.REFINE: fitted.refine,
-    Method.RESCORE: fitted.rescore,
+    Method[name.upper()]: builder
+    for file in iter_modules([str(Path(__file__).parent)])
+    for name, builder in getmembers(import_module(f"{__package__}.{file.name}"), isfunction)
+    if name.upper() in Method.__members__
 }
 
 
@@ -79,7 +76,11 @@ def _run_steps(scene: Scene, steps: Sequence[Step], all_steps: Sequence[Step]) -
     for step in steps:
         if step.method == Method.SOFT:
             after = next(place for place, each in enumerate(all_steps) if each is step) + 1
-            later = [each for each in all_steps[after:] if each.scope in (Scope.ALL, step.scope)]
+            later = [
+                s
+                for s in all_steps[after:]
+                if Scope.ALL in (s.scope, step.scope) or s.scope == step.scope
+            ]
             step = _stopping_early(step, later)
         scene = _BUILDERS[step.method](scene, step)
     return scene
@@ -99,14 +100,16 @@ def _is_listed(scene: Scene, classes: Sequence[int]) -> Tensor:
 
 def _stopping_early(step: Step, later: Sequence[Step]) -> Step:
     """A box decays only weaker ones, so Soft-NMS may skip those that are cut right after it."""
-    if later and later[0].method == Method.TOP_K:
+    own = step.settings[2]
+    if not later or later[0].scope not in (Scope.ALL, step.scope) or isinstance(own, Mapping):
+        return step
+    if later[0].method == Method.TOP_K:
         return step._replace(limit=min(step.limit, later[0].limit))
-    if later and later[0].method == Method.SCORE_FILTER:
-        own, cut = step.settings[2], later[0].settings[0]
-        if not isinstance(own, Mapping) and not isinstance(cut, Mapping):
-            raised = step._replace(settings=(*step.settings[:2], max(own, cut)))
-            return _stopping_early(raised, later[1:])
-    return step
+    if later[0].method != Method.SCORE_FILTER:
+        return step
+    cut = later[0].settings[0]
+    raised = step._replace(settings=(*step.settings[:2], max(own, min(values_of(cut)))))
+    return raised if isinstance(cut, Mapping) else _stopping_early(raised, later[1:])
 
 
 def _guarded(scene: Scene, plan: Plan, probabilities: bool) -> Scene:

@@ -9,7 +9,7 @@ Rectangle = Mapping[str, Tensor]
 _LEAST = 1e-18
 
 
-class View:
+class InHostFrame:
     """One rectangle in the frame of another, its host, with the upright box around it there."""
 
     def __init__(self, host: Rectangle, guest: Rectangle) -> None:
@@ -71,7 +71,7 @@ class View:
 
 
 def shared_area(a: Rectangle, b: Rectangle) -> Tensor:
-    first, second = View(a, b), View(b, a)
+    first, second = InHostFrame(a, b), InHostFrame(b, a)
     most = first.shared_at_most().at_most(second.shared_at_most())
     crossing = first.cos.at_most(first.sin).at_most(first.overhang().at_most(second.overhang()))
     # For parallel or nested rectangles, the bound is exact.

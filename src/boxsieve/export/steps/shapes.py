@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from boxsieve.export.steps.rectangle import View, shared_area
+from boxsieve.export.steps.rectangle import InHostFrame, shared_area
 from boxsieve.export.tensor import Tensor, as_columns, concat, where
 
 # Boxes' numbers by name, as lists or as one side of a matrix.
@@ -112,7 +112,7 @@ class Rotated(Upright):
         return flat.put(places, exact).op("Reshape", most.shape())
 
     def enclosure(self, a: Columns, b: Columns) -> tuple[Tensor, Tensor]:
-        (w1, h1), (w2, h2) = View(a, b).joint_sides(), View(b, a).joint_sides()
+        (w1, h1), (w2, h2) = InHostFrame(a, b).joint_sides(), InHostFrame(b, a).joint_sides()
         return (w1 * h1).at_most(w2 * h2), (w1 * w1 + h1 * h1).at_most(w2 * w2 + h2 * h2)
 
     def offsets(self, boxes: Sequence[Tensor], first: Sequence[Tensor]) -> list[Tensor]:

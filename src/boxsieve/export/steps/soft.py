@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from boxsieve.backends.steps import DECAYS, Step, class_table
+from boxsieve.backends.steps import DECAYS, NO_LIMIT, Step, class_table
 from boxsieve.export.steps.exp import exp_of_negative, gaussian_rate
 from boxsieve.export.steps.pairs import Pairs
 from boxsieve.export.steps.scene import Scene
 from boxsieve.export.steps.sweeps import CLASSES_TOGETHER, each_class, flags_at
 from boxsieve.export.tensor import Tensor, concat, square, where
 
-_BLOCK = 256
+# A few boxes are one block. Of many, a small block has nearly as many picks as a large one.
+_FEW, _BLOCK = 256, 96
 _JUST_BELOW_1 = 1 - 2**-24
-_NO_LIMIT = 2**31 - 1
+_MOST_PICKS = 2**31 - 1
+_SHARING_A_LIMIT = 4096
 
 
 def soft(scene: Scene, step: Step) -> Scene:
@@ -27,7 +29,7 @@ def soft(scene: Scene, step: Step) -> Scene:
     # A box below its own class's threshold decays only others that are below it too.
     default, _, listed = class_table(score_threshold)
     floor = max(np.nanmin([default, *listed]), 0)
-    limit = graph.constant(min(step.limit, _NO_LIMIT))
+    limit = graph.constant(min(step.limit, _MOST_PICKS))
 
     def factors(ours: Tensor, theirs: Tensor) -> Tensor:
         pairs = Pairs(boxes.down(ours), boxes.along(theirs))
@@ -41,8 +43,8 @@ def soft(scene: Scene, step: Step) -> Scene:
     ) -> list[Tensor]:
         """Pick among the best boxes for as long as they beat all others, then decay those."""
         first = scores.argmax(0).reshape(1)
-        places = scores.put(first, scores.like([np.inf])).sorted(falling=True, count=_BLOCK)[1]
-        places = places.sorted()[0]
+        places = scores.put(first, scores.like([np.inf])).sorted(falling=True, count=_FEW)[1]
+        places = places[: where(waiting.count() > _FEW, waiting.like([_BLOCK]), _FEW)].sorted()[0]
         outside = (~flags_at(places, waiting.positions())).nonzero()
         others, block = scores.put(places, scores[places] * 0), waiting[places]
         rival = others.argmax(0)
@@ -71,10 +73,9 @@ def soft(scene: Scene, step: Step) -> Scene:
             1
         ]
     else:
+        together = CLASSES_TOGETHER if step.limit == NO_LIMIT else _SHARING_A_LIMIT
         empty = [graph.nothing(np.int64), graph.nothing(np.float32)]
-        final = scene.scores.put(
-            *each_class(everyone, boxes.labels, group, empty, CLASSES_TOGETHER)
-        )
+        final = scene.scores.put(*each_class(everyone, boxes.labels, group, empty, together))
     return scene.rescored(final).above(score_threshold)
 
 

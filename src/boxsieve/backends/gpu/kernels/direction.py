@@ -79,7 +79,7 @@ def by_structure_tensor(table: tl.tuple, box: tl.tuple) -> tl.tuple:
 
 
 @kernel("page", "stride")
-def aim(
+def find_directions(
     records: tl.tensor,
     ids: tl.tensor,
     tallies: tl.tensor,

@@ -88,7 +88,7 @@ def best_of(scores: tl.tensor, rows: tl.tensor) -> tl.tuple:
 
 
 @kernel("wanted")
-def soften(
+def soft_nms(
     records: tl.tensor,
     ids: tl.tensor,
     tallies: tl.tensor,

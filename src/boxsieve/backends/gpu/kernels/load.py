@@ -27,7 +27,7 @@ def read_score(pointers: tl.tensor, real: tl.tensor, dtype: tl.constexpr) -> tl.
 
 
 @triton.jit
-def admit_axis(
+def load_axis(
     record: tl.tensor, source: tl.tensor, step: tl.tensor, real: tl.tensor, inside: tl.tensor
 ) -> tl.tensor:
     dtype: tl.constexpr = record.dtype.element_ty
@@ -41,7 +41,7 @@ def admit_axis(
 
 
 @triton.jit
-def admit_labels(
+def load_labels(
     ids: tl.tensor, given: tl.tensor, classes: tl.tensor, listed: tl.tensor, inside: tl.tensor
 ) -> tl.tensor:
     """``classes`` holds the listed labels in order, then whether each row of settings is whole."""
@@ -65,7 +65,7 @@ def admit_labels(
 
 
 @kernel("listed", "box_page", "score_page", "label_page", "angle_page")
-def admit(
+def load_inputs(
     records: tl.tensor,
     ids: tl.tensor,
     tallies: tl.tensor,
@@ -110,8 +110,8 @@ def admit(
 
     box = boxes + picture * box_page + source * box_step
     corner = corner_step + picture * 0  # in 64 bits
-    sound = admit_axis(record, box, corner, real, inside)
-    sound &= admit_axis(record + 1, box + corner, corner, real, inside)
+    sound = load_axis(record, box, corner, real, inside)
+    sound &= load_axis(record + 1, box + corner, corner, real, inside)
 
     scores += picture * score_page
     score, key = read_score(scores + source * score_step, real, dtype)
@@ -122,7 +122,7 @@ def admit(
 
     if labels is not None:
         given = tl.load(labels + picture * label_page + source * label_step, real, 0)
-        sound &= admit_labels(ids + 2 * at, given, classes, listed, inside)
+        sound &= load_labels(ids + 2 * at, given, classes, listed, inside)
     if angles is not None:
         angle = tl.load(angles + picture * angle_page + source * angle_step, real, 0).to(tl.float64)
         sound &= is_finite(angle)
