@@ -19,7 +19,7 @@ _UNEXPLAINED = "the core refused input that passed the checks; was it changed du
 def run(plan: Plan, want: int, *fields: Any) -> Any:
     """Run one picture, given as the fields of ``Inputs``. ``want`` is a constant of ``steps``."""
     # The core doesn't check the values of a picture or of angles.
-    as_given = plan.takes_arrays and (len(fields) < 4 or (fields[3] is None and fields[4] is None))
+    as_given = plan.takes_arrays and (len(fields) < 4 or fields[3] is fields[4] is None)
     if as_given and (result := _run(plan.program, want, fields)) is not None:
         return result
     if (result := offer_one(plan, want, fields)) is not None:

@@ -14,6 +14,7 @@ from boxsieve.suppress.settings import checked_choice, checked_count, settings_o
 from boxsieve.suppress.stage import Stage
 
 _SCALARS = (type, type(None), int, float, str, np.generic)
+_PLAIN = {type, type(None), bool, int, float, str}
 
 
 class _Snapshot(NamedTuple):
@@ -21,7 +22,7 @@ class _Snapshot(NamedTuple):
 
     keys: tuple[Any, ...] | None
     values: tuple[Any, ...]
-    types: tuple[type, ...]
+    types: frozenset[type]
 
 
 def plan_for(*arguments: Any) -> Plan:
@@ -32,11 +33,12 @@ def plan_for(*arguments: Any) -> Plan:
             ``across_classes``, ``class_groups``, then the stage's own settings in their order.
     """
     try:
-        return _cached_plan(*arguments)
+        return _by_value(*arguments) or _by_type(*arguments)
     except TypeError:
         pass
     with suppress(TypeError):
-        return _cached_plan(*map(_frozen, arguments))
+        frozen = [each if type(each) in _PLAIN else _frozen(each) for each in arguments]
+        return _by_value(*frozen) or _by_type(*frozen)
     return _new_plan(*arguments)
 
 
@@ -47,8 +49,15 @@ def check_geometry(stage: Stage, geometry: str) -> None:
         )
 
 
+@lru_cache(maxsize=512)
+def _by_value(*arguments: Any) -> Plan | None:
+    """The quicker cache, but not for a 0 or a 1, which a later False or True would find."""
+    numbers = [each for each in map(_thawed, arguments) if not isinstance(each, bool | np.bool_)]
+    return None if 0 in numbers or 1 in numbers else _by_type(*arguments)
+
+
 @lru_cache(maxsize=512, typed=True)
-def _cached_plan(*arguments: Any) -> Plan:
+def _by_type(*arguments: Any) -> Plan:
     return _new_plan(*map(_thawed, arguments))
 
 
@@ -83,13 +92,13 @@ def _frozen(value: Any) -> Any:
         return value
     if isinstance(value, dict):
         values = tuple(value.values())
-        return _Snapshot(tuple(value), values, tuple(map(type, (*value, *values))))
+        return _Snapshot(tuple(value), values, frozenset(map(type, values)))
     if hasattr(value, "tolist"):
         value = value.tolist()
     if not isinstance(value, list | tuple):
         return value
     values = tuple(value if not value or isinstance(value[0], _SCALARS) else map(_frozen, value))
-    return _Snapshot(None, values, tuple(map(type, values)))
+    return _Snapshot(None, values, frozenset(map(type, values)))
 
 
 def _thawed(value: Any) -> Any:

@@ -64,9 +64,9 @@ class Setting:
         if self.kind == "model" or (value is None and self.default is None):
             return value
         if self.kind == "flag":
-            if not isinstance(value, bool):
+            if value not in (False, True):
                 raise ValueError(f"{self.name} must be true or false, not {value!r}")
-            return value
+            return bool(value)
         if self.kind == "choice":
             return checked_choice(value, self.choices, self.name)
         if self.kind == "integer":
@@ -136,6 +136,8 @@ def _declared(stage_type: Any) -> tuple[Setting, ...]:
 def class_key(key: Any, name: str) -> int | str:
     """A class id, also as JSON spells it, or ``"default"``."""
     if isinstance(key, str) and _CLASS_ID.fullmatch(key):
+        key = int(key)
+    if isinstance(key, float) and key.is_integer():  # detectors often give labels as floats
         key = int(key)
     if isinstance(key, Integral) and -(2**63) <= int(key) < 2**63:
         return int(key)
