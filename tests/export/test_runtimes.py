@@ -37,6 +37,9 @@ def tuned(geometry="upright"):
     (refine, rescore), (other_refine, other_rescore) = fitted(), fitted(1)
     sized = dict.fromkeys(SIZED_FEATURES, Curve((-3, 0, 0.1), (0.5, 0, -0.5)))
     when = {"lowest_score": (-1, 0.1), "closest_pair": (0.3, 1)}
+    if geometry == "rotated":
+        models = {label: model._replace(angle=model.x) for label, model in refine.models.items()}
+        refine = replace(refine, models=models)
     stages = [
         bs.SoftNMS(),
         replace(refine, when=when, otherwise=replace(other_refine, when={"closest_pair": (0, 0)})),
@@ -120,14 +123,15 @@ def test_opencv_refuses_the_default(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["rowwise", "hard", "giou", "cluster distance", "fuse", "ellipse box"]
+    "name", ["rowwise", "hard", "giou", "cluster distance", "fuse", "ellipse box", "tuned"]
 )
 def test_rotated_boxes(name):
     check("onnxruntime", name, geometry="rotated")
 
 
-def test_static_rotated_boxes():
+def test_rotated_boxes_in_other_runtimes():
     check("opencv", "weighted", K, "rotated")
+    check("openvino", "soft", None, "rotated")
 
 
 @pytest.mark.parametrize("size", [None, (0, 0), SIZE])

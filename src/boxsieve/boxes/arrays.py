@@ -26,8 +26,8 @@ def to_numpy(value: Array, name: str) -> NDArray[Any]:
     if is_tensor(value):
         if sys.modules["torch"].jit.is_tracing():
             raise ValueError(
-                "a trace would hold this call's result as a constant. Only nms and batched_nms "
-                "can be traced; for ONNX, use boxsieve export"
+                "a trace would hold this call's result as a constant. Only the NMS functions that "
+                "return rows and scores can be traced; for ONNX, use boxsieve export"
             )
         if value.is_floating_point() and value.element_size() < 4:
             value = value.float()  # NumPy has no bfloat16

@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 from boxsieve.boxes.convert import box_convert
 from boxsieve.boxes.detections import Detections
 from boxsieve.export.check import Agreement, run_trials
-from boxsieve.export.graph import OPSET, Graph
+from boxsieve.export.graph import OPSET, Graph, Tensor
 from boxsieve.export.runtime import Session, describe
 from boxsieve.export.samples import classes_to_try, draw_sample
 from boxsieve.export.steps import Scene, check_exportable, run_recipe
 from boxsieve.export.steps.shapes import SHAPES
-from boxsieve.export.tensor import Tensor
 from boxsieve.export.writing import Exported, write_model
 from boxsieve.output import PathLike, check_output
 from boxsieve.recipe import Recipe

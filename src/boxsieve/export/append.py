@@ -12,9 +12,10 @@ from boxsieve.backends.inputs import check_classes
 from boxsieve.backends.steps import Method
 from boxsieve.errors import InputError
 from boxsieve.export.check import mismatch
-from boxsieve.export.graph import Graph, names_in
+from boxsieve.export.graph import Graph
 from boxsieve.export.head import Head
 from boxsieve.export.host import Host
+from boxsieve.export.protos import names_in
 from boxsieve.export.runtime import Session, describe
 from boxsieve.export.steps import check_exportable
 from boxsieve.export.tail import Pixels, Tail, build_tail

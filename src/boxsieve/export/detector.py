@@ -18,15 +18,16 @@ from boxsieve.errors import require_extra
 from boxsieve.export.alone import OUTPUTS, check_recipe, declare_detections, recipe_model
 from boxsieve.export.append import append_recipe
 from boxsieve.export.check import mismatch
-from boxsieve.export.graph import OPSET, Graph, names_in
+from boxsieve.export.functions import concat
+from boxsieve.export.graph import OPSET, Graph, Tensor
 from boxsieve.export.head import Head, candidates_of, clipped
 from boxsieve.export.host import NETWORK_INPUT
 from boxsieve.export.letterbox import Letterbox, letterbox
+from boxsieve.export.protos import names_in
 from boxsieve.export.resize import resized
 from boxsieve.export.runtime import Session, describe
 from boxsieve.export.samples import draw_picture
 from boxsieve.export.steps import Scene, check_exportable, run_recipe
-from boxsieve.export.tensor import Tensor, concat
 from boxsieve.export.writing import Exported, write_model
 from boxsieve.heads import Preparation
 from boxsieve.heads.preparation import LONGEST_SIDE

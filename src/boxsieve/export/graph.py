@@ -1,30 +1,220 @@
-"""Collects nodes into an ONNX graph, with loops written as Python functions."""
+"""An ONNX graph and its tensors. Arithmetic on them adds nodes, as NumPy would compute."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import DTypeLike
-from onnx import defs, helper, numpy_helper, shape_inference
+from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from boxsieve.export.tensor import Dims, Tensor, concat
+from boxsieve.export.protos import Body, Dims, finished, model_of, output_dims
 
 OPSET = 18
 OLDEST_OPSET = 13
 _ENDLESS = 2**31 - 1
+_END = np.iinfo(np.int64).max
+_MOST_ROWS = 2**29  # OpenVINO computes with 32 bits
+# From these opsets on, a reduction takes its axes as an input.
+_AXES_INPUT_SINCE = {"ReduceSum": 13, "ReduceMax": 18, "ReduceMin": 18, "ReduceProd": 18}
 
-Shape = Sequence[int | str]
+Axes = Sequence[int | str]
 
 
-@dataclass
-class _Scope:
-    nodes: list[onnx.NodeProto] = field(default_factory=list)
-    constants: dict[tuple[Any, ...], onnx.TensorProto] = field(default_factory=dict)
-    declared: list[onnx.ValueInfoProto] = field(default_factory=list)
+def _operator(kind: str, dtype: DTypeLike | None = None, *, reflected: bool = False) -> Any:
+    def apply(self: "Tensor", other: Any) -> "Tensor":
+        pair = self, self.like(other)
+        return self.graph.op(kind, *(pair[::-1] if reflected else pair), dtype=dtype)
+
+    return apply
+
+
+class Tensor:
+    """Numbers and arrays that meet it become constants of its type. Only those have a ``value``."""
+
+    __array_ufunc__ = None  # so that NumPy leaves `array * tensor` to the methods below
+
+    def __init__(
+        self, graph: "Graph", name: str, dtype: DTypeLike, dims: Dims = None, value: Any = None
+    ) -> None:
+        self.graph, self.name, self.dims, self.value = graph, name, dims, value
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+
+    __add__ = __radd__ = _operator("Add")
+    __mul__ = __rmul__ = _operator("Mul")
+    __sub__, __rsub__ = _operator("Sub"), _operator("Sub", reflected=True)
+    __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", reflected=True)
+    __floordiv__ = _operator("Div")  # of integers that aren't negative
+    __pow__ = _operator("Pow")
+    __gt__, __lt__ = _operator("Greater", bool), _operator("Less", bool)
+    __and__, __or__ = _operator("And"), _operator("Or")
+    equals = _operator("Equal", bool)
+    at_least, at_most = _operator("Max"), _operator("Min")
+
+    # The operators of these two have no shape inference in onnx 1.16.
+    def __ge__(self, other: Any) -> "Tensor":
+        return (self > other) | self.equals(other)
+
+    def __le__(self, other: Any) -> "Tensor":
+        return (self < other) | self.equals(other)
+
+    def __invert__(self) -> "Tensor":
+        return self.op("Not")
+
+    def __bool__(self) -> bool:
+        raise TypeError("a tensor has no value until its graph runs")
+
+    def __getitem__(self, index: Any) -> "Tensor":
+        """Rows, by position or by a slice."""
+        if isinstance(index, slice):
+            return self.cut(index.start, index.stop)
+        return self.take(index)
+
+    def op(self, kind: str, *others: Any, **attributes: Any) -> "Tensor":
+        return self.graph.op(kind, self, *others, **attributes)
+
+    def like(self, value: Any) -> "Tensor":
+        return value if isinstance(value, Tensor) else self.graph.constant(value, self.dtype)
+
+    def to(self, dtype: DTypeLike) -> "Tensor":
+        dtype = self.graph.held_as(dtype)
+        if self.dtype == dtype:
+            return self
+        return self.op("Cast", dtype=dtype, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def clip(self, low: Any, high: Any) -> "Tensor":
+        return self.at_least(low).at_most(high)
+
+    def only(self, mask: "Tensor") -> "Tensor":
+        """Zero where the mask is false. Quicker than ``where``, but only for finite values."""
+        return self * mask.to(self.dtype)
+
+    def shape(self) -> "Tensor":
+        if self.dims is not None and None not in self.dims:
+            return self.graph.constant(self.dims)
+        return self.op("Shape", dtype=np.int64)
+
+    def count(self, axis: int = 0) -> "Tensor":
+        """The length of an axis, as a list of one number, which is what most operators take."""
+        if self.dims and self.dims[axis] is not None:
+            return self.graph.constant([self.dims[axis]])
+        return self.shape() if self.dims == (None,) else self.shape().take([axis])
+
+    def positions(self) -> "Tensor":
+        """0, 1, 2 and so on, for each row."""
+        return self.count().range()
+
+    def range(self) -> "Tensor":
+        return self.graph.op("Range", 0, self.reshape(), 1)
+
+    def reshape(self, *shape: int) -> "Tensor":
+        return self.op("Reshape", shape)
+
+    def with_axis(self, axis: int) -> "Tensor":
+        return self.op("Unsqueeze", [axis])
+
+    def without_axis(self, axis: int) -> "Tensor":
+        return self.op("Squeeze", [axis])
+
+    def transposed(self, *order: int) -> "Tensor":
+        return self.op("Transpose", perm=order or (1, 0))
+
+    def repeated(self, count: "Tensor") -> "Tensor":
+        return self.op("Expand", count)
+
+    def then(self, rows: Any) -> "Tensor":
+        return self.op("Concat", self.like(rows), axis=0)
+
+    def take(self, positions: Any, axis: int = 0) -> "Tensor":
+        is_quicker = self._are_lists(positions) and positions.value is None
+        return self.op("GatherElements" if is_quicker else "Gather", positions, axis=axis)
+
+    def put(self, positions: "Tensor", values: "Tensor") -> "Tensor":
+        """A copy with these rows replaced."""
+        if self._are_lists(positions):
+            return self.op("ScatterElements", positions, values)
+        return self.op("ScatterND", positions.with_axis(1), values)
+
+    def cut(self, start: Any, stop: Any, axis: int = 0) -> "Tensor":
+        bounds = 0 if start is None else start, _END if stop is None else stop, axis
+        return self.op("Slice", *(each if isinstance(each, Tensor) else [each] for each in bounds))
+
+    def split(self, parts: int, axis: int) -> list["Tensor"]:
+        """Pieces that are one long on this axis."""
+        return self.graph.node("Split", [self, [1] * parts], [self.dtype] * parts, axis=axis)
+
+    def columns(self, count: int) -> list["Tensor"]:
+        rows = self.transposed()  # ONNX Runtime is slow to gather a column
+        return [rows[column] for column in range(count)]
+
+    def abs(self) -> "Tensor":
+        return self.op("Abs")
+
+    def any(self, axis: int) -> "Tensor":
+        return self.to(np.float32).sum(axis) > 0
+
+    def sum(self, axis: int) -> "Tensor":
+        return self._reduced("ReduceSum", axis)
+
+    def product(self, axis: int) -> "Tensor":
+        return self._reduced("ReduceProd", axis)
+
+    def max(self, axis: int) -> "Tensor":
+        return self._reduced("ReduceMax", axis)
+
+    def min(self, axis: int) -> "Tensor":
+        return self._reduced("ReduceMin", axis)
+
+    def argmax(self, axis: int) -> "Tensor":
+        """The first of equal values wins."""
+        return self.op("ArgMax", dtype=np.int64, axis=axis, keepdims=0)
+
+    def nonzero(self) -> "Tensor":
+        """Where a list of flags is true."""
+        return self.op("NonZero", dtype=np.int64).without_axis(0)
+
+    def order(
+        self, *, falling: bool = False, count: int | None = None, ties: "Tensor | None" = None
+    ) -> "Tensor":
+        """The positions that sort a list, or the first ``count`` of them.
+
+        Equal values go by ``ties``, distinct whole numbers from 0, and by default by position.
+        OpenVINO and TensorRT don't keep them in order by themselves.
+        """
+        ties = self.positions() if ties is None else ties
+        if count is not None:
+            chosen = self.leading(count, falling=falling, ties=ties)
+            return chosen[self[chosen].order(falling=falling, ties=ties[chosen])]
+        values, places = self.sorted(falling=falling)
+        changes = ~values.equals(values[:1].then(values[:-1]))
+        runs = changes.to(np.float32).op("CumSum", 0).to(np.int64)
+        span = ties.then([0]).max(0) + 1
+        return places[(runs * span + ties[places]).sorted()[1]]
+
+    def leading(self, count: int, *, falling: bool, ties: "Tensor") -> "Tensor":
+        """The first ``count`` positions of ``order``, in any order."""
+        if count == 0:
+            return self.graph.nothing(np.int64)
+        last = self.sorted(falling=falling, count=count)[0][-1:]
+        behind = (self < last, self <= last) if falling else (self > last, self >= last)
+        tiers = behind[0].to(np.int64) + behind[1].to(np.int64)
+        return (tiers * _MOST_ROWS + ties).sorted(count=count)[1]
+
+    def sorted(self, *, falling: bool = False, count: int | None = None) -> list["Tensor"]:
+        """The values in order and their positions, with equal ones in any order."""
+        wanted = self.count() if count is None else self.count().at_most(min(count, _MOST_ROWS))
+        types = self.dtype, np.int64
+        return self.graph.node("TopK", [self, wanted], types, axis=0, largest=int(falling))
+
+    def _are_lists(self, other: Any) -> bool:
+        return all(len(getattr(each, "dims", None) or ()) == 1 for each in (self, other))
+
+    def _reduced(self, kind: str, axis: int) -> "Tensor":
+        if self.graph.opset >= _AXES_INPUT_SINCE[kind]:
+            return self.op(kind, [axis], keepdims=0)
+        return self.op(kind, axes=[axis], keepdims=0)
 
 
 class Graph:
@@ -46,7 +236,7 @@ class Graph:
         self.faults: list[Tensor] = []
         self._taken = set(taken)
         self._numbers = count()
-        self._scopes = [_Scope()]
+        self._bodies = [Body()]
         self._inputs: list[onnx.ValueInfoProto] = []
         self._outputs: list[onnx.ValueInfoProto] = []
 
@@ -57,22 +247,22 @@ class Graph:
         self._taken.add(name)
         return name
 
-    def input(self, name: str, dtype: DTypeLike, shape: Shape, default: Any = None) -> Tensor:
+    def input(self, name: str, dtype: DTypeLike, shape: Axes, default: Any = None) -> Tensor:
         dims = tuple(None if isinstance(axis, str) else axis for axis in shape)
         tensor = Tensor(self, self.free_name(name), dtype, dims)
         self._inputs.append(_declared(tensor, shape))
         if default is not None:
             value = numpy_helper.from_array(np.asarray(default, dtype), tensor.name)
-            self._scopes[0].constants[(tensor.name,)] = value
+            self._bodies[0].constants[(tensor.name,)] = value
         return tensor
 
-    def output(self, name: str, tensor: Tensor, shape: Shape) -> None:
+    def output(self, name: str, tensor: Tensor, shape: Axes) -> None:
         named = Tensor(self, self.free_name(name), tensor.dtype)
         self.include([helper.make_node("Identity", [tensor.name], [named.name])])
         self._outputs.append(_declared(named, shape))
 
     def include(self, nodes: Iterable[onnx.NodeProto]) -> None:
-        self._scopes[-1].nodes.extend(nodes)
+        self._bodies[-1].nodes.extend(nodes)
 
     def held_as(self, dtype: DTypeLike) -> DTypeLike:
         return np.float32 if self.static and dtype == np.float64 else dtype
@@ -81,7 +271,7 @@ class Graph:
         dtype = self.held_as(dtype)
         with np.errstate(over="ignore"):  # a threshold beyond float32 is infinite, as in the core
             array = np.asarray(value, dtype)
-        known = self._scopes[-1].constants
+        known = self._bodies[-1].constants
         key = array.dtype, array.shape, array.tobytes()
         if key not in known:
             known[key] = numpy_helper.from_array(array, self._new(dtype).name)
@@ -104,14 +294,15 @@ class Graph:
         names = ["" if each is None else each.name for each in given]
         node = helper.make_node(kind, names, [each.name for each in outputs], **attributes)
         known = [each for each in given if each is not None]
+        constants = {each.name: each.value for each in known if each.value is not None}
         if kind != "Loop":
-            for output, dims in zip(outputs, self._inferred(node, known), strict=True):
+            found = output_dims(node, self.opset, list(map(_declared, known)), constants)
+            for output, dims in zip(outputs, found, strict=True):
                 output.dims = dims
         is_list = all(each.dims is not None and len(each.dims) < 2 for each in outputs)
-        if self.static and is_list and all(each.value is not None for each in known):
-            evaluator = ReferenceEvaluator(node, opsets={"": self.opset})
-            values = evaluator.run(None, {each.name: each.value for each in known})
-            return [self.constant(value, dtype) for value, dtype in zip(values, types, strict=True)]
+        if self.static and is_list and all(each.name in constants for each in known):
+            values = ReferenceEvaluator(node, opsets={"": self.opset}).run(None, constants)
+            return list(map(self.constant, values, types))
         self.include([node])
         return outputs
 
@@ -148,23 +339,23 @@ class Graph:
         """
         running, *carried = state if while_first else (self.constant(True, bool), *state)
         dims = [self._between_turns(each.dims) for each in carried]
-        self._scopes.append(_Scope())
+        self._bodies.append(Body())
         turn, flag = self._new(np.int64, ()), self._new(bool, ())
         before = [self._new(each.dtype, shape) for each, shape in zip(carried, dims, strict=True)]
         after = body(turn, *before) if while_first else (turn > -1, *body(turn, *before))
         results: list[Tensor] = []
-        made = {name for node in self._scopes[-1].nodes for name in node.output}
+        made = {name for node in self._bodies[-1].nodes for name in node.output}
         for each, shape in zip(after, [(), *dims], strict=True):
             name = each.name if each.name in made else self._copy(each)
             made.discard(name)
             results.append(Tensor(self, name, each.dtype, shape))
         inputs = list(map(_declared, (turn, flag, *before)))
-        graph = _finished(self._scopes.pop(), "body", inputs, list(map(_declared, results)))
+        graph = finished(self._bodies.pop(), "body", inputs, list(map(_declared, results)))
         limits = [_ENDLESS if times is None else times.reshape(), running]
         outputs = self.node("Loop", limits + carried, [each.dtype for each in carried], body=graph)
         for output, shape in zip(outputs, dims, strict=True):
             output.dims = shape
-        self._scopes[-1].declared += map(_declared, outputs)
+        self._bodies[-1].declared += map(_declared, outputs)
         return outputs
 
     def gather_turns(
@@ -173,20 +364,16 @@ class Graph:
         """The rows that ``body(turn)`` gives in all turns, appended to ``empty``."""
         if times.value is not None and (self.static or times.value == 1):
             turns = [body(self.constant(turn)) for turn in range(times.value.item())]
-            return [concat(list(parts)) for parts in zip(*turns, strict=True)]
+            return [self.op("Concat", *parts, axis=0) for parts in zip(*turns, strict=True)]
 
         def append(turn: Tensor, *so_far: Tensor) -> list[Tensor]:
-            return [concat([old, new]) for old, new in zip(so_far, body(turn), strict=True)]
+            return [old.then(new) for old, new in zip(so_far, body(turn), strict=True)]
 
         return self.loop(append, empty, times=times)
 
     def model(self) -> onnx.ModelProto:
-        graph = _finished(self._scopes[0], "boxsieve", self._inputs, self._outputs)
-        opsets = [helper.make_opsetid("", self.opset)]
-        oldest_format = helper.find_min_ir_version_for(opsets)
-        return helper.make_model(
-            graph, opset_imports=opsets, ir_version=oldest_format, producer_name="boxsieve"
-        )
+        graph = finished(self._bodies[0], "boxsieve", self._inputs, self._outputs)
+        return model_of(graph, self.opset)
 
     def _new(self, dtype: DTypeLike, dims: Dims = None) -> Tensor:
         name = self.free_name(f"boxsieve_{next(self._numbers)}")
@@ -201,67 +388,9 @@ class Graph:
         """A loop's state may change its number of rows."""
         return dims if self.static or not dims else (None, *dims[1:])
 
-    def _inferred(self, node: onnx.NodeProto, inputs: Sequence[Tensor]) -> list[Dims]:
-        found = shape_inference.infer_node_outputs(
-            defs.get_schema(node.op_type, self.opset),
-            node,
-            {each.name: _declared(each).type for each in inputs},
-            {t.name: numpy_helper.from_array(t.value) for t in inputs if t.value is not None},
-            opset_imports=[helper.make_opsetid("", self.opset)],
-        )
-        types = [found.get(name, onnx.TypeProto()).tensor_type for name in node.output]
-        return [
-            tuple(axis.dim_value if axis.HasField("dim_value") else None for axis in each.shape.dim)
-            if each.HasField("shape")
-            else None
-            for each in types
-        ]
 
-
-def nested_graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    """A graph, and the bodies and branches inside it."""
-    yield graph
-    for node in graph.node:
-        yield from _graphs_in(node)
-
-
-def names_in(graph: onnx.GraphProto) -> set[str]:
-    """The names of all its tensors and nodes."""
-    names: set[str] = set()
-    for each in nested_graphs(graph):
-        names.update(item.name for item in (*each.input, *each.initializer, *each.node))
-        names.update(sparse.values.name for sparse in each.sparse_initializer)
-        names.update(name for node in each.node for name in node.output)
-    return names
-
-
-def _graphs_in(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
-    for attribute in node.attribute:
-        if attribute.type == onnx.AttributeProto.GRAPH:
-            yield from nested_graphs(attribute.g)
-
-
-def _declared(tensor: Tensor, shape: Shape | None = None) -> onnx.ValueInfoProto:
+def _declared(tensor: Tensor, shape: Axes | None = None) -> onnx.ValueInfoProto:
     element = helper.np_dtype_to_tensor_dtype(tensor.dtype)
     return helper.make_tensor_value_info(
         tensor.name, element, tensor.dims if shape is None else shape
     )
-
-
-def _finished(
-    scope: _Scope,
-    name: str,
-    inputs: Sequence[onnx.ValueInfoProto],
-    outputs: Sequence[onnx.ValueInfoProto],
-) -> onnx.GraphProto:
-    """The graph, without the nodes that no output depends on."""
-    needed, nodes = {output.name for output in outputs}, []
-    for node in reversed(scope.nodes):
-        if needed.intersection(node.output):
-            nodes.append(node)
-            inner = [each for graph in _graphs_in(node) for each in graph.node]
-            needed.update(name for each in (node, *inner) for name in each.input if name)
-    constants = [each for each in scope.constants.values() if each.name in needed]
-    inside = {name for node in nodes for name in node.output} - {each.name for each in outputs}
-    declared = [each for each in scope.declared if each.name in inside]
-    return helper.make_graph(nodes[::-1], name, inputs, outputs, constants, value_info=declared)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from boxsieve.export.functions import as_columns, concat, where
+from boxsieve.export.graph import Tensor
 from boxsieve.export.letterbox import Letterbox
 from boxsieve.export.steps import Scene, passing
-from boxsieve.export.tensor import Tensor, as_columns, concat, where
 from boxsieve.heads import Layout
 from boxsieve.heads.layout import Span
 

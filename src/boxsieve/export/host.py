@@ -10,7 +10,8 @@ from google.protobuf.message import DecodeError
 from onnx import TensorProto, external_data_helper, helper, version_converter
 
 from boxsieve.errors import InputError
-from boxsieve.export.graph import OLDEST_OPSET, OPSET, nested_graphs
+from boxsieve.export.graph import OLDEST_OPSET, OPSET
+from boxsieve.export.protos import nested_graphs
 from boxsieve.export.runtime import METADATA_KEY, Session
 from boxsieve.export.tail import Tail
 from boxsieve.export.writing import fed_ports, port_of

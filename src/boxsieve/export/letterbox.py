@@ -5,7 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-from boxsieve.export.tensor import Tensor, where
+from boxsieve.export.functions import where
+from boxsieve.export.graph import Tensor
 from boxsieve.heads import Preparation
 
 

@@ -5,7 +5,8 @@ The Resize operator comes within one grey level, which already moves a network's
 
 import numpy as np
 
-from boxsieve.export.tensor import Tensor, concat
+from boxsieve.export.functions import concat
+from boxsieve.export.graph import Tensor
 
 _ONE = 1 << 22  # Pillow's weights are fixed-point numbers
 

@@ -9,11 +9,10 @@ import onnx
 
 from boxsieve.boxes.detections import Detections
 from boxsieve.export.alone import OUTPUTS, declare_detections
-from boxsieve.export.graph import Graph
+from boxsieve.export.graph import Graph, Tensor
 from boxsieve.export.head import Head, candidates_of, clipped, further_columns
 from boxsieve.export.letterbox import Letterbox, letterbox
 from boxsieve.export.steps import run_recipe
-from boxsieve.export.tensor import Tensor
 from boxsieve.heads import Port
 from boxsieve.recipe import Recipe
 

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from boxsieve.backends.steps import Plan, Scope, Step
+from boxsieve.boxes.arrays import Array, to_numpy
+from boxsieve.boxes.checks import first_row
+from boxsieve.suppress.fuse import FuseBoxes
 from boxsieve.suppress.plans import check_geometry
 from boxsieve.suppress.stage import Stage
 
@@ -37,6 +40,19 @@ def plan_of(
         *_steps(stages[end:], end, Scope.ALL),
     ]
     return Plan(steps, geometry, classes)
+
+
+def check_models(stages: Sequence[Stage], models: Array, where: str = "") -> None:
+    """A model that found nothing is absent from ``models``, so only weights can count."""
+    for stage in stages if models is not None else ():
+        if not isinstance(stage, FuseBoxes):
+            continue
+        if not stage.weights:
+            raise ValueError("to fuse several models, give FuseBoxes a weight for each of them")
+        seen, known = to_numpy(models, "models").ravel(), len(stage.weights)
+        if (unknown := ~((seen >= 0) & (seen < known))).any():
+            row = first_row(unknown)
+            raise ValueError(f"{where}models row {row} is {seen[row]}, not from 0 to {known - 1}")
 
 
 def _steps(stages: Sequence[Stage], start: int, scope: int) -> list[Step]:

@@ -12,8 +12,7 @@ from boxsieve.backends.native import run, run_many
 from boxsieve.backends.offload import offer_batch
 from boxsieve.backends.options import thread_count
 from boxsieve.backends.steps import DETECTIONS, PerClass, Plan, class_table
-from boxsieve.boxes.arrays import Array, device_of, to_numpy
-from boxsieve.boxes.checks import first_row
+from boxsieve.boxes.arrays import Array, device_of
 from boxsieve.boxes.class_names import pair_by_name
 from boxsieve.boxes.columns import GEOMETRIES, Geometry
 from boxsieve.boxes.detections import Detections
@@ -23,9 +22,9 @@ from boxsieve.output import whole_file
 from boxsieve.recipe import file
 from boxsieve.recipe.batches import pictures_of, results_on
 from boxsieve.recipe.explanation import Explanation, explain
-from boxsieve.recipe.planning import plan_of
+from boxsieve.recipe.planning import check_models, plan_of
 from boxsieve.recipe.sets import LoadImage, inputs_of, run_on_set
-from boxsieve.suppress import DiouNMS, FuseBoxes, HardNMS, ScoreFilter, SoftNMS
+from boxsieve.suppress import DiouNMS, HardNMS, ScoreFilter, SoftNMS
 from boxsieve.suppress.settings import (
     PerClassLike,
     Setting,
@@ -220,7 +219,7 @@ class Recipe:
             models: For fusion, the position of the model that each box came from.
         """
         if models is not None:
-            self._check_models(models)
+            check_models(self.stages + self.baseline, models)
         plan = self._plan(geometry, labels is not None, cut)
         return Detections(
             *run(
@@ -269,7 +268,7 @@ class Recipe:
         return self._explained(plan, inputs_of(plan, candidates, position, load, None, models))
 
     def _explained(self, plan: Plan, given: Inputs) -> Explanation:
-        self._check_models(given.models)
+        check_models(self.stages + self.baseline, given.models)
         return explain(plan, given, tuple(stage.name for stage in self.stages + self.baseline))
 
     def batch(
@@ -305,7 +304,7 @@ class Recipe:
         given = Inputs(boxes, scores, labels, images, angles, models, image_sizes, tiles=tiles)
         pictures = pictures_of(given, counts, plan.geometry)
         for position, picture in enumerate(pictures if models is not None else ()):
-            self._check_models(picture.models, f"picture {position}: ")
+            check_models(self.stages + self.baseline, picture.models, f"picture {position}: ")
         results = run_many(plan, DETECTIONS, pictures, threads)
         if (device := device_of(boxes)) is not None:
             results = results_on(device, results)
@@ -331,7 +330,7 @@ class Recipe:
         Returns:
             The detections, and the row of the candidates that each came from.
         """
-        self._check_models(models)
+        check_models(self.stages + self.baseline, models)
         load = load_image if self.uses_image and angles is None else None
         plan = self._plan(candidates.geometry, True)
         return run_on_set(plan, candidates, load, angles, models, threads, advance)
@@ -350,20 +349,6 @@ class Recipe:
         source = self.cut() if cut else self
         plan = plan_of(source.stages, source.baseline, self.classes, named, labelled)
         return self._plans.setdefault((geometry, labelled, cut), plan)
-
-    def _check_models(self, models: Array, where: str = "") -> None:
-        """A model that found nothing is absent from ``models``, so only weights can count."""
-        for stage in self.stages + self.baseline if models is not None else ():
-            if not isinstance(stage, FuseBoxes):
-                continue
-            if not stage.weights:
-                raise ValueError("to fuse several models, give FuseBoxes a weight for each of them")
-            seen, known = to_numpy(models, "models").ravel(), len(stage.weights)
-            if (unknown := ~((seen >= 0) & (seen < known))).any():
-                row = first_row(unknown)
-                raise ValueError(
-                    f"{where}models row {row} is {seen[row]}, not from 0 to {known - 1}"
-                )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Recipe) and self.to_dict() == other.to_dict()

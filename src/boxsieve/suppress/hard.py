@@ -1,12 +1,13 @@
 """Hard NMS: take the best box, drop those that overlap it too much, repeat."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from numpy import ndarray
 
 from boxsieve.backends.native import run
-from boxsieve.backends.steps import INDICES, OVERLAPS, Method, Step
+from boxsieve.backends.steps import INDICES, OVERLAPS, Method, Plan, Step
 from boxsieve.boxes.arrays import Array
 from boxsieve.boxes.columns import Geometry
 from boxsieve.suppress.plans import plan_for
@@ -98,6 +99,13 @@ def nms(
             class_groups=class_groups,
             geometry=geometry,
         )
+    if (
+        type(iou_threshold) is float
+        and score_threshold is top_k is max_output is class_groups is None
+        and across_classes is False
+        and (overlap, geometry) == ("iou", "upright")
+    ):
+        return run(_plain_plan(iou_threshold), INDICES, boxes, scores, labels)
     plan = plan_for(
         HardNMS,
         geometry,
@@ -148,3 +156,9 @@ def mask_nms(
     options = score_threshold, top_k, max_output, across_classes, class_groups
     plan = plan_for(HardNMS, "mask", *options, iou_threshold, overlap)
     return run(plan, INDICES, masks, scores, labels)
+
+
+@lru_cache(maxsize=64)
+def _plain_plan(iou_threshold: float) -> Plan:
+    """For the commonest call. On a small picture, ``plan_for`` would take a tenth of its time."""
+    return Plan(HardNMS(iou_threshold).steps())

@@ -33,12 +33,12 @@ def plan_for(*arguments: Any) -> Plan:
             ``across_classes``, ``class_groups``, then the stage's own settings in their order.
     """
     try:
-        return _by_value(*arguments) or _by_type(*arguments)
+        return _cached_plan(*arguments)
     except TypeError:
         pass
     with suppress(TypeError):
         frozen = [each if type(each) in _PLAIN else _frozen(each) for each in arguments]
-        return _by_value(*frozen) or _by_type(*frozen)
+        return _cached_plan(*frozen)
     return _new_plan(*arguments)
 
 
@@ -49,15 +49,8 @@ def check_geometry(stage: Stage, geometry: str) -> None:
         )
 
 
-@lru_cache(maxsize=512)
-def _by_value(*arguments: Any) -> Plan | None:
-    """The quicker cache, but not for a 0 or a 1, which a later False or True would find."""
-    numbers = [each for each in map(_thawed, arguments) if not isinstance(each, bool | np.bool_)]
-    return None if 0 in numbers or 1 in numbers else _by_type(*arguments)
-
-
 @lru_cache(maxsize=512, typed=True)
-def _by_type(*arguments: Any) -> Plan:
+def _cached_plan(*arguments: Any) -> Plan:
     return _new_plan(*map(_thawed, arguments))
 
 

@@ -64,9 +64,9 @@ class Setting:
         if self.kind == "model" or (value is None and self.default is None):
             return value
         if self.kind == "flag":
-            if value not in (False, True):
+            if not isinstance(value, bool):
                 raise ValueError(f"{self.name} must be true or false, not {value!r}")
-            return bool(value)
+            return value
         if self.kind == "choice":
             return checked_choice(value, self.choices, self.name)
         if self.kind == "integer":

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from boxsieve.export.functions import as_columns, concat, square, where
+from boxsieve.export.graph import Tensor
 from boxsieve.export.steps.scene import Scene
 from boxsieve.export.steps.sweeps import in_tiles
-from boxsieve.export.tensor import Tensor, as_columns, concat, square, where
 
 _CELLS, _SPAN = 16, 3
 _BOXES_AT_ONCE = 128

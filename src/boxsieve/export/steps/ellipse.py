@@ -3,11 +3,12 @@
 import numpy as np
 
 from boxsieve.backends.steps import DIRECTIONS, Step
+from boxsieve.export.functions import square
+from boxsieve.export.graph import Tensor
 from boxsieve.export.steps.direction import from_picture
 from boxsieve.export.steps.pairs import Pairs
 from boxsieve.export.steps.scene import Scene
 from boxsieve.export.steps.sweeps import greedy
-from boxsieve.export.tensor import Tensor, square
 
 _JUST_ABOVE_1 = 1 + 2**-23  # the next float32
 

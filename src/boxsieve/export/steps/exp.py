@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve.export.tensor import Tensor
+from boxsieve.export.graph import Tensor
 
 _LOWEST = -87
 _TOO_LOW = _LOWEST - 2**-17  # the next float32

@@ -7,10 +7,11 @@ from operator import add, mul
 
 import numpy as np
 
+from boxsieve.export.functions import concat, square, where
+from boxsieve.export.graph import Tensor
 from boxsieve.export.steps.pairs import Boxes, Pairs
 from boxsieve.export.steps.scene import Scene, first_of_class
 from boxsieve.export.steps.sweeps import with_neighbours
-from boxsieve.export.tensor import Tensor, concat, square, where
 
 _LEAST_SIDE, _LEAST_AREA = 1e-6, 1e-12
 _LEADERS = 16

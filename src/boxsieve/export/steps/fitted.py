@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from boxsieve.backends.steps import PerClass, Step
+from boxsieve.export.functions import as_columns, as_rows, concat, where
+from boxsieve.export.graph import Tensor
 from boxsieve.export.steps.features import Features, describe
 from boxsieve.export.steps.scene import Scene
-from boxsieve.export.tensor import Tensor, as_columns, as_rows, concat, where
 from boxsieve.suppress.rescore import FEATURES
 
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from boxsieve.backends.steps import OVERLAPS, Step, class_table
+from boxsieve.export.functions import concat
+from boxsieve.export.graph import Tensor
 from boxsieve.export.steps.pairs import Pairs
 from boxsieve.export.steps.scene import Scene, distinct
 from boxsieve.export.steps.shapes import SHAPES
 from boxsieve.export.steps.sweeps import flags_at, greedy
-from boxsieve.export.tensor import Tensor, concat
 
 _HALF_OVERLAP = [[[0, 0, 2, 2], [0, 0, 2, 1]]]
 

@@ -1,11 +1,12 @@
 """Matrix NMS."""
 
 from boxsieve.backends.steps import DECAYS, Step
+from boxsieve.export.functions import square
+from boxsieve.export.graph import Tensor
 from boxsieve.export.steps.exp import exp_of_negative, gaussian_rate
 from boxsieve.export.steps.pairs import Pairs
 from boxsieve.export.steps.scene import Scene
 from boxsieve.export.steps.sweeps import with_neighbours
-from boxsieve.export.tensor import Tensor, square
 
 
 def matrix(scene: Scene, step: Step) -> Scene:

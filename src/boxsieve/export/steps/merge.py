@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from boxsieve.backends.steps import ClusterForm, Step
+from boxsieve.export.functions import concat, square, where
+from boxsieve.export.graph import Tensor
 from boxsieve.export.steps.exp import exp_of_negative, gaussian_rate
 from boxsieve.export.steps.hard import survivors
 from boxsieve.export.steps.matrix import with_better
@@ -13,7 +15,6 @@ from boxsieve.export.steps.pairs import Boxes, Pairs
 from boxsieve.export.steps.scene import Scene
 from boxsieve.export.steps.shapes import Shape
 from boxsieve.export.steps.sweeps import each_class, with_neighbours
-from boxsieve.export.tensor import Tensor, concat, square, where
 
 _MERGED_ABOVE, _DISTANCE_POWER = 0.8, 0.6
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from boxsieve.export.functions import as_columns, square, where
+from boxsieve.export.graph import Tensor
 from boxsieve.export.steps.shapes import Shape
-from boxsieve.export.tensor import Tensor, as_columns, square, where
 
 
 class Boxes:

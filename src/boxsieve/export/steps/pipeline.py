@@ -13,9 +13,10 @@ import numpy as np
 from boxsieve.backends.steps import Method, Plan, Scope, Step, class_table
 from boxsieve.boxes.checks import CERTAIN
 from boxsieve.errors import InputError
+from boxsieve.export.functions import concat
+from boxsieve.export.graph import Tensor
 from boxsieve.export.steps.scene import Scene, place_among
 from boxsieve.export.steps.shapes import SHAPES
-from boxsieve.export.tensor import Tensor, concat
 from boxsieve.recipe import Recipe
 from boxsieve.suppress.settings import values_of
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from boxsieve.export.tensor import Tensor
+from boxsieve.export.graph import Tensor
 
 Rectangle = Mapping[str, Tensor]
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from boxsieve.backends.steps import Step
+from boxsieve.export.functions import as_columns
 from boxsieve.export.steps.scene import Scene
-from boxsieve.export.tensor import as_columns
 
 
 def score_filter(scene: Scene, step: Step) -> Scene:

@@ -10,10 +10,10 @@ from typing import Any, Self
 import numpy as np
 
 from boxsieve.backends.steps import PerClass, Step, class_table, class_value, group_table
-from boxsieve.export.graph import Graph
+from boxsieve.export.functions import concat, where
+from boxsieve.export.graph import Graph, Tensor
 from boxsieve.export.steps.pairs import Boxes
 from boxsieve.export.steps.shapes import SHAPES, Shape
-from boxsieve.export.tensor import Tensor, concat, where
 
 
 @dataclass(frozen=True)

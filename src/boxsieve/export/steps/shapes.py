@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from boxsieve.export.functions import as_columns, concat, where
+from boxsieve.export.graph import Tensor
 from boxsieve.export.steps.rectangle import InHostFrame, shared_area
-from boxsieve.export.tensor import Tensor, as_columns, concat, where
 
 # Boxes' numbers by name, as lists or as one side of a matrix.
 Columns = dict[str, Tensor]
@@ -102,14 +103,12 @@ class Rotated(Upright):
         if most.graph.static:
             return shared_area(a, b).at_most(most)
         # The exact area is long work, and few pairs' bounds touch.
-        places, across = (most > 0).reshape(-1).nonzero(), most.count(1)
+        places = (most > 0).op("NonZero", dtype=np.int64)
         ours, theirs = (
-            {name: each.reshape(-1)[chosen] for name, each in side.items()}
-            for side, chosen in ((a, places // across), (b, places.op("Mod", across)))
+            {name: each.without_axis(1 - axis)[places[axis]] for name, each in side.items()}
+            for axis, side in enumerate((a, b))
         )
-        flat = most.reshape(-1)
-        exact = shared_area(ours, theirs).at_most(flat[places])
-        return flat.put(places, exact).op("Reshape", most.shape())
+        return most.op("ScatterND", places.transposed(), shared_area(ours, theirs)).at_most(most)
 
     def enclosure(self, a: Columns, b: Columns) -> tuple[Tensor, Tensor]:
         (w1, h1), (w2, h2) = InHostFrame(a, b).joint_sides(), InHostFrame(b, a).joint_sides()

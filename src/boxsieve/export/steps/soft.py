@@ -3,11 +3,12 @@
 import numpy as np
 
 from boxsieve.backends.steps import DECAYS, NO_LIMIT, Step, class_table
+from boxsieve.export.functions import concat, square, where
+from boxsieve.export.graph import Tensor
 from boxsieve.export.steps.exp import exp_of_negative, gaussian_rate
 from boxsieve.export.steps.pairs import Pairs
 from boxsieve.export.steps.scene import Scene
 from boxsieve.export.steps.sweeps import CLASSES_TOGETHER, each_class, flags_at
-from boxsieve.export.tensor import Tensor, concat, square, where
 
 # A few boxes are one block. Of many, a small block has nearly as many picks as a large one.
 _FEW, _BLOCK = 256, 96

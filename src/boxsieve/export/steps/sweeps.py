@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from boxsieve.export.functions import as_columns, concat
+from boxsieve.export.graph import Tensor
 from boxsieve.export.steps.pairs import Boxes, Pairs, Side
-from boxsieve.export.tensor import Tensor, as_columns, concat
 
 _TILE = 64
 _BLOCK = 64
