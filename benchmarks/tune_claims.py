@@ -53,7 +53,9 @@ def gain(recipe: Recipe, candidates: ScoredBoxes, truth: Truth) -> float:
 
 def scaled(boxes: BoxSet, factor: float, size_factor: float | None) -> BoxSet:
     pictures = [
-        replace(each, width=round(each.width * size_factor), height=round(each.height * size_factor))
+        replace(
+            each, width=round(each.width * size_factor), height=round(each.height * size_factor)
+        )
         if size_factor and each.width
         else replace(each, width=None, height=None)
         for each in boxes.pictures
@@ -132,7 +134,10 @@ def intervals(sets: Sets, run: partial[TuneResult]) -> None:
         runs = [(some_pictures(ours, count, count), theirs) for count in (15, 25, 35, 45)]
         pictures = [*ours[1].pictures, *theirs[1].pictures]
         pictures = [replace(each, id=number) for number, each in enumerate(pictures)]
-        both = [replace(type(a).concat([a, b]), pictures=pictures) for a, b in zip(ours, theirs, strict=True)]
+        both = [
+            replace(type(a).concat([a, b]), pictures=pictures)
+            for a, b in zip(ours, theirs, strict=True)
+        ]
         runs += [halves(both, seed) for seed in range(3)]
         results = [(run(*seen), unseen) for seen, unseen in runs]
         below[name] = [gain(r.recipe, *new) < 100 * r.chosen.gain.low for r, new in results]

@@ -18,7 +18,7 @@ from boxsieve.tune.groups import FOLDS
 from boxsieve.tune.recall import FewestFalseBoxes
 from boxsieve.tune.recall_evidence import recall_evidence, recall_notes
 from boxsieve.tune.result import Entry, RecallEvidence, Trial, TuneResult
-from boxsieve.tune.robustness import widened
+from boxsieve.tune.robustness import Robustness
 from boxsieve.tune.strategies import BEST_HARD, SINGLE_METHOD
 from boxsieve.tune.study import Attempt
 from boxsieve.tune.tuning_set import PLAIN, Stages
@@ -45,7 +45,9 @@ class Evidence:
         self.finalists = finalists
         self._thresholds = cache(self._find_thresholds)
 
-    def result(self, chosen: Finalist, ghosts: Ghosts, run: Run) -> TuneResult:
+    def result(
+        self, chosen: Finalist, robustness: Robustness, ghosts: Ghosts, run: Run
+    ) -> TuneResult:
         validation, goal, data = self.validation, self.goal, self.data
         baseline = validation.baseline
         others = [each for each in self.finalists if each is not baseline]
@@ -53,7 +55,7 @@ class Evidence:
         entries = {each: self._entry(each) for each in (baseline, *others)}
         stages, improved = chosen.made[()], chosen is not baseline
         name = _title(stages) if chosen.strategy.complexity else chosen.strategy.name
-        recipe = self._recipe(widened(validation, chosen))
+        recipe = self._recipe(robustness.widened(chosen))
         entry = replace(entries[chosen], name=name, recipe=recipe)
 
         singles = [each for each in others if each.strategy.complexity == SINGLE_METHOD]

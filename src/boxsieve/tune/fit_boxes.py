@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from boxsieve.boxes.sets import BoxSet
 from boxsieve.recipe import Calibrate
 from boxsieve.suppress.rescore import AXES, BoxModel, Refine
 from boxsieve.tune.examples import LEAST_EXAMPLES, Examples
@@ -23,6 +24,7 @@ _FEATURES = _SUPPORT | {
     "size_variety": 13.0,
 }
 _SIZED_FEATURES = _SUPPORT | {"aspect": 4.5, "size_in_picture": 13.0, "picture_aspect": 4.5}
+_TILES = {"cut": 13.0}
 _CONSTANT_AND_VOTES = (1.0, 0.004, 0.004)
 
 
@@ -50,7 +52,7 @@ def fit_refinement(examples: Examples, hidden: Hidden, sized: bool) -> Refine | 
     rows = examples.found(hidden)
     if len(rows) < LEAST_EXAMPLES:
         return None
-    features = _SIZED_FEATURES if sized else _FEATURES
+    features = (_SIZED_FEATURES if sized else _FEATURES) | (_TILES if examples.data.tiled else {})
     # Classes differ in their usual shape, so the model that they share doesn't look at it.
     shared = features if len(examples.data.classes) == 1 else _SUPPORT
     models: dict[int | str, BoxModel] = {
@@ -73,12 +75,23 @@ def _large_classes(
 
 
 def _errors(examples: Examples, rows: NDArray[np.int64]) -> Array:
-    """The shifts, in the box's own sides, and the log scales that would make it its target."""
-    boxes = examples.detections.boxes[rows]
-    targets = examples.data.truth.boxes[examples.matches.target[rows]]
-    sides, wanted = boxes[:, 2:] - boxes[:, :2], targets[:, 2:] - targets[:, :2]
-    shifts = (targets[:, :2] - boxes[:, :2] + (wanted - sides) / 2) / sides
-    return np.hstack([shifts, np.log(wanted / sides)])
+    """The shifts, in the box's own sides, the log scales and the turn that would give its target."""
+    boxes = _as_rotated(examples.detections, rows)
+    targets = _as_rotated(examples.data.truth, examples.matches.target[rows])
+    # A quarter turn that swaps the sides spells the same box.
+    quarters = np.round((targets[:, 4] - boxes[:, 4]) / (np.pi / 2))
+    wanted = np.where(quarters[:, None] % 2, targets[:, 3:1:-1], targets[:, 2:4])
+    shifts = ((targets[:, :2] - boxes[:, :2]) @ [1, 1j]) * np.exp(-1j * boxes[:, 4])
+    sides, turns = boxes[:, 2:4], targets[:, 4] - boxes[:, 4] - quarters * np.pi / 2
+    along = np.column_stack([shifts.real, shifts.imag]) / sides
+    return np.column_stack([along, np.log(wanted / sides), turns])
+
+
+def _as_rotated(found: BoxSet, rows: NDArray[np.int64]) -> Array:
+    if found.geometry == "rotated":
+        return found.shapes[rows]
+    low, high = np.hsplit(found.boxes[rows], 2)
+    return np.column_stack([(low + high) / 2, high - low, np.zeros(len(rows))])
 
 
 def _fit_model(
@@ -93,7 +106,8 @@ def _fit_model(
     trust = np.sqrt(examples.detections.scores[rows] + 1e-9)
     errors = _errors(examples, rows)
     weights = {}
-    for position, axis in enumerate(AXES):
+    axes = (*AXES, "angle") if examples.detections.geometry == "rotated" else AXES
+    for position, axis in enumerate(axes):
         votes = [examples.features[f"{kernel}_{axis}"][rows] for kernel in ("wide", "narrow")]
         inputs = np.column_stack([np.ones(len(rows)), *votes, centred])
         slopes = huber_ridge(

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from boxsieve.suppress.rescore import Curve, Rescore
+from boxsieve.suppress.rescore import TILE_FEATURES, Curve, Rescore
 from boxsieve.tune.examples import LEAST_EXAMPLES, Examples
 from boxsieve.tune.regression import logistic_ridge
 from boxsieve.tune.tuning_set import Hidden
@@ -41,10 +41,8 @@ def fit_rescoring(
     share = np.mean([(hits >> bit) & 1 for bit in range(thresholds)], axis=0)
     if min((share > 0).sum(), (share < 1).sum()) < LEAST_EXAMPLES:
         return None
-    values = {
-        name: examples.features[name][sample.rows]
-        for name in (_SIZED_FEATURES if sized else _FEATURES)
-    }
+    names = (*(_SIZED_FEATURES if sized else _FEATURES), *TILE_FEATURES)
+    values = {name: examples.features[name][sample.rows] for name in names}
     bases = {
         name: _Basis(name, column, share > 0)
         for name, column in values.items()

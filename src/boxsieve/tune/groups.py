@@ -93,12 +93,12 @@ def deal_folds(groups: Numbers) -> Numbers:
 
 
 def _natural_key(picture: Picture) -> list[tuple[int, str]]:
-    """Sorts frame9 before frame10."""
+    """Sorts frame9 before frame10, and keeps the pictures of one camera's size together."""
     parts = re.split(r"([0-9]+)", picture.name or str(picture.id))
     numbers = (part.lstrip("0") for part in parts[1::2])
     keys = [(0, part) for part in parts]
     keys[1::2] = [(len(number), number) for number in numbers]
-    return keys
+    return [(picture.width or 0, ""), (picture.height or 0, ""), *keys]
 
 
 def _split_by(pictures: Numbers, keys: Numbers) -> list[Numbers]:
@@ -134,7 +134,7 @@ def _alike_layouts(targets: Truth) -> Numbers:
         for first, second in zip(labelled[:-step], labelled[step:], strict=True)
     ]
     summaries = np.array([[*layouts[i].mean(axis=0), *layouts[i].std(axis=0)] for i in labelled])
-    nearest = KDTree(summaries).query(summaries, min(_NEIGHBOURS + 1, len(labelled)))[1]
+    nearest = KDTree(summaries).query(summaries, min(3 * _NEIGHBOURS + 1, len(labelled)))[1]
     pairs += [
         (first, labelled[other], _ALIKE if len(layouts[first]) > _FEW_TARGETS else _ALIKE_BY_CHANCE)
         for first, others in zip(labelled, nearest.reshape(len(labelled), -1), strict=True)

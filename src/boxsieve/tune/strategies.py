@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from boxsieve.evaluate.matching import match
 from boxsieve.recipe import Calibrate, HardNMS, ScoreFilter, SoftNMS, Stage, Stitch
 from boxsieve.suppress.rescore import FittedStage, Refine, Rescore
 from boxsieve.tune.class_groups import ClassOverlaps
@@ -17,7 +17,7 @@ from boxsieve.tune.fit_boxes import fit_calibration, fit_refinement
 from boxsieve.tune.fit_scores import fit_rescoring, fit_score_calibration
 from boxsieve.tune.ghosts import Ghosts, ellipse_stage
 from boxsieve.tune.goals import AveragePrecision, Goal
-from boxsieve.tune.space import active_settings, methods_for, rounded, value_at
+from boxsieve.tune.space import active_settings, methods_for, value_at
 from boxsieve.tune.study import Attempt
 from boxsieve.tune.tuning_set import HIDDEN_SETS, PLAIN, TARGETS_FOR_OWN_SETTING, Hidden, Stages
 
@@ -27,7 +27,8 @@ BEST_HARD = "Hard NMS at its best threshold"
 # The nearest to 0.5 come first, and win a tie.
 _IOU_THRESHOLDS = sorted(np.linspace(0.1, 0.9, 17).round(2).tolist(), key=lambda t: abs(t - 0.5))
 _CLASS_POSITIONS = np.linspace(0, 1, 8)  # where in its range a class tries its own setting
-_BOXES_WORTH_FITTING = 200  # a picture; the fitted stages' time grows with them
+_TAIL_THRESHOLDS = (0.002, 0.003, 0.005, 0.007, 0.01, 0.015, 0.02, 0.03)
+_AP_IN_TAIL, _TAIL_MARGIN = 0.002, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +72,7 @@ class RecipeMaker:
         self._class_groups = ClassOverlaps(self.data).groups
         self._examples = lru_cache(2)(partial(Examples.of, self.data, thresholds=goal.thresholds))
         self._fitted: Callable[..., Stage | None] = cache(self._fit)
-        self._tails = cache(self._tail_filters)
+        self._without_tails = cache(self._cut_tails)
         self._class_aps = cache(self._ap_by_class)
         self._merits = cache(self._merit_by_hidden)
 
@@ -91,7 +92,8 @@ class RecipeMaker:
             soft, soft_name = partial(self._best_of, (Stitch, SoftNMS)), "Stitching, then Soft-NMS"
         else:
             found += [
-                Strategy(kind.title, SINGLE_METHOD, partial(self._best_of, (kind,))) for kind in kinds
+                Strategy(kind.title, SINGLE_METHOD, partial(self._best_of, (kind,)))
+                for kind in kinds
             ]
             found.append(Strategy("Anisotropic NMS", SINGLE_METHOD, self._anisotropic))
             if any(len(attempt.stages) > 1 for attempt in self.attempts):
@@ -117,14 +119,15 @@ class RecipeMaker:
             found.append(Strategy(f"Anisotropic NMS, {words}", 6, self._anisotropic, both))
         if data.sized:
             name = f"{soft_name}, {words} with the picture's size"
-            found.append(Strategy(name, 9, soft, both, sized=True))
+            # It can tell cameras apart, which flatters it most on few of them.
+            found.append(Strategy(name, 20, soft, both, sized=True))
         return found
 
     def make(self, strategy: Strategy, hidden: Hidden) -> Stages:
         """The strategy's recipe, from the pictures outside the hidden folds alone."""
         base = strategy.opening + strategy.base(hidden)
         if any(issubclass(kind, FittedStage) for kind in strategy.fitted):
-            base += self._tails(base)[hidden]
+            base = self._without_tails(base)[hidden]
         fitted = self._fit_in_turn(base, strategy.fitted, hidden, strategy.sized)
         if strategy.sized:
             others = self._fit_in_turn(base, strategy.without_size, hidden, False)
@@ -210,19 +213,24 @@ class RecipeMaker:
         table = self._by_class.by_class(ranking, self.data.hidden_weights)
         return dict(zip(HIDDEN_SETS, table, strict=True))
 
-    def _tail_filters(self, stages: Stages) -> dict[Hidden, Stages]:
-        """Cut a long tail of low scores, well below nearly all those that find targets."""
+    def _cut_tails(self, stages: Stages) -> dict[Hidden, Stages]:
+        """The fitted stages' time grows with their boxes, so cut the tail that adds no AP."""
         detections = self.data.run(stages)
-        filters: dict[Hidden, Stages] = dict.fromkeys(HIDDEN_SETS, ())
-        worth = _BOXES_WORTH_FITTING * len(self.data.groups)
-        if len(detections.scores) <= worth:
-            return filters
-        found = match(detections, self.data.truth).found
-        given_up = 0.0 if self.goal.name == "recall" else 0.01
-        crowded = np.partition(detections.scores, -worth)[-worth]
-        for hidden in HIDDEN_SETS:
-            useful = detections.scores[found & self.data.visible(detections, hidden)]
-            if len(useful):
-                threshold = min(crowded, np.quantile(useful, given_up) / 2)
-                filters[hidden] = (ScoreFilter(threshold=rounded(threshold, 1)),)
-        return filters
+        ranking = self._by_class.rank(detections)
+        shortened = dict.fromkeys(HIDDEN_SETS, stages)
+        whole = self._by_class.utility(ranking, self.data.hidden_weights)
+        most_lost = 0 if self.goal.name == "recall" else _AP_IN_TAIL
+        for threshold in _TAIL_THRESHOLDS:
+            # The margin is for boxes that rescoring would raise, and for unseen targets.
+            head = ranking.take(np.flatnonzero(ranking.scores > _TAIL_MARGIN * threshold))
+            lost = whole - self._by_class.utility(head, self.data.hidden_weights)
+            if (detections.scores <= threshold).any():
+                harmless = compress(HIDDEN_SETS, lost <= most_lost)
+                shortened |= dict.fromkeys(harmless, _ending_above(stages, threshold))
+        return shortened
+
+
+def _ending_above(stages: Stages, threshold: float) -> Stages:
+    if stages and isinstance(stages[-1], SoftNMS):  # its own threshold saves its work too
+        return (*stages[:-1], replace(stages[-1], score_threshold=threshold))
+    return (*stages, ScoreFilter(threshold))

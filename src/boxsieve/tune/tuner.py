@@ -25,6 +25,7 @@ from boxsieve.tune.groups import find_groups, number_groups
 from boxsieve.tune.interrupt import stop_request
 from boxsieve.tune.recall import FewestFalseBoxes
 from boxsieve.tune.result import GoalName, TuneResult
+from boxsieve.tune.robustness import Robustness
 from boxsieve.tune.storage import Storage
 from boxsieve.tune.strategies import RecipeMaker, Strategy, fixed
 from boxsieve.tune.study import Search
@@ -124,9 +125,13 @@ def tune(
             notes.append(
                 f"The search was stopped after {len(maker.attempts):,} of {trials:,} trials."
             )
-        chosen = validation.best(finalists) if choose is None else _named(finalists, choose)
+        robustness = Robustness(validation)
+        if choose is None:
+            chosen = _best_safe(validation, robustness, finalists, notes)
+        else:
+            chosen = _named(finalists, choose)
         run = Run(seed, started, not complete, tuple(notes))
-        result = Evidence(validation, finalists).result(chosen, ghosts, run)
+        result = Evidence(validation, finalists).result(chosen, robustness, ghosts, run)
     progress(total, total)
     return result
 
@@ -206,6 +211,27 @@ def _with_fallback(
     unsized = [each for each in finalists if each.strategy.base is strategy.base]
     best = validation.best([validation.baseline, *unsized])
     return replace(strategy, without_size=best.strategy.fitted)
+
+
+def _best_safe(
+    validation: CrossValidation,
+    robustness: Robustness,
+    finalists: Sequence[Finalist],
+    notes: list[str],
+) -> Finalist:
+    """The other goals give up AP on purpose, so only a recipe for AP is held to plain NMS's."""
+    left, unsafe = list(finalists), []
+    while (best := validation.best(left)) is not validation.baseline and len(left) > 1:
+        if not isinstance(validation.goal, AveragePrecision) or robustness.is_safe(best):
+            break
+        left.remove(best)
+        unsafe.append(best.strategy.name)
+    if unsafe:
+        notes.append(
+            "Passed over, as they may fall behind plain NMS after an earlier NMS or above a higher "
+            f"score floor: {'; '.join(unsafe)}."
+        )
+    return best
 
 
 def _named(finalists: Sequence[Finalist], name: str) -> Finalist:

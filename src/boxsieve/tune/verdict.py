@@ -87,8 +87,8 @@ def usage_notes(recipe: Recipe) -> list[str]:
 
 def _no_gain(validation: CrossValidation, finalists: Sequence[Finalist], today: str) -> str:
     best = max(finalists, key=lambda each: each.merit)
-    if validation.best(finalists) is not validation.baseline:
-        return f"The recipe is {today}, as you chose."
+    if validation.best(finalists) is not validation.baseline:  # by choice, or to be safe
+        return f"The recipe is {today}, though a row of the table gains more."
     tried = ""
     if (gain := validation.gain(best)).value > 0:
         tried = f" (the best row's gain is {_gain(validation.goal.name, gain)})"
