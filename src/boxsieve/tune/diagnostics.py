@@ -28,7 +28,7 @@ _NOTABLE_CHANGE = 0.02
 
 def unseen_detections(validation: CrossValidation, finalist: Finalist) -> ScoredBoxes:
     """Each picture's detections by the recipe and the thresholds made without its fold."""
-    data, counting = validation.data, validation.counting
+    data, counting = validation.data_of(finalist.strategy), validation.counting
     found = data.run_unseen(finalist.made, data.candidates)
     thresholds = np.array(
         [

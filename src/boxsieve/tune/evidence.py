@@ -21,7 +21,7 @@ from boxsieve.tune.result import Entry, RecallEvidence, Trial, TuneResult
 from boxsieve.tune.robustness import Robustness
 from boxsieve.tune.strategies import BEST_HARD, SINGLE_METHOD
 from boxsieve.tune.study import Attempt
-from boxsieve.tune.tuning_set import PLAIN, Stages
+from boxsieve.tune.tuning_set import PLAIN, Stages, TuningSet
 from boxsieve.tune.validation import CrossValidation, Finalist
 
 _ADDITIONS = {Calibrate: "calibrated boxes", Refine: "refined boxes", Rescore: "fitted scores"}
@@ -54,21 +54,21 @@ class Evidence:
         others.sort(key=lambda each: -validation.gain(each).value)
         entries = {each: self._entry(each) for each in (baseline, *others)}
         stages, improved = chosen.made[()], chosen is not baseline
+        seen = validation.data_of(chosen.strategy)
         name = _title(stages) if chosen.strategy.complexity else chosen.strategy.name
-        recipe = self._recipe(robustness.widened(chosen))
+        recipe = self._recipe(robustness.widened(chosen), seen)
         entry = replace(entries[chosen], name=name, recipe=recipe)
 
         singles = [each for each in others if each.strategy.complexity == SINGLE_METHOD]
         drawn = {baseline: baseline.strategy.name, chosen: name}
         drawn |= {each: each.strategy.name for each in singles[:1] if each is not chosen}
         unseen = {each: diagnostics.unseen_detections(validation, each) for each in drawn}
-        before, after = (
-            diagnostics.picture_errors(data, each) for each in (entries[baseline].recipe, recipe)
-        )
+        before = diagnostics.picture_errors(data.today, entries[baseline].recipe)
+        after = diagnostics.picture_errors(seen, recipe)
         notes = [*run.notes, *verdict.usage_notes(entry.recipe)]
         recalls: tuple[RecallEvidence, ...] = ()
         if isinstance(goal, FewestFalseBoxes):
-            recalls = recall_evidence(goal, validation, chosen, self._thresholds(stages))
+            recalls = recall_evidence(goal, validation, chosen, self._thresholds(stages, seen))
             notes = recall_notes(goal, recalls, baseline) + notes
         has_ellipse = any(isinstance(stage, AnisotropicNMS) for stage in stages)
         best_hard = (each for each in entries.values() if each.name.startswith(BEST_HARD))
@@ -96,7 +96,8 @@ class Evidence:
             evaluation_after=self._evaluation(unseen[chosen]),
             recalls=recalls,
             notes=tuple(notes),
-            candidates=data.candidates,
+            candidates=seen.candidates,
+            baseline_candidates=data.today.candidates,
             truth=data.truth,
             groups=data.groups,
             scenes=validation.scenes,
@@ -107,16 +108,17 @@ class Evidence:
         )
 
     def _entry(self, finalist: Finalist) -> Entry:
+        data = self.validation.data_of(finalist.strategy)
         return Entry(
             name=finalist.strategy.name,
-            recipe=self._recipe(finalist.made[()]),
+            recipe=self._recipe(finalist.made[()], data),
             score=self.validation.score(finalist),
             gain=self.validation.gain(finalist),
-            microseconds=self.data.microseconds(finalist.made[()]),
+            microseconds=data.microseconds(finalist.made[()]),
         )
 
-    def _recipe(self, stages: Stages) -> Recipe:
-        counting, thresholds = self.validation.counting, self._thresholds(stages)
+    def _recipe(self, stages: Stages, data: TuningSet) -> Recipe:
+        counting, thresholds = self.validation.counting, self._thresholds(stages, data)
         if counting is self.goal:
             stages += (ScoreFilter(counting.last_filter(thresholds)),)
         # Other classes keep their boxes and scores, which a baseline of other stages wouldn't.
@@ -128,12 +130,12 @@ class Evidence:
             baseline=today if all(isinstance(stage, HardNMS) for stage in today) else PLAIN,
             thresholds=counting.by_class(thresholds),
             tuned_on={"goal": self.goal.name, "targets": len(self.data.targets.labels)}
-            | self.data.description,
+            | data.description,
             geometry=self.data.candidates.geometry,
         )
 
-    def _find_thresholds(self, stages: Stages) -> Values:
-        ranking = self.validation.counting.rank(self.data.run(stages))
+    def _find_thresholds(self, stages: Stages, data: TuningSet) -> Values:
+        ranking = self.validation.counting.rank(data.run(stages))
         return self.validation.thresholds(stages, (), ranking)
 
     def _evaluation(self, unseen: ScoredBoxes) -> Evaluation:

@@ -248,6 +248,7 @@ class TuneResult:
         views: With a model, the ways to show it a picture that were tried.
         notes: Warnings and remarks, as sentences.
         candidates: Those of the truth's classes, with its pictures and its class ids.
+        baseline_candidates: Likewise those that the baseline ran on, mostly the same.
         truth: The labelled boxes.
         groups: For each picture, the group of like pictures that it was kept with.
         scenes: How many independent scenes the pictures are worth.
@@ -281,6 +282,7 @@ class TuneResult:
     recalls: tuple[RecallEvidence, ...]
     notes: tuple[str, ...]
     candidates: ScoredBoxes
+    baseline_candidates: ScoredBoxes
     truth: Truth
     groups: NDArray[np.int64]
     scenes: int

@@ -45,6 +45,7 @@ def tune(
     min_recall: float | Mapping[Any, float] | None = None,
     miss_cost: float | None = None,
     baseline: float | str | Recipe = 0.5,
+    baseline_candidates: ScoredBoxes | None = None,
     choose: str | None = None,
     load_image: LoadImage | None = None,
     trials: int = 500,
@@ -70,6 +71,7 @@ def tune(
             or of each, as in ``{"person": 0.95, "default": 0.8}``.
         miss_cost: Aim instead for the least cost, where a miss costs this many false boxes.
         baseline: What you run today: hard NMS at this IoU threshold, a recipe, or ``"none"``.
+        baseline_candidates: What it runs on, if not the same: the uncut pictures', beside tiles'.
         choose: The name of a row of the table, to take in place of the best.
         load_image: Gives a picture's pixels, such as :func:`boxsieve.pictures.load_picture`. The
             ghost ellipse can then follow the direction of the body in the picture.
@@ -95,11 +97,18 @@ def tune(
     checks.check_pictures(candidates, truth)
     recalls = None if min_recall is None else checks.wanted_recalls(min_recall, truth)
     today = checks.baseline_stages(baseline)
-    candidates, truth, groups, notes = _sampled(candidates, truth, groups, max_candidates)
+    sample, notes = _sampled(candidates, truth, groups, max_candidates)
+    if sample:
+        candidates, truth = candidates.select_pictures(sample), truth.select_pictures(sample)
+        baseline_candidates = baseline_candidates and baseline_candidates.select_pictures(sample)
+        groups = None if groups is None else [groups[position] for position in sample]
     checks.check_overlap(candidates, truth)
     grouping = find_groups(truth, load_image) if groups is None else number_groups(groups)
     data = TuningSet(candidates, truth, grouping.numbers, load_image, threads)
-    data.run(today)  # so that a baseline that can't run stops the search before it starts
+    if baseline_candidates is not None:
+        checks.check_pictures(baseline_candidates, truth)
+        data.today = TuningSet(baseline_candidates, truth, grouping.numbers, load_image, threads)
+    data.today.run(today)  # so that a baseline that can't run stops the search before it starts
     notes += checks.warnings_about(candidates, truth, today)
     for note in notes:
         notify(note)
@@ -150,20 +159,19 @@ def make_goal(
 
 def _sampled(
     candidates: ScoredBoxes, truth: Truth, groups: Sequence[Hashable] | None, max_candidates: int
-) -> tuple[ScoredBoxes, Truth, Sequence[Hashable] | None, list[str]]:
+) -> tuple[list[int] | None, list[str]]:
     count = len(truth.pictures)
     if groups is not None and len(groups) != count:
         raise InputError(f"groups has {len(groups)} entries, and the truth has {count} pictures")
     wanted = max(count * max_candidates // len(candidates.scores), _LEAST_SAMPLE)
     if wanted >= count:
-        return candidates, truth, groups, []
+        return None, []
     sample = _sample(truth, wanted)
     note = (
         f"There are {len(candidates.scores):,} candidates, so the search took an even sample "
         f"of {len(sample):,} of the {count:,} pictures. Raise max_candidates to use more."
     )
-    groups = None if groups is None else [groups[position] for position in sample]
-    return candidates.select_pictures(sample), truth.select_pictures(sample), groups, [note]
+    return sample, [note]
 
 
 def _sample(truth: Truth, wanted: int) -> list[int]:

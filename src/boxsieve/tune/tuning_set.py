@@ -35,6 +35,7 @@ class TuningSet:
         sized: Every picture's size is known.
         tiled: The candidates come from tiles.
         description: Of the candidates, for the recipe's ``tuned_on``.
+        today: The same pictures with the baseline's candidates, which are by default the same.
     """
 
     def __init__(
@@ -45,7 +46,7 @@ class TuningSet:
         load_image: LoadImage | None = None,
         threads: int | None = None,
     ) -> None:
-        self.truth = truth
+        self.truth, self.today = truth, self
         self.targets = truth.select(~truth.ignore)
         self.classes, self.class_sizes = np.unique(self.targets.labels, return_counts=True)
         pictures = [

@@ -14,7 +14,7 @@ from boxsieve.tune.groups import FOLDS
 from boxsieve.tune.ranking import Ranking, interleave
 from boxsieve.tune.result import Interval
 from boxsieve.tune.strategies import RecipeMaker, Strategy
-from boxsieve.tune.tuning_set import HIDDEN_SETS, Hidden, Stages
+from boxsieve.tune.tuning_set import HIDDEN_SETS, Hidden, Stages, TuningSet
 
 _RESAMPLES = 200
 # Resampling sees only the noise of the test pictures. The folds' recipes also share most of their
@@ -58,7 +58,11 @@ class CrossValidation:
         self.scenes = min(scenes, groups)
         draws = np.random.default_rng(seed).multinomial(groups, [1 / groups] * groups, _RESAMPLES)
         self.weights = np.vstack([self.data.weights(), draws])
+        self._today = baseline
         self.baseline = self.validate(baseline)
+
+    def data_of(self, strategy: Strategy) -> TuningSet:
+        return self.data.today if strategy is self._today else self.data
 
     def validate(self, strategy: Strategy, advance: Callable[[], None] = lambda: None) -> Finalist:
         made: dict[Hidden, Stages] = {}
@@ -67,7 +71,7 @@ class CrossValidation:
             stages = made[hidden] = self.maker.make(strategy, hidden)
             for fold in hidden:
                 if not parts or stages != made[fold - 1,]:
-                    whole = ranking = self.goal.rank(self.data.run(stages))
+                    whole = ranking = self.goal.rank(self.data_of(strategy).run(stages))
                 if self.counting is self.goal:
                     thresholds = self.thresholds(stages, hidden, whole)
                     ranking = replace(whole, passed=whole.scores > thresholds[whole.lane])
