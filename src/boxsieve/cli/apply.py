@@ -49,9 +49,9 @@ def run(
         threads: By default, one for each core. The result doesn't depend on it.
     """
     from boxsieve import formats
-    from boxsieve.formats.classes import find_class, with_class_ids_of
     from boxsieve.formats.coco import read_index
-    from boxsieve.formats.locate import in_pixels
+    from boxsieve.formats.pairing.classes import find_class, with_class_ids_of
+    from boxsieve.formats.pairing.locate import in_pixels
     from boxsieve.formats.wording import count
     from boxsieve.pictures import picture_loader
     from boxsieve.pictures.names import SUFFIXES
@@ -123,7 +123,7 @@ def run(
 
 def _check_outputs(output: Path, format: str | None, explain: Path | None, inputs: Any) -> None:
     """Refuse wrong names before the work, and not after it."""
-    from boxsieve.formats.text import suffix_of
+    from boxsieve.formats.parsing.text import suffix_of
     from boxsieve.formats.write import output_format
 
     check_output(output, inputs)

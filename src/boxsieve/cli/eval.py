@@ -53,7 +53,7 @@ def run(
     """
     from boxsieve.cli.stage_options import option_value
     from boxsieve.evaluate.summary import SCORE_THRESHOLD, evaluate
-    from boxsieve.formats.classes import find_class
+    from boxsieve.formats.pairing.classes import find_class
 
     found, known = reading.pair(detections, truth, allow_relative=True)
     given = list(score_threshold) or SCORE_THRESHOLD.default

@@ -44,9 +44,9 @@ def run(
     from boxsieve.boxes.sets import Truth
     from boxsieve.evaluate.survey import survey
     from boxsieve.formats.detect import has_scores
-    from boxsieve.formats.locate import with_nearby_files
+    from boxsieve.formats.pairing.locate import with_nearby_files
+    from boxsieve.formats.pairing.sizes import with_true_sizes
     from boxsieve.formats.read import make_request
-    from boxsieve.formats.sizes import with_true_sizes
     from boxsieve.output import check_output
     from boxsieve.pictures import save_picture
     from boxsieve.pictures.overview import overview

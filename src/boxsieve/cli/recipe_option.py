@@ -38,9 +38,9 @@ def for_classes_of(
     pair_classes: str | None = None,
 ) -> Recipe:
     """The recipe under the class ids of a file or a model, paired as ``eval`` pairs them."""
-    from boxsieve.formats.classes import CLASS_KEYS, used_labels
-    from boxsieve.formats.pairing import parse_pairing
-    from boxsieve.formats.recipe_classes import pair_with_recipe
+    from boxsieve.formats.pairing.classes import CLASS_KEYS, used_labels
+    from boxsieve.formats.pairing.keys import parse_pairing
+    from boxsieve.formats.pairing.recipe_classes import pair_with_recipe
     from boxsieve.formats.wording import class_ids, count
 
     told: dict[int | str, int | str] = dict(assignments(class_map, "--class-map"))

@@ -8,14 +8,14 @@ import numpy as np
 from boxsieve.boxes.sets import BoxSet, ScoredBoxes, Truth
 from boxsieve.choices import BoxFormat, Geometry
 from boxsieve.errors import InputError
-from boxsieve.formats import locate
-from boxsieve.formats.classes import used_labels, with_names
 from boxsieve.formats.coco import check_not_corners, read_index
 from boxsieve.formats.columns import Where
 from boxsieve.formats.geometry import with_shapes
-from boxsieve.formats.matching import match_pictures
 from boxsieve.formats.options import Request
-from boxsieve.formats.sizes import with_true_sizes
+from boxsieve.formats.pairing import locate
+from boxsieve.formats.pairing.classes import used_labels, with_names
+from boxsieve.formats.pairing.pictures import match_pictures
+from boxsieve.formats.pairing.sizes import with_true_sizes
 from boxsieve.formats.wording import count, some
 from boxsieve.output import PathLike
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from boxsieve.choices import Format
 from boxsieve.errors import InputError
-from boxsieve.formats.datasets import text_format
-from boxsieve.formats.numbers import whole_number
 from boxsieve.formats.options import Request
+from boxsieve.formats.parsing.numbers import whole_number
+from boxsieve.formats.parsing.text import read_lines, suffix_of, text_blocks
 from boxsieve.formats.table.header import find_header
-from boxsieve.formats.text import read_lines, suffix_of, text_blocks
+from boxsieve.formats.tools.datasets import text_format
 from boxsieve.formats.tools.detectors import is_blank
 from boxsieve.formats.wording import some
 from boxsieve.formats.yolo.dataset import find_dataset, is_other_text, starts_with_box

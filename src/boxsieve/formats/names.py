@@ -8,8 +8,8 @@ import yaml
 
 from boxsieve.errors import InputError
 from boxsieve.formats.coco import read_index
-from boxsieve.formats.numbers import whole_number
-from boxsieve.formats.text import MEGABYTE, read_lines, read_text, suffix_of
+from boxsieve.formats.parsing.numbers import whole_number
+from boxsieve.formats.parsing.text import MEGABYTE, read_lines, read_text, suffix_of
 from boxsieve.formats.wording import clean_name, quote
 from boxsieve.output import PathLike
 

@@ -16,13 +16,13 @@ from boxsieve.boxes.rotated import rotated_bounds
 from boxsieve.boxes.sets import Picture, ScoredBoxes, Source
 from boxsieve.choices import BoxFormat
 from boxsieve.errors import InputError
-from boxsieve.formats import jsonfile, layout
 from boxsieve.formats.coco import decode_index, encode_tables
 from boxsieve.formats.columns import JSON, ColumnBatches, Columns, as_column, objects
 from boxsieve.formats.geometry import written_columns
 from boxsieve.formats.options import Request
+from boxsieve.formats.parsing import jsonfile, layout
+from boxsieve.formats.parsing.text import check_size
 from boxsieve.formats.rows import Numbering, Rows, joined, resolve_classes
-from boxsieve.formats.text import check_size
 from boxsieve.formats.wording import some
 from boxsieve.output import whole_file
 from boxsieve.pictures.folder import list_files

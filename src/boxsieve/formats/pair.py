@@ -11,10 +11,10 @@ from boxsieve.choices import (
     SizeMismatch,
     UnmatchedPictures,
 )
-from boxsieve.formats.align import align
-from boxsieve.formats.classes import ClassMap
 from boxsieve.formats.complete import check_form, with_geometry
 from boxsieve.formats.names import Names
+from boxsieve.formats.pairing.align import align
+from boxsieve.formats.pairing.classes import ClassMap
 from boxsieve.formats.read import make_request, read_bounds
 from boxsieve.formats.yolo.dataset import keypoint_shape_near
 from boxsieve.output import PathLike

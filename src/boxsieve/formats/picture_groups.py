@@ -7,9 +7,9 @@ from pathlib import Path
 
 from boxsieve.boxes.sets import Picture
 from boxsieve.errors import InputError
-from boxsieve.formats.matching import match_pictures
+from boxsieve.formats.pairing.pictures import match_pictures
+from boxsieve.formats.parsing.text import MAX_LABEL_FILE_BYTES, read_lines
 from boxsieve.formats.table.header import MAX_TITLE_LINES
-from boxsieve.formats.text import MAX_LABEL_FILE_BYTES, read_lines
 from boxsieve.formats.wording import quote, some
 
 

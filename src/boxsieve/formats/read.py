@@ -12,7 +12,6 @@ from boxsieve.errors import InputError
 from boxsieve.formats.coco import read_coco
 from boxsieve.formats.columns import Where
 from boxsieve.formats.complete import complete_candidates, complete_truth, with_geometry
-from boxsieve.formats.datasets import read_dota, read_kitti, read_mot, read_visdrone
 from boxsieve.formats.detect import detect_format
 from boxsieve.formats.names import Names, read_keypoint_shape, read_names
 from boxsieve.formats.npz import read_npz
@@ -20,6 +19,7 @@ from boxsieve.formats.options import Request
 from boxsieve.formats.rows import Rows
 from boxsieve.formats.table import read_csv
 from boxsieve.formats.tools.cvat import read_cvat
+from boxsieve.formats.tools.datasets import read_dota, read_kitti, read_mot, read_visdrone
 from boxsieve.formats.tools.detectors import read_darknet, read_ultralytics
 from boxsieve.formats.tools.label_studio import read_label_studio
 from boxsieve.formats.tools.labelme import read_labelme

@@ -17,8 +17,8 @@ from boxsieve.choices import BoxFormat
 from boxsieve.errors import InputError
 from boxsieve.formats.columns import MAX_COORDINATE, Columns, Where, checked
 from boxsieve.formats.geometry import FILE_ROW, unrotated
-from boxsieve.formats.numbers import MAX_CLASS_ID, whole_number
 from boxsieve.formats.options import BOX_FORMAT_ADVICE
+from boxsieve.formats.parsing.numbers import MAX_CLASS_ID, whole_number
 from boxsieve.formats.wording import clean_name, count, quote, some
 
 Key = TypeVar("Key", bound=Hashable)

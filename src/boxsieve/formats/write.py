@@ -10,10 +10,10 @@ from boxsieve.boxes.sets import BoxSet, ScoredBoxes, Truth
 from boxsieve.choices import OutputFormat, check_choice
 from boxsieve.errors import InputError
 from boxsieve.formats.coco import write_coco, write_results
-from boxsieve.formats.locate import Boxes, in_pixels
 from boxsieve.formats.npz import write_npz
+from boxsieve.formats.pairing.locate import Boxes, in_pixels
+from boxsieve.formats.parsing.text import suffix_of
 from boxsieve.formats.table import write_csv
-from boxsieve.formats.text import suffix_of
 from boxsieve.formats.yolo import write_yolo
 from boxsieve.output import PathLike, check_output
 from boxsieve.pictures.names import without_suffix

@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 from boxsieve.boxes.rotated import rotated_bounds
 from boxsieve.boxes.sets import BoxSet, Picture, Source, Truth
 from boxsieve.errors import InputError
-from boxsieve.formats import jsonfile, layout
 from boxsieve.formats.coco.tables import decode_document, drop_heading, tables_of
 from boxsieve.formats.columns import ColumnBatches, Columns, as_column, checked
 from boxsieve.formats.geometry import bounds_of
-from boxsieve.formats.numbers import flag
 from boxsieve.formats.options import Request
+from boxsieve.formats.parsing import jsonfile, layout
+from boxsieve.formats.parsing.numbers import flag
+from boxsieve.formats.parsing.text import BLOCK_BYTES, text_blocks
 from boxsieve.formats.rows import Numbering, Rows, Where, joined, resolve_classes
-from boxsieve.formats.text import BLOCK_BYTES, text_blocks
 from boxsieve.formats.wording import count, quote
 
 Fields = dict[str, Callable[[], list[Any]]]

@@ -9,10 +9,10 @@ import numpy as np
 
 from boxsieve.boxes.sets import BoxSet, ClassIds, Picture, Source, offsets_of
 from boxsieve.errors import InputError
-from boxsieve.formats import jsonfile
 from boxsieve.formats.columns import JSON
-from boxsieve.formats.numbers import MAX_CLASS_ID, side_length
-from boxsieve.formats.text import read_text
+from boxsieve.formats.parsing import jsonfile
+from boxsieve.formats.parsing.numbers import MAX_CLASS_ID, side_length
+from boxsieve.formats.parsing.text import read_text
 
 
 class _Image(msgspec.Struct, omit_defaults=True):

@@ -12,7 +12,7 @@ from boxsieve.boxes.sets import ScoredBoxes, Truth
 from boxsieve.formats.coco.tables import encode_tables
 from boxsieve.formats.columns import JSON, Columns, objects
 from boxsieve.formats.geometry import written_columns
-from boxsieve.formats.text import writing
+from boxsieve.formats.parsing.text import writing
 
 ROWS_PER_WRITE = 20_000
 

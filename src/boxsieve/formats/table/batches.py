@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.errors import InputError
+from boxsieve.formats.parsing.text import MAX_LINE_LENGTH
 from boxsieve.formats.table.header import Header
-from boxsieve.formats.text import MAX_LINE_LENGTH
 from boxsieve.formats.wording import count
 
 ROWS_PER_BATCH = 5_000

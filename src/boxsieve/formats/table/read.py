@@ -14,7 +14,6 @@ from boxsieve.boxes.rotated import rotated_bounds
 from boxsieve.boxes.sets import ClassIds, Picture, Source
 from boxsieve.choices import BoxFormat
 from boxsieve.errors import InputError
-from boxsieve.formats import layout
 from boxsieve.formats.columns import (
     ColumnBatches,
     Columns,
@@ -24,14 +23,15 @@ from boxsieve.formats.columns import (
     ultralytics_box,
 )
 from boxsieve.formats.geometry import polygon_bounds
-from boxsieve.formats.numbers import NumberReader, flag, whole_number
 from boxsieve.formats.options import BOX_FORMAT_ADVICE, Request
+from boxsieve.formats.parsing import layout
+from boxsieve.formats.parsing.numbers import NumberReader, flag, whole_number
+from boxsieve.formats.parsing.text import read_lines
 from boxsieve.formats.rows import Numbering, Rows, Where, joined, resolve_classes
 from boxsieve.formats.table.batches import batches, starts_like_number
 from boxsieve.formats.table.cells import plain_text, typed_id
 from boxsieve.formats.table.further import is_index, read_cells
 from boxsieve.formats.table.header import TILE_ROLES, Header, angles_in_radians, find_header
-from boxsieve.formats.text import read_lines
 from boxsieve.formats.wording import quote, some
 from boxsieve.pictures.names import without_suffix
 

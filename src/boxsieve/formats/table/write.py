@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from boxsieve.boxes.sets import BoxSet, Picture, ScoredBoxes, Truth
 from boxsieve.formats.columns import JSON, Columns
 from boxsieve.formats.geometry import written_columns
+from boxsieve.formats.parsing.text import suffix_of, writing
 from boxsieve.formats.table.cells import spreadsheet_text, typed_id
 from boxsieve.formats.table.further import written_cells
 from boxsieve.formats.table.header import TILE_ROLES, roles_of
-from boxsieve.formats.text import suffix_of, writing
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from boxsieve.boxes.sets import Picture
 from boxsieve.errors import InputError
-from boxsieve.formats.numbers import NumberReader, flag, side_length, whole_number
 from boxsieve.formats.options import Request
+from boxsieve.formats.parsing.numbers import NumberReader, flag, side_length, whole_number
+from boxsieve.formats.parsing.text import MAX_LABEL_FILE_BYTES
+from boxsieve.formats.parsing.xmlfile import parse_xml, text_of
 from boxsieve.formats.rows import Rows
-from boxsieve.formats.text import MAX_LABEL_FILE_BYTES
 from boxsieve.formats.tools.pages import Page, Shape, check_role, ellipse, pasted, rows_of_pages
-from boxsieve.formats.tools.xmlfile import parse_xml, text_of
 from boxsieve.formats.wording import clean_name, quote, some
 
 MAX_FRAMES = 10**6

@@ -9,16 +9,16 @@ import msgspec
 
 from boxsieve.boxes.sets import Picture
 from boxsieve.errors import InputError
-from boxsieve.formats import jsonfile, layout
 from boxsieve.formats.columns import from_ultralytics, ultralytics_box
-from boxsieve.formats.numbers import MAX_CLASS_ID, NumberReader
 from boxsieve.formats.options import Request
+from boxsieve.formats.parsing import jsonfile, layout
+from boxsieve.formats.parsing.numbers import MAX_CLASS_ID, NumberReader
+from boxsieve.formats.parsing.text import read_lines, suffix_of, text_blocks
 from boxsieve.formats.rows import Rows
 from boxsieve.formats.table.batches import batches
 from boxsieve.formats.table.cells import plain_text
 from boxsieve.formats.table.further import is_index, read_cells
 from boxsieve.formats.table.header import find_header, roles_of
-from boxsieve.formats.text import read_lines, suffix_of, text_blocks
 from boxsieve.formats.tools.pages import Page, Shape, check_role, own_files, rows_of_pages
 
 Record = dict[str, Any]

@@ -11,11 +11,11 @@ import numpy as np
 
 from boxsieve.boxes.sets import Picture
 from boxsieve.errors import InputError
-from boxsieve.formats import jsonfile
-from boxsieve.formats.numbers import side_length
 from boxsieve.formats.options import Request
+from boxsieve.formats.parsing import jsonfile
+from boxsieve.formats.parsing.numbers import side_length
+from boxsieve.formats.parsing.text import text_blocks
 from boxsieve.formats.rows import Rows
-from boxsieve.formats.text import text_blocks
 from boxsieve.formats.tools.pages import Page, Shape, ellipse, rows_of_pages
 from boxsieve.formats.wording import count
 from boxsieve.pictures.names import without_suffix

@@ -12,11 +12,11 @@ from PIL import Image
 
 from boxsieve.boxes.sets import Picture
 from boxsieve.errors import InputError
-from boxsieve.formats import jsonfile
-from boxsieve.formats.numbers import flag, side_length
 from boxsieve.formats.options import Request
+from boxsieve.formats.parsing import jsonfile
+from boxsieve.formats.parsing.numbers import flag, side_length
+from boxsieve.formats.parsing.text import MAX_LABEL_FILE_BYTES, read_text
 from boxsieve.formats.rows import Rows
-from boxsieve.formats.text import MAX_LABEL_FILE_BYTES, read_text
 from boxsieve.formats.tools import pages
 from boxsieve.formats.tools.pages import Page, Shape
 

@@ -6,12 +6,12 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from boxsieve.errors import InputError
-from boxsieve.formats.numbers import NumberReader, flag, side_length
 from boxsieve.formats.options import Request
+from boxsieve.formats.parsing.numbers import NumberReader, flag, side_length
+from boxsieve.formats.parsing.text import MEGABYTE
+from boxsieve.formats.parsing.xmlfile import parse_xml, text_of
 from boxsieve.formats.rows import Rows
-from boxsieve.formats.text import MEGABYTE
 from boxsieve.formats.tools.pages import Page, Shape, check_role, named, own_files, rows_of_pages
-from boxsieve.formats.tools.xmlfile import parse_xml, text_of
 
 MAX_XML_BYTES = 32 * MEGABYTE
 

@@ -16,7 +16,7 @@ from boxsieve.formats.names import (
     read_yaml,
 )
 from boxsieve.formats.options import Request
-from boxsieve.formats.text import read_lines, suffix_of
+from boxsieve.formats.parsing.text import read_lines, suffix_of
 from boxsieve.formats.wording import count, quote, some
 from boxsieve.formats.yolo.index import INDEX_FILE
 from boxsieve.formats.yolo.lines import ANY_BYTES, NUMBER, first_fields

@@ -9,11 +9,11 @@ import numpy as np
 from boxsieve.boxes.sets import Picture, Source
 from boxsieve.choices import BoxFormat
 from boxsieve.errors import InputError
-from boxsieve.formats import layout
 from boxsieve.formats.columns import Columns, objects
 from boxsieve.formats.geometry import polygon_bounds
-from boxsieve.formats.numbers import whole_number
 from boxsieve.formats.options import Request
+from boxsieve.formats.parsing import layout
+from boxsieve.formats.parsing.numbers import whole_number
 from boxsieve.formats.rows import Rows, resolve_classes, to_corners
 from boxsieve.formats.table.cells import typed_id
 from boxsieve.formats.table.header import angles_in_radians, box_roles, roles_of

@@ -9,9 +9,9 @@ import msgspec
 
 from boxsieve.boxes.sets import BoxSet, Picture
 from boxsieve.errors import InputError
-from boxsieve.formats import jsonfile
 from boxsieve.formats.coco import decode_index
-from boxsieve.formats.text import read_text
+from boxsieve.formats.parsing import jsonfile
+from boxsieve.formats.parsing.text import read_text
 from boxsieve.formats.wording import quote
 from boxsieve.pictures.names import path_parts, without_suffix
 

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.formats.columns import Where
-from boxsieve.formats.numbers import NumberReader
+from boxsieve.formats.parsing.numbers import NumberReader
+from boxsieve.formats.parsing.text import MAX_LABEL_FILE_BYTES, line_blocks, read_lines
 from boxsieve.formats.rows import joined
-from boxsieve.formats.text import MAX_LABEL_FILE_BYTES, line_blocks, read_lines
 
 NUMBER = re.compile(r"[-+−]?([.,]?\d[\d.,]*([eE][-+]?\d+)?%?|nan|inf)", re.IGNORECASE)
 LINES_PER_BATCH = 10_000

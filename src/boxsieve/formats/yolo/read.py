@@ -7,8 +7,8 @@ import numpy as np
 
 from boxsieve.boxes.sets import Picture
 from boxsieve.errors import InputError
-from boxsieve.formats.matching import match_pictures
 from boxsieve.formats.options import Request
+from boxsieve.formats.pairing.pictures import match_pictures
 from boxsieve.formats.rows import EVERY_CLASS, Rows
 from boxsieve.formats.yolo.dataset import Dataset, find_dataset
 from boxsieve.formats.yolo.fields import read_titled, rows_of

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.errors import InputError
-from boxsieve.formats import layout
-from boxsieve.formats.numbers import whole_number
 from boxsieve.formats.options import Request
+from boxsieve.formats.parsing import layout
+from boxsieve.formats.parsing.numbers import whole_number
 from boxsieve.formats.rows import LARGEST_FRACTION
 from boxsieve.formats.table.header import box_roles, roles_of
 from boxsieve.formats.wording import count, quote

@@ -12,11 +12,11 @@ from boxsieve.boxes.masks import Masks
 from boxsieve.boxes.rotated import rotated_corners
 from boxsieve.boxes.sets import BoxSet, Picture, ScoredBoxes, Truth
 from boxsieve.errors import InputError
-from boxsieve.formats.classes import relabelled, used_labels
 from boxsieve.formats.coco import encode_tables
 from boxsieve.formats.columns import JSON, Columns
 from boxsieve.formats.geometry import bounds_of, polygons_of, written_columns
-from boxsieve.formats.locate import picture_scales
+from boxsieve.formats.pairing.classes import relabelled, used_labels
+from boxsieve.formats.pairing.locate import picture_scales
 from boxsieve.formats.wording import quote, some
 from boxsieve.formats.yolo.index import INDEX_FILE, Index, label_names, read_folder_index
 from boxsieve.formats.yolo.titles import BOX, KEYPOINTS

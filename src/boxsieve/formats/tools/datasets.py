@@ -13,10 +13,10 @@ from boxsieve.boxes.sets import Picture, Source
 from boxsieve.choices import Format
 from boxsieve.errors import InputError
 from boxsieve.formats.names import read_names
-from boxsieve.formats.numbers import side_length, whole_number
 from boxsieve.formats.options import Request
+from boxsieve.formats.parsing.numbers import side_length, whole_number
+from boxsieve.formats.parsing.text import read_text
 from boxsieve.formats.rows import EVERY_CLASS, Rows, resolve_classes
-from boxsieve.formats.text import read_text
 from boxsieve.formats.yolo.dataset import is_other_text
 from boxsieve.formats.yolo.fields import read_titled, rows_of
 from boxsieve.formats.yolo.lines import NUMBER, first_fields

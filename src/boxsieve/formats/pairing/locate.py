@@ -12,7 +12,7 @@ from boxsieve.boxes.sets import BoxSet, Picture
 from boxsieve.errors import InputError
 from boxsieve.formats.geometry import Boxes as Boxes
 from boxsieve.formats.geometry import moved as moved
-from boxsieve.formats.matching import match_pictures
+from boxsieve.formats.pairing.pictures import match_pictures
 from boxsieve.formats.wording import count, some
 from boxsieve.pictures import list_pictures, picture_size
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from boxsieve.boxes.sets import BoxSet, ScoredBoxes, Truth
-from boxsieve.formats.classes import CLASS_KEYS, class_title, pairs_under
-from boxsieve.formats.evidence import Comparison, Evidence, Positions
-from boxsieve.formats.pairing import Pairing, neighbouring_pairings
-from boxsieve.formats.picture_numbers import PICTURE_KEYS, PictureNumbers
+from boxsieve.formats.pairing.classes import CLASS_KEYS, class_title, pairs_under
+from boxsieve.formats.pairing.evidence import Comparison, Evidence, Positions
+from boxsieve.formats.pairing.keys import Pairing, neighbouring_pairings
+from boxsieve.formats.pairing.picture_numbers import PICTURE_KEYS, PictureNumbers
 from boxsieve.formats.wording import count, quote
 
 _PICTURES_FOR_A_MAP = 5000

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException, ElementTree
 
 from boxsieve.errors import InputError
-from boxsieve.formats.text import byte_blocks, read_text
+from boxsieve.formats.parsing.text import byte_blocks, read_text
 
 
 def parse_xml(file: Path, encoding: str, limit: int) -> Element:

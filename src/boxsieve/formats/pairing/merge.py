@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from boxsieve.boxes.class_names import pair_by_name
 from boxsieve.boxes.sets import Picture, ScoredBoxes
 from boxsieve.errors import InputError
-from boxsieve.formats.classes import relabelled, used_labels
-from boxsieve.formats.locate import completed, in_pixels
-from boxsieve.formats.matching import match_pictures
+from boxsieve.formats.pairing.classes import relabelled, used_labels
+from boxsieve.formats.pairing.locate import completed, in_pixels
+from boxsieve.formats.pairing.pictures import match_pictures
 from boxsieve.formats.wording import some
 
 

@@ -10,14 +10,14 @@ import numpy as np
 from boxsieve.boxes.sets import BoxSet, Picture, ScoredBoxes, Truth
 from boxsieve.choices import SizeMismatch, UnmatchedPictures, check_choice
 from boxsieve.errors import InputError
-from boxsieve.formats import classes
-from boxsieve.formats.classes import CLASS_KEYS, ClassMap, align_classes
-from boxsieve.formats.locate import BY_NUMBER, completed, in_pixels, moved_to, unsized
-from boxsieve.formats.matching import PictureMatch, match_pictures
-from boxsieve.formats.pairing import Pairing, neighbouring_pairings, parse_pairing
-from boxsieve.formats.picture_numbers import PICTURE_KEYS, PictureNumbers
-from boxsieve.formats.rivals import rival_for_classes, rival_for_pictures
-from boxsieve.formats.sizes import with_sizes_of
+from boxsieve.formats.pairing import classes
+from boxsieve.formats.pairing.classes import CLASS_KEYS, ClassMap, align_classes
+from boxsieve.formats.pairing.keys import Pairing, neighbouring_pairings, parse_pairing
+from boxsieve.formats.pairing.locate import BY_NUMBER, completed, in_pixels, moved_to, unsized
+from boxsieve.formats.pairing.picture_numbers import PICTURE_KEYS, PictureNumbers
+from boxsieve.formats.pairing.pictures import PictureMatch, match_pictures
+from boxsieve.formats.pairing.rivals import rival_for_classes, rival_for_pictures
+from boxsieve.formats.pairing.sizes import with_sizes_of
 from boxsieve.formats.wording import count, some
 
 _CHOICE = (

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.boxes.sets import BoxSet, Picture
-from boxsieve.formats.pairing import Pairing
+from boxsieve.formats.pairing.keys import Pairing
 from boxsieve.pictures.names import without_suffix
 
 # What each pairing takes the detector's number for.

@@ -1,0 +1,1 @@
+"""Text, JSON, XML and numbers as people save them, for every reader."""
