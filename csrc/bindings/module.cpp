@@ -10,6 +10,7 @@
 #include "../validate.hpp"
 #include "arrays.hpp"
 #include "heads.hpp"
+#include "inputs.hpp"
 #include "masks.hpp"
 #include "signals.hpp"
 #include "tuning.hpp"
@@ -44,38 +45,6 @@ void make_program(Program* self, const std::vector<StepFields>& steps, double lo
     new (self) Program(std::move(program));
 }
 
-// One picture's inputs: a tuple in the order of backends/inputs.py. Fields left off its end are None.
-class Inputs {
-public:
-    enum Field { boxes, scores, labels, image, angles, models, image_size, shapes, tiles };
-
-    explicit Inputs(nb::handle record) : record_(record.ptr()), size_(PyTuple_Size(record_)) {
-        if (size_ < 0) throw nb::python_error();
-    }
-    nb::handle operator[](Field field) const {
-        return field < size_ ? PyTuple_GetItem(record_, field) : Py_None;
-    }
-
-private:
-    PyObject* record_;
-    Py_ssize_t size_;
-};
-
-template <class T>
-bool read_picture(Geometry geometry, const Inputs& given, Picture<T>& picture, MaskList& masks) {
-    const bool masked = geometry == Geometry::mask;
-    return read_shapes(geometry, given[masked ? Inputs::shapes : Inputs::boxes], picture, masks) &&
-           (!masked || read_box_column(given[Inputs::boxes], picture.count, picture.boxes)) &&
-           read_box_column(given[Inputs::tiles], picture.count, picture.tiles) &&
-           !given[Inputs::scores].is_none() &&
-           read_column(given[Inputs::scores], picture.count, picture.scores) &&
-           read_column(given[Inputs::labels], picture.count, picture.labels) &&
-           read_image(given[Inputs::image], picture.image) &&
-           read_column(given[Inputs::angles], picture.count, picture.angles) &&
-           read_column(given[Inputs::models], picture.count, picture.models) &&
-           read_size(given[Inputs::image_size], picture.image, picture.height, picture.width);
-}
-
 template <class T>
 nb::object to_python(Result<T>& result, Want want, std::size_t candidates, Geometry geometry) {
     nb::object indices = to_array(result.indices, result.count);
@@ -98,10 +67,9 @@ nb::object to_python(Result<T>& result, Want want, std::size_t candidates, Geome
 }
 
 template <class T>
-nb::object run_as(const Program& program, Want want, const Inputs& given) {
+nb::object run_as(const Program& program, Want want, Inputs& given) {
     Picture<T> picture;
-    MaskList masks;
-    if (!read_picture(program.geometry, given, picture, masks)) return nb::none();
+    if (!given.read(program.geometry, picture)) return nb::none();
     Result<T> result;
     {
         nb::gil_scoped_release unlocked;
@@ -111,34 +79,31 @@ nb::object run_as(const Program& program, Want want, const Inputs& given) {
 }
 
 nb::object run(const Program& program, int want, nb::handle record) {
-    const Inputs given(record);
-    return holds_doubles(given[Inputs::scores]) ? run_as<double>(program, Want(want), given)
+    Inputs given(record);
+    return given.needs_doubles() ? run_as<double>(program, Want(want), given)
                                                 : run_as<float>(program, Want(want), given);
 }
 
-// A picture of a batch, in whichever type its scores have.
+// A picture of a batch, in whichever type it needs.
 struct Job {
-    bool doubles;
-    MaskList masks;
-    Picture<float> single;
-    Picture<double> twice;
-    Result<float> single_result;
-    Result<double> twice_result;
+    Inputs given;
+    bool doubles = given.needs_doubles();
+    Picture<float> single{};
+    Picture<double> twice{};
+    Result<float> single_result{};
+    Result<double> twice_result{};
 };
 
 // Tuples, which no other thread can change, keep the arrays alive while the lock is released.
 nb::object run_many(const Program& program, int want, nb::tuple pictures, std::size_t threads) {
-    std::vector<Job> jobs(pictures.size());
+    std::vector<Job> jobs;
+    jobs.reserve(pictures.size());
     std::size_t work = 0;
-    for (std::size_t index = 0; index < jobs.size(); ++index) {
-        const Inputs given(pictures[index]);
-        Job& job = jobs[index];
-        job.doubles = holds_doubles(given[Inputs::scores]);
-        if (!(job.doubles ? read_picture(program.geometry, given, job.twice, job.masks)
-                          : read_picture(program.geometry, given, job.single, job.masks)))
-            return nb::int_(index);
-        const bool has_pixels = !given[Inputs::image].is_none() || job.masks.size();
-        work += job.single.count + job.twice.count + (has_pixels ? kBoxesPerThread : 0);
+    for (const nb::handle record : pictures) {
+        Job& job = jobs.emplace_back(Job{Inputs(record)});
+        if (!(job.doubles ? job.given.read(program.geometry, job.twice) : job.given.read(program.geometry, job.single)))
+            return nb::int_(jobs.size() - 1);
+        work += job.single.count + job.twice.count + (job.given.has_pixels() ? kBoxesPerThread : 0);
     }
     {
         nb::gil_scoped_release unlocked;

@@ -22,7 +22,7 @@ public:
         Arena& arena = scene_.arena;
         {
             Arena::Scope scope(arena);
-            kept_ = scene_.no_rows(), cut_ = scene_.no_rows();
+            kept_ = scene_.no_rows(), cut_ = scene_.no_rows(), has_fragments_ = scene_.no_rows();
             tile_of_ = arena.take<u32>(scene_.input.count);
             scene_.rank();
             scene_.each_class(step_, [&](const u32* rows, u32 count, std::int64_t label) {
@@ -49,14 +49,15 @@ private:
 
     void stitch_class(const u32* rows, u32 count, std::int64_t label) {
         Arena::Scope scope(scene_.arena);
-        const u32 tile_count = suppress_within_tiles(rows, count, step_.settings[0].of(label));
+        // Whatever may go in any order goes tile by tile, which stays in the cache.
+        u32* by_tile = scene_.arena.template take<u32>(count);
+        const u32 tile_count = suppress_within_tiles(rows, count, step_.settings[0].of(label), by_tile);
         const T margin = T(step_.settings[2].of(label)), penalty = T(step_.settings[3].of(label));
-        u32 *fragments = scene_.arena.template take<u32>(count), fragment_count = 0;
-        for (const u32* row = rows; row < rows + count; ++row) {
-            if (!kept_[*row] || !(boxes_[*row].area() > 0)) continue;
-            cut_[*row] = cut_sides(boxes_[*row].tight_bounds(), tiles_[*row], picture_, margin);
-            if (cut_[*row]) fragments[fragment_count++] = *row;
-        }
+        for (const u32* row = by_tile; row < by_tile + count; ++row)
+            if (kept_[*row] && boxes_[*row].area() > 0)
+                cut_[*row] = cut_sides(boxes_[*row].tight_bounds(), tiles_[*row], picture_, margin);
+        u32* fragments = scene_.arena.template take<u32>(count);
+        const u32 fragment_count = u32(std::copy_if(rows, rows + count, fragments, [&](u32 row) { return cut_[row]; }) - fragments);
         if (!fragment_count) return;
         threshold_ = T(step_.settings[1].of(label));
         head_in_ = scene_.arena.template take<u32>(tile_count);
@@ -64,8 +65,13 @@ private:
         Field<Shape> field(scene_.arena, boxes_, fragments, fragment_count, kScanLimit<T> / 4);
 
         // A whole box stays as it is, and only takes its own fragments away.
+        for (const u32* row = by_tile; row < by_tile + count; ++row)
+            if (kept_[*row] && !cut_[*row]) {
+                start_group(*row), find_matches(field, *row);
+                has_fragments_[*row] = !matches_.empty();
+            }
         for (const u32* row = rows; row < rows + count; ++row)
-            if (kept_[*row] && !cut_[*row]) start_group(*row), take_matches(field, *row);
+            if (has_fragments_[*row]) start_group(*row), take_matches(field, *row);
         for (u32 rank = 0; rank < fragment_count; ++rank) {
             if (!field.is_live(field.slot_of_rank(rank))) continue;
             field.remove(field.slot_of_rank(rank));
@@ -78,12 +84,11 @@ private:
         }
     }
 
-    // Also numbers the tiles, and returns their count.
-    u32 suppress_within_tiles(const u32* ranked, u32 count, double threshold) {
+    // Also numbers the tiles, lists the rows by tile in `order`, and returns the count of tiles.
+    u32 suppress_within_tiles(const u32* ranked, u32 count, double threshold, u32* order) {
         Arena::Scope scope(scene_.arena);
         const OverlapTest<Shape> test(Overlap::iou, threshold);
         auto* keys = scene_.arena.template take<u64>(count);
-        u32* order = scene_.arena.template take<u32>(count);
         for (u32 i = 0; i < count; ++i) keys[i] = hash_of(tiles_[ranked[i]]);
         order_by(scene_.arena, keys, count, order);
         u32 tile = 0;
@@ -110,8 +115,8 @@ private:
         head_in_[tile_of_[head]] = head;
     }
 
-    // Adds the best match of `part` from each tile that the group has no part in yet.
-    __attribute__((noinline)) void take_matches(Field<Shape>& field, u32 part) {
+    // In the tiles that the group has no part in yet.
+    __attribute__((noinline)) void find_matches(Field<Shape>& field, u32 part) {
         const u32 head = group_[0];
         const T gap = cut_[part] ? 3 * kSeam : 0;
         const Box<T> reach =
@@ -126,6 +131,12 @@ private:
             });
             return Lanes{0};
         });
+    }
+
+    // Adds the best match of each tile to the group.
+    __attribute__((noinline)) void take_matches(Field<Shape>& field, u32 part) {
+        const u32 head = group_[0];
+        find_matches(field, part);
         std::sort(matches_.begin(), matches_.end(), [&](Match a, Match b) {
             return a.overlap != b.overlap ? a.overlap > b.overlap : field.row(a.slot) < field.row(b.slot);
         });
@@ -207,7 +218,7 @@ private:
     const Box<T>* tiles_;
     const Box<T> picture_;
     T threshold_ = 0;
-    std::uint8_t *kept_ = nullptr, *cut_ = nullptr;
+    std::uint8_t *kept_ = nullptr, *cut_ = nullptr, *has_fragments_ = nullptr;
     u32* tile_of_ = nullptr;  // by row
     u32* head_in_ = nullptr;  // by tile: the first row of the last group that had a part in it
     std::vector<u32> group_;
