@@ -8,26 +8,10 @@
 #include <type_traits>
 #include <vector>
 
+#include "methods.hpp"
 #include "shapes/runs.hpp"
 
 namespace boxsieve {
-
-// An enum with the list of its names, which is where Python gets them from.
-#define BOXSIEVE_ENUM(Name, ...)     \
-    enum class Name { __VA_ARGS__ }; \
-    constexpr const char* k##Name##Names = #__VA_ARGS__
-
-BOXSIEVE_ENUM(Method, score_filter, top_k, calibrate, hard, weighted, soft, ellipse, cluster, matrix, fuse,
-              refine, rescore, stitch);
-BOXSIEVE_ENUM(Overlap, iou, giou, diou, ciou, ios);
-BOXSIEVE_ENUM(Decay, gaussian, linear);
-BOXSIEVE_ENUM(Direction, tensor, gradient, box, fixed);
-BOXSIEVE_ENUM(Geometry, upright, rotated, mask);
-// The boxes that a step sees: all, those of the program's classes, or the others.
-BOXSIEVE_ENUM(Scope, all, listed, others);
-
-// The forms of Cluster-NMS, as bits of a step's option.
-constexpr int kScorePenalty = 1, kDistance = 2, kWeighted = 4;
 
 // In a row of boxes: x1, y1, x2, y2, or if rotated cx, cy, w, h, angle.
 constexpr std::size_t numbers_in(Geometry geometry) { return geometry == Geometry::rotated ? 5 : 4; }

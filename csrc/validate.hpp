@@ -4,7 +4,6 @@
 
 #include <cmath>
 #include <functional>
-#include <limits>
 #include <stdexcept>
 #include <string>
 
@@ -12,16 +11,6 @@
 
 namespace boxsieve {
 namespace validation {
-
-struct Range {
-    double lowest, highest;
-
-    bool holds(double value) const { return value >= lowest && value <= highest; }
-};
-
-constexpr double kLargest = std::numeric_limits<double>::max();
-constexpr Range kFinite{-kLargest, kLargest}, kShare{0, 1}, kOverlap{-1, 1}, kSigma{1e-9, kLargest};
-constexpr Range kBeta{0.01, 100}, kShift{-10, 10}, kScale{0.01, 100}, kAxis{0, 1e6}, kWeight{0, 1e12};
 
 inline void expect(bool holds, const char* words) {
     if (!holds) throw std::invalid_argument(words);
@@ -43,11 +32,13 @@ inline void check_setting(const PerClass& setting, Range range) {
         "a setting is out of its range");
 }
 
-inline void check_plain(const Step& step, std::initializer_list<Range> ranges, int last_option = 0) {
-    expect(step.option >= 0 && step.option <= last_option, "its option is unknown");
+inline void check_plain(const Step& step) {
+    const auto [ranges, last_option] = limits_of(step.method);
+    expect(step.option >= 0 && step.option <= last_option, "its method or its option is unknown");
     expect(step.settings.size() == ranges.size(), "it has the wrong number of settings");
-    for (std::size_t i = 0; i < ranges.size(); ++i) check_setting(step.settings[i], ranges.begin()[i]);
+    for (std::size_t i = 0; i < ranges.size(); ++i) check_setting(step.settings[i], ranges[i]);
     expect(step.numbers.empty() != (step.method == Method::fuse), "it has the wrong count of numbers");
+    expect(all_within(step.numbers, kWeight), "a weight is out of its range");
 }
 
 // Reads a stretch of a fitted step's numbers, which kernels/rescore.hpp describes.
@@ -108,26 +99,8 @@ inline void check_step(const Step& step) {
     const ClassGroups& groups = step.class_groups;
     expect(ascends(groups.labels) && groups.labels.size() == groups.groups.size(),
            "its grouped classes must ascend, with a group for each");
-    switch (step.method) {
-        case Method::score_filter: return check_plain(step, {kFinite});
-        case Method::top_k: return check_plain(step, {});
-        case Method::calibrate: return check_plain(step, {kShift, kShift, kScale, kScale});
-        case Method::hard: return check_plain(step, {kOverlap, kBeta}, int(Overlap::ios));
-        case Method::weighted: return check_plain(step, {kShare, kBeta});
-        case Method::soft: return check_plain(step, {kSigma, kShare, kFinite}, int(Decay::linear));
-        case Method::ellipse:
-            return check_plain(step, {kAxis, kAxis, kShare, kFinite}, int(Direction::fixed));
-        case Method::cluster:
-            return check_plain(step, {kShare, kSigma, kFinite}, kScorePenalty | kDistance | kWeighted);
-        case Method::matrix: return check_plain(step, {kSigma, kFinite}, int(Decay::linear));
-        case Method::stitch: return check_plain(step, {kShare, kShare, kShare, kShare});
-        case Method::fuse:
-            expect(all_within(step.numbers, kWeight), "a weight is out of its range");
-            return check_plain(step, {kShare});
-        case Method::refine:
-        case Method::rescore: return check_fitted(step);
-    }
-    expect(false, "its method is unknown");
+    if (step.method == Method::refine || step.method == Method::rescore) check_fitted(step);
+    else check_plain(step);
 }
 
 }  // namespace validation

@@ -66,7 +66,8 @@ private:
         const nb::handle found = copies_.emplace_back(new_array(PyArray_SIZE(floats), 1, 1, whole));
         const auto* values = static_cast<const double*>(PyArray_DATA(floats));
         for (npy_intp row = 0, count = PyArray_SIZE(floats); row < count; ++row)
-            if (!(std::abs(values[row]) < 0x1p62) || double(whole[row] = std::int64_t(values[row])) != values[row])
+            if (!(std::abs(values[row]) < 0x1p62) ||
+                double(whole[row] = std::int64_t(values[row])) != values[row])
                 return fields_[labels];
         return found;
     }

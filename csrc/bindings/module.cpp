@@ -81,7 +81,7 @@ nb::object run_as(const Program& program, Want want, Inputs& given) {
 nb::object run(const Program& program, int want, nb::handle record) {
     Inputs given(record);
     return given.needs_doubles() ? run_as<double>(program, Want(want), given)
-                                                : run_as<float>(program, Want(want), given);
+                                 : run_as<float>(program, Want(want), given);
 }
 
 // A picture of a batch, in whichever type it needs.
@@ -101,7 +101,8 @@ nb::object run_many(const Program& program, int want, nb::tuple pictures, std::s
     std::size_t work = 0;
     for (const nb::handle record : pictures) {
         Job& job = jobs.emplace_back(Job{Inputs(record)});
-        if (!(job.doubles ? job.given.read(program.geometry, job.twice) : job.given.read(program.geometry, job.single)))
+        if (!(job.doubles ? job.given.read(program.geometry, job.twice)
+                          : job.given.read(program.geometry, job.single)))
             return nb::int_(jobs.size() - 1);
         work += job.single.count + job.twice.count + (job.given.has_pixels() ? kBoxesPerThread : 0);
     }

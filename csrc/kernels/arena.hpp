@@ -16,6 +16,11 @@
 #include <sanitizer/asan_interface.h>
 #endif
 
+#ifdef __MINGW32__
+#include <cxxabi.h>
+extern "C" void* __dso_handle;
+#endif
+
 #include "../interrupt.hpp"
 
 namespace boxsieve::BOXSIEVE_ISA {
@@ -47,8 +52,18 @@ public:
     };
 
     static Arena& of_this_thread() {
+#ifdef __MINGW32__
+        // There a thread_local's memory is freed before its destructor runs.
+        thread_local Arena* const arena = [] {
+            Arena* made = new Arena;
+            abi::__cxa_thread_atexit([](void* own) { delete static_cast<Arena*>(own); }, made, &__dso_handle);
+            return made;
+        }();
+        return *arena;
+#else
         thread_local Arena arena;
         return arena;
+#endif
     }
 
     Arena() : kept_(allocate(kKeptBytes)), next_(kept_), end_(kept_ + kKeptBytes) {}

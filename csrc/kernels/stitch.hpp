@@ -57,7 +57,8 @@ private:
             if (kept_[*row] && boxes_[*row].area() > 0)
                 cut_[*row] = cut_sides(boxes_[*row].tight_bounds(), tiles_[*row], picture_, margin);
         u32* fragments = scene_.arena.template take<u32>(count);
-        const u32 fragment_count = u32(std::copy_if(rows, rows + count, fragments, [&](u32 row) { return cut_[row]; }) - fragments);
+        const u32 fragment_count =
+            u32(std::copy_if(rows, rows + count, fragments, [&](u32 row) { return cut_[row]; }) - fragments);
         if (!fragment_count) return;
         threshold_ = T(step_.settings[1].of(label));
         head_in_ = scene_.arena.template take<u32>(tile_count);
@@ -197,7 +198,8 @@ private:
         if (!(shared > 0)) return 0;
         const auto [shorter, longer] = std::minmax({a.length(), b.length()});
         // A mask may widen by any amount from one pixel to the next.
-        const T likeness = Shape::kGeometry == Geometry::mask ? T(0.8) + T(0.2) * shorter / longer : std::sqrt(shorter / longer);
+        const T likeness = Shape::kGeometry == Geometry::mask ? T(0.8) + T(0.2) * shorter / longer
+                                                              : std::sqrt(shorter / longer);
         return shared / shorter * likeness * (1 - (ours + theirs) / (8 * near));
     }
 
