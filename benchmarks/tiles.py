@@ -52,7 +52,9 @@ def by_sahi(method: str, metric: str, threshold: float, found: Detections) -> tu
     return tuple(zip(*rows, strict=True))
 
 
-def by_supervision(method: str, metric: str, threshold: float, found: Detections) -> tuple[Any, ...]:
+def by_supervision(
+    method: str, metric: str, threshold: float, found: Detections
+) -> tuple[Any, ...]:
     theirs = supervision.Detections(found.boxes, confidence=found.scores, class_id=found.labels)
     merged = getattr(theirs, method)(threshold, overlap_metric=supervision.OverlapMetric(metric))
     return merged.xyxy, merged.confidence, merged.class_id
@@ -104,7 +106,9 @@ def accuracy(data: Path, name: str, tuned: Path | None) -> list[str]:
         best = max(settings, key=lambda each, merge=merge: tune.ap_of_merge(partial(merge, *each)))
         row.append(f"{test.ap_of_merge(partial(merge, *best)):.1f} ({' '.join(map(str, best))})")
     recipes = Recipe([Stitch()]), tuned and Recipe.load(tuned)
-    return row + [f"{test.ap(each.apply(test.candidates)[0]):.1f}" if each else "" for each in recipes]
+    return row + [
+        f"{test.ap(each.apply(test.candidates)[0]):.1f}" if each else "" for each in recipes
+    ]
 
 
 def survey(count: int) -> Detections:

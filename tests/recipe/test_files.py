@@ -46,6 +46,7 @@ def with_stage(text):
         (with_stage("7"), "stage 2: each stage is an object"),
         ('{"version": 1, "stages": [], "note": 1}', "unknown key 'note'"),
         ('{"version": 3, "stages": []}', "upgrade boxsieve"),
+        ('{"version": 2, "stages": [], "baseline": []}', '"classes", which is missing'),
         ('{"version": 1}', "must be a list"),
         ('[{"image_id": 1}]', "not a recipe"),
         ('{"version": 1,\n"stages": [', "line 2: not valid JSON"),

@@ -73,6 +73,8 @@ def from_document(document: Any) -> dict[str, Any]:
     parts["class_names"] = checked_names(parts.get("class_names", {}))
     parts["stages"] = _stages(parts.get("stages"), "stages", "stage")
     if "baseline" in parts:
+        if parts.get("classes") is None:
+            raise ValueError('"baseline" is for classes other than "classes", which is missing')
         parts["baseline"] = _stages(parts["baseline"], "baseline", "baseline stage")
     return parts
 

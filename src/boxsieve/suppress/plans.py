@@ -9,6 +9,7 @@ import numpy as np
 
 from boxsieve.backends.steps import Plan
 from boxsieve.boxes.columns import GEOMETRIES
+from boxsieve.errors import InputError
 from boxsieve.suppress.rowwise import ScoreFilter, TopK
 from boxsieve.suppress.settings import checked_choice, checked_count, settings_of
 from boxsieve.suppress.stage import Stage
@@ -44,7 +45,7 @@ def plan_for(*arguments: Any) -> Plan:
 
 def check_geometry(stage: Stage, geometry: str) -> None:
     if geometry not in stage.geometries:
-        raise ValueError(
+        raise InputError(
             f'{stage} can\'t take the geometry "{geometry}", only {" or ".join(stage.geometries)}'
         )
 

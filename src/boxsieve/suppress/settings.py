@@ -4,6 +4,7 @@ import math
 import re
 import sys
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from itertools import pairwise
@@ -11,6 +12,7 @@ from numbers import Integral
 from typing import Any, Literal, NoReturn
 
 from boxsieve.backends.steps import ClassGroups, PerClass
+from boxsieve.errors import InputError
 
 # As a caller may give it: also a list with class 0 first.
 PerClassLike = float | Sequence[float] | Mapping[Any, float]
@@ -149,12 +151,10 @@ def class_key(key: Any, name: str) -> int | str:
 def class_ids(given: Any, name: str) -> tuple[int, ...]:
     """Ascending, and each once."""
     labels = given.tolist() if hasattr(given, "tolist") else given
-    if not isinstance(labels, list | tuple | set | frozenset | range) or not all(
-        isinstance(each, Integral) and not isinstance(each, bool) and abs(int(each)) < 2**63
-        for each in labels
-    ):
-        raise ValueError(f"{name} must be a list of class ids, not {given!r}")
-    return tuple(sorted({int(each) for each in labels}))
+    if isinstance(labels, list | tuple | set | frozenset | range):
+        with suppress(ValueError):
+            return tuple(sorted({int(class_key(each, name)) for each in labels}))
+    raise ValueError(f"{name} must be a list of class ids, not {given!r}")
 
 
 def _class_groups(given: Any, name: str) -> ClassGroups:
@@ -179,7 +179,7 @@ def renumbered_table(table: Any, old_of_new: Mapping[int, int], name: str) -> An
     if "default" in table:
         moved["default"] = table["default"]
     if not moved:
-        raise ValueError(f'{name} lists none of these classes, and has no "default"')
+        raise InputError(f'{name} lists none of these classes, and has no "default"')
     return moved
 
 
