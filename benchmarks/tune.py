@@ -1,9 +1,9 @@
-"""Measure ``boxsieve tune``: its gain on held-back pictures, its time and its memory.
+"""Measure the time and memory of ``boxsieve tune``. tune_claims.py measures its gains.
 
-    python benchmarks/tune.py FOLDER... [--only gain|speed|large] [--rows 5000000]
+    python benchmarks/tune.py FOLDER... [--only runs|trial|classes|large] [--rows 5000000]
 
-A folder holds ``tune`` and ``test`` splits, each as SPLIT.candidates.json.gz and SPLIT.truth.json
-in COCO's form. The large run repeats the first folder's ``tune`` pictures under new ids.
+A folder holds tune.candidates.json.gz and tune.truth.json in COCO's form. The large run repeats
+the first folder's pictures under new ids.
 """
 
 import argparse
@@ -18,26 +18,19 @@ from itertools import cycle
 from pathlib import Path
 
 import numpy as np
-from files import Cost, measure, write_results
+from files import measure, write_results
 from scenes import read_scenes
 from timing import best_seconds, machine, print_table, readable
 
-from boxsieve import HardNMS, Recipe
-from boxsieve.evaluate import average_precision
 from boxsieve.formats import read_pair
 
-PLAIN = Recipe([HardNMS(0.5)])
+
+def files_of(folder: Path) -> tuple[Path, Path]:
+    return folder / "tune.candidates.json.gz", folder / "tune.truth.json"
 
 
-def files_of(folder: Path, split: str) -> tuple[Path, Path]:
-    return folder / f"{split}.candidates.json.gz", folder / f"{split}.truth.json"
-
-
-def run_tune(candidates: Path, truth: Path, output: Path) -> Cost:
-    return measure("-m", "boxsieve", "tune", candidates, "--truth", truth, "-o", output)
-
-
-def cost_cells(cost: Cost) -> list[str]:
+def run_tune(candidates: Path, truth: Path, output: Path) -> list[str]:
+    cost = measure("-m", "boxsieve", "tune", candidates, "--truth", truth, "-o", output)
     return [f"{cost.seconds:.0f}", f"{cost.cpu_seconds:.0f}", f"{cost.megabytes:.0f}"]
 
 
@@ -61,40 +54,19 @@ def torchvision_nms(boxes: object, scores: object, labels: object) -> object:
     return nms(boxes, scores, 0.5) if labels is None else batched_nms(boxes, scores, labels, 0.5)
 
 
-def gain_row(folder: Path, output: Path) -> tuple[list[str], float]:
-    recipe = Recipe.load(output / "recipe.json")
-    path = files_of(folder, "test")[0]
-    candidates, truth = read_pair(*files_of(folder, "test"))
-    before, after = (
-        100 * average_precision(each.apply(candidates)[0], truth).ap for each in (PLAIN, recipe)
-    )
-    scenes, tensors = read_scenes(path), torchvision_calls(path)
-    torchvision_nms(*tensors[0])  # its import isn't timed
-    seconds = best_seconds(
-        {
-            "recipe": lambda: [recipe(*scene) for scene in scenes],
-            "torchvision": lambda: [torchvision_nms(*each) for each in tensors],
-        }
-    )
-    stages = " → ".join(stage.name for stage in recipe.stages)
-    figures = [f"{before:.2f}", f"{after:.2f}", f"{after - before:+.2f}"]
-    times = [readable(total / len(scenes)) for total in seconds.values()]
-    return [folder.name, stages, *figures, *times], after - before
-
-
 def trial_row(folder: Path) -> list[str]:
     """Hard NMS at 0.5 on every picture, then its AP, each side with its inputs made ready."""
-    from boxsieve.tune.scene import HIDDEN_SETS, Scene
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval
 
     from boxsieve.tune.goals import AveragePrecision
     from boxsieve.tune.groups import find_groups
+    from boxsieve.tune.tuning_set import PLAIN, TuningSet
 
-    candidates, truth = read_pair(*files_of(folder, "tune"))
-    scene = Scene(candidates, truth, find_groups(truth), threads=1)
-    goal, weights = AveragePrecision(scene), np.vstack([scene.weights(h) for h in HIDDEN_SETS])
-    tensors = torchvision_calls(files_of(folder, "tune")[0])
+    candidates, truth = read_pair(*files_of(folder))
+    data = TuningSet(candidates, truth, find_groups(truth).numbers, threads=1)
+    goal = AveragePrecision(data)
+    tensors = torchvision_calls(files_of(folder)[0])
     ids = np.array([picture.id for picture in truth.pictures])[candidates.picture_of_row()]
     sides = candidates.boxes[:, 2:] - candidates.boxes[:, :2]
     table = np.column_stack(
@@ -102,7 +74,7 @@ def trial_row(folder: Path) -> list[str]:
     )
 
     def ours() -> float:
-        return goal.merit(goal.rank(scene.run(PLAIN.stages)), weights)[0]
+        return goal.merit(goal.rank(data.run(PLAIN)), data.hidden_weights)[0]
 
     def theirs() -> float:
         starts = np.unique(candidates.offsets)[:-1]
@@ -114,7 +86,7 @@ def trial_row(folder: Path) -> list[str]:
         return evaluator.stats[0]
 
     with contextlib.redirect_stdout(io.StringIO()):
-        known = COCO(files_of(folder, "tune")[1])
+        known = COCO(files_of(folder)[1])
         known.dataset.setdefault("info", {})
         if abs(ours() - theirs()) > 1e-4:
             raise SystemExit(f"{folder}: the two APs differ")
@@ -124,7 +96,7 @@ def trial_row(folder: Path) -> list[str]:
 
 
 def write_large(folder: Path, rows: int, candidates: Path, truth: Path) -> None:
-    source, labels = files_of(folder, "tune")
+    source, labels = files_of(folder)
     write_results(candidates, rows, source)
     content = json.loads(labels.read_bytes())
     counts, targets = defaultdict(int), defaultdict(list)
@@ -143,36 +115,52 @@ def write_large(folder: Path, rows: int, candidates: Path, truth: Path) -> None:
     truth.write_text(json.dumps(content | {"images": images, "annotations": annotations}))
 
 
+def write_classes(candidates: Path, truth: Path) -> None:
+    """1,200 classes, each with some of 8,000 targets in 400 pictures, and 40,000 candidates."""
+    random = np.random.default_rng(0)
+    boxes = random.uniform([0, 0, 30, 30], [900, 600, 120, 120], (8000, 4))
+    targets = [
+        {"id": row + 1, "image_id": row // 20, "category_id": int(label), "bbox": box.tolist()}
+        for row, (box, label) in enumerate(
+            zip(boxes, random.integers(1200, size=8000), strict=True)
+        )
+    ]
+    found = [
+        each | {"bbox": random.normal(each["bbox"], 4).tolist(), "score": random.random()}
+        for each in targets
+        for _ in range(5)
+    ]
+    images = [{"id": number, "width": 1024, "height": 768} for number in range(400)]
+    classes = [{"id": label, "name": f"class {label}"} for label in range(1200)]
+    candidates.write_text(json.dumps(found))
+    truth.write_text(json.dumps({"images": images, "categories": classes, "annotations": targets}))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folders", nargs="+", type=Path)
-    parser.add_argument("--only", choices=("gain", "speed", "large"))
+    parser.add_argument("--only", choices=("runs", "trial", "classes", "large"), action="append")
     parser.add_argument("--rows", type=int, default=5_000_000)
     options = parser.parse_args()
-    costs = ["time, s", "CPU time, s", "peak memory, MB"]
+    parts = options.only or ("runs", "trial", "classes", "large")
     print(machine())
     # A child's peak memory starts at its parent's, so the runs come before torch is loaded.
     with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        if options.only in (None, "large"):
-            files = scratch / "candidates.json", scratch / "truth.json"
+        scratch, rows = Path(name), []
+        files = scratch / "candidates.json", scratch / "truth.json"
+        for number, folder in enumerate(options.folders if "runs" in parts else ()):
+            rows.append([folder.name, *run_tune(*files_of(folder), scratch / str(number))])
+        if "classes" in parts:
+            write_classes(*files)
+            rows.append(["1,200 classes", *run_tune(*files, scratch / "classes")])
+        if "large" in parts:
             arguments = (options.folders[0], options.rows, *files)
             writer = multiprocessing.Process(target=write_large, args=arguments)
             writer.start()
             writer.join()
-            row = [f"{options.rows:,}", *cost_cells(run_tune(*files, scratch / "large"))]
-            print_table("A large run", ["candidates", *costs], [row])
-        if options.only in (None, "gain"):
-            outputs = {folder: scratch / str(i) for i, folder in enumerate(options.folders)}
-            rows = [
-                [folder.name, *cost_cells(run_tune(*files_of(folder, "tune"), output))]
-                for folder, output in outputs.items()
-            ]
-            print_table("A default run on tune", ["set", *costs], rows)
-            rows, gains = zip(*(gain_row(*pair) for pair in outputs.items()), strict=True)
-            header = ["set", "recipe", "plain AP", "AP", "gain", "a picture", "torchvision's NMS"]
-            print_table(f"On test: a mean gain of {np.mean(gains):.2f} AP", header, list(rows))
-    if options.only in (None, "speed"):
+            rows.append([f"{options.rows:,} candidates", *run_tune(*files, scratch / "large")])
+        print_table("A default run", ["set", "time, s", "CPU time, s", "peak memory, MB"], rows)
+    if "trial" in parts:
         header = ["set", "boxsieve", "torchvision and pycocotools", "ratio"]
         print_table("One trial", header, [trial_row(folder) for folder in options.folders])
 

@@ -2,8 +2,8 @@
 
     python benchmarks/tune_claims.py FOLDER... [--only PART] [--within-tune] [--trials 500]
 
-A folder holds ``tune`` and ``test`` splits, as for tune.py. With ``--within-tune``, half of
-``tune`` stands in for ``test``: use that to choose anything.
+A folder holds ``tune`` and ``test`` splits, each as SPLIT.candidates.json.gz and SPLIT.truth.json.
+With ``--within-tune``, half of ``tune`` stands in for ``test``: use that to choose anything.
 """
 
 import argparse

@@ -121,12 +121,12 @@ def test_a_database_can_hold_the_study(cli, files, tmp_path):
 
 def test_a_study_and_a_recipe_of_version_1_still_open(cli, tmp_path):
     out = shutil.copytree(VERSION_1, tmp_path / "out")
-    expected = Recipe.load(out / "recipe.json")
+    assert [stage.name for stage in Recipe.load(out / "recipe.json").stages] == ["soft", "refine"]
     done = cli(
         "tune", out / "candidates.json", "--truth", out / "truth.json", "-o", out, "--trials", 8
     )
     assert "Resuming a study with 8 finished trials" in done.err
-    assert str(Recipe.load(out / "recipe.json")) == str(expected)
+    assert Recipe.load(out / "recipe.json").tuned_on
     assert (VERSION_1 / "recipe.json").read_bytes() in [
         path.read_bytes() for path in out.rglob("recipe.json*")
     ]
@@ -203,7 +203,7 @@ def test_it_names_the_class_ids_that_the_recipe_needs_and_a_class_without_target
     files = scenes.write_files(tmp_path, candidates, truth.select(truth.labels < 3))
     done = cli("tune", *files, "-o", tmp_path / "out", "--trials", 1)
     assert "no targets of 'class 3'" in done.err
-    assert "these ids: 1 'class 1', 2 'class 2', 3 'class 3'." in done.out
+    assert "these ids: 1 'class 1', 2 'class 2'." in done.out
 
 
 def test_suppressed_candidates_get_a_warning(cli, tmp_path):

@@ -25,15 +25,15 @@ def split(shared, name, part):
     )
 
 
-def test_it_beats_every_single_method_and_gains_three_points(shared):
+def test_it_beats_every_single_method_and_gains_four_points_on_average(shared):
     gains = []
     for name, (hard, best_single) in REFERENCE.items():
         recipe = tune(*split(shared, name, "tune"), trials=16).recipe
         candidates, truth = split(shared, name, "test")
         ap = 100 * average_precision(recipe.apply(candidates)[0], truth).ap
-        assert ap >= best_single - 0.2, name
+        assert ap > best_single, name
         gains.append(ap - hard)
-    assert np.mean(gains) >= 3
+    assert np.mean(gains) >= 4
 
 
 def false_boxes_at(recall, recipe, candidates, truth):
@@ -60,5 +60,5 @@ def test_the_fitted_ellipse_halves_the_false_boxes_and_loses_no_target(shared):
         evaluate(Recipe(stages).apply(candidates)[0], truth, score_threshold=0.05)
         for stages in (PLAIN, [ellipse_stage(ellipse)])
     )
-    assert ours.false_boxes <= 0.55 * plain.false_boxes
+    assert ours.false_boxes <= 0.5 * plain.false_boxes
     assert ours.found == plain.found

@@ -55,9 +55,13 @@ class Ghosts:
     def fit(self, hidden: Hidden = ()) -> Ellipse | None:
         """The smallest ellipse that removes nearly the most ghosts and endangers no target."""
         ghosts, targets = self._split(hidden)
+        directions = self._directions(ghosts)
+        # No ellipse goes above the cautious ratio, so the pairs beyond it change nothing.
+        ghosts = ghosts.take(ghosts.ratio <= _CAUTIOUS_RATIO)
+        targets = targets.take(_RATIO_MARGIN * targets.ratio < _CAUTIOUS_RATIO)
         options = [
             option
-            for direction, angle in self._directions(ghosts)
+            for direction, angle in directions
             for option in self._options(ghosts, targets, direction, angle)
         ]
         most = max((removed for removed, _ in options), default=0)
@@ -150,7 +154,8 @@ class Ghosts:
                 endangered = targets.ratio[target_squares @ scale <= 1]
                 ratio = min(_RATIO_MARGIN * endangered.min(initial=1), _CAUTIOUS_RATIO)
                 ratio = float(np.floor(ratio * 100) / 100)
-                inside = (ghost_squares @ scale <= 1) & (ghosts.ratio <= ratio)
+                faint = np.flatnonzero(ghosts.ratio <= ratio)
+                inside = faint[ghost_squares[faint] @ scale <= 1]
                 ellipse = Ellipse(
                     along=along,
                     across=across,

@@ -114,7 +114,11 @@ class CrossValidation:
         """From a figure and its resamples: their spread on each side, times Student's t."""
         count = max(self.scenes, FOLDS)
         errors = stats.t.ppf((1 + confidence) / 2, count - 1) * np.sqrt(count / (count - 1))
-        reach = errors * _SHARED_EXAMPLES / 2
-        low, middle, high = np.quantile(values[1:], stats.norm.cdf([-2, 0, 2]))
+        # Each side's root mean square is steadier from seed to seed than a quantile of its tail.
+        offsets = values[1:] - np.median(values[1:])
+        below, above = (
+            float(errors * _SHARED_EXAMPLES * np.sqrt(2 * np.mean(side**2)))
+            for side in (offsets.clip(max=0), offsets.clip(min=0))
+        )
         value = float(values[0])
-        return Interval(value, value - reach * (middle - low), value + reach * (high - middle))
+        return Interval(value, value - below, value + above)
