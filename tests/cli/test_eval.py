@@ -4,8 +4,8 @@ from typing import get_args
 import label_files as scene
 from label_files import BOXES, coco, results, write
 
+from boxsieve import choices
 from boxsieve.cli import reading
-from boxsieve.formats import options
 
 SHIFTED = [
     *BOXES[:2],
@@ -96,6 +96,5 @@ def test_options_named_by_errors_lead_to_a_result(cli, tmp_path):
 
 
 def test_the_commands_offer_every_format():
-    assert reading.BoxFormat == options.BoxFormat
     offered = {*get_args(reading.TruthFormat), *get_args(reading.CandidatesFormat)}
-    assert offered == set(get_args(options.Format))
+    assert offered == set(get_args(choices.Format))

@@ -10,7 +10,7 @@ from PIL import Image
 
 from boxsieve.errors import InputError
 from boxsieve.evaluate import evaluate
-from boxsieve.formats import read_candidates, read_pair, read_truth, write_boxes
+from boxsieve.formats import read_candidates, read_names, read_pair, read_truth, write_boxes
 
 BOX = ("a", "0", (80, 80, 120, 120))
 POSE = "0 .25 .5 .1 .2 .22 .45 .98 .27 .55 .91"
@@ -252,3 +252,105 @@ def test_a_quoted_cell_can_span_two_batches_of_a_table(tmp_path):
     assert read_candidates(write(tmp_path / "t.csv", text)).columns["note"][4999] == "y\nz"
     with pytest.raises(InputError, match="line 5012, column 'score'"):
         read_candidates(write(tmp_path / "t.csv", text + row("x").replace("0.5", "high")))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0 .43 .61 .2 .32 3\n1 .7 .3 .1 .2 3",
+        "0 .43 .61 .2 .32 1\n0 .7 .3 .1 .2 0",
+        "0 .43 .61 .2 .32 -1\n0 .7 .3 .1 .2 -1\n0 .7 .3 .1 .2 2",
+        "0 7 .25 .5 .1 .2",
+    ],
+    ids=["each class counts", "from 0", "untracked", "second"],
+)
+def test_track_ids_of_other_trackers(lines, text):
+    with pytest.raises(InputError, match="track ids"):
+        read_candidates(lines(text))
+
+
+@pytest.mark.parametrize("scores", [(1, 1), (91, 45.5)])
+def test_perfect_scores_and_percents_are_scores(lines, scores):
+    text = "0 .25 .5 .1 .2 {}\n0 .25 .9 .1 .2 {}".format(*scores)
+    assert read_candidates(lines(text), score_column="last").scores.tolist() == list(scores)
+
+
+def test_a_word_among_the_numbers_names_the_option(lines):
+    with pytest.raises(InputError, match="'cat' is not a number; --truth-columns"):
+        read_truth(lines("a.jpg,10,10,50,50,cat"))
+
+
+@pytest.mark.parametrize("name", ["__ignore__", "DontCare", "ignored_regions"])
+def test_an_ignore_label_stays_one_after_conversion(tmp_path, lines, name):
+    labels = lines("0 .25 .5 .1 .2\n1 .7 .3 .1 .2")
+    write(tmp_path / "classes.txt", f"cat\n{name}\n")
+    document = {
+        "images": [{"id": 1, "file_name": "a.png", "width": 400, "height": 200}],
+        "categories": [{"id": 1, "name": "cat"}, {"id": 2, "name": name}],
+        "annotations": [
+            {"image_id": 1, "category_id": 1, "bbox": [80, 80, 40, 40]},
+            {"image_id": 1, "category_id": 2, "bbox": [260, 40, 40, 40]},
+        ],
+    }
+    rows = "image,class,x1,y1,x2,y2,score\na,cat,80,80,120,120,.5\na,cat,260,40,300,80,.9"
+    for truth in (labels, write(tmp_path / "t.json", document)):
+        assert evaluate(*read_pair(write(tmp_path / "found.csv", rows), truth)).ap == 1
+
+
+def test_an_annotation_with_an_empty_bbox_is_counted(tmp_path):
+    document = coco()
+    document["annotations"].append(document["annotations"][0] | {"bbox": []})
+    truth = read_truth(write(tmp_path / "t.json", document))
+    assert (listed(truth), truth.empty_boxes) == (PLAIN, 1)
+
+
+def test_many_boxes_drawn_backwards_have_a_way_on(tmp_path):
+    path = write(tmp_path / "t.csv", "image,xmin,ymin,xmax,ymax\n" + "b,150,120,110,90\n" * 3)
+    with pytest.raises(InputError, match="backwards, give --truth-box-format xyxy"):
+        read_truth(path)
+    assert read_truth(path, box_format="xyxy").boxes.tolist() == [[110, 90, 150, 120]] * 3
+
+
+def test_an_angle_of_unknown_meaning_is_named(tmp_path):
+    document = coco()
+    document["annotations"][0]["rotation"] = 90
+    voc = scene.voc_text("b.jpg").replace("</bndbox>", "<rotation>90</rotation></bndbox>")
+    for path in (write(tmp_path / "t.json", document), write(tmp_path / "b.xml", voc)):
+        assert "'rotation' doesn't turn" in read_truth(path, further=False).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("n.txt", "# classes\n0 ant\n1 honey bee\n", {0: "ant", 1: "honey bee"}),
+        ("n.txt", "1: ant\n5: bee\n", {1: "ant", 5: "bee"}),
+        ("n.txt", "1 euro\n2 euro\n", {0: "1 euro", 1: "2 euro"}),
+        ("n.json", '["ant", "bee"]', {0: "ant", 1: "bee"}),
+        ("n.json", '{"0": "ant", "3": "bee"}', {0: "ant", 3: "bee"}),
+        ("config.json", '{"d_model": 256, "id2label": {"1": "ant"}}', {1: "ant"}),
+    ],
+)
+def test_names_as_people_list_them(tmp_path, name, content, expected):
+    assert read_names(write(tmp_path / name, content)) == expected
+
+
+def test_corrected_detections_are_truth(cli, tmp_path):
+    labels = tmp_path / "labels"
+    cli("apply", batch(tmp_path, "mon.jpg", "cat"), "--method", "hard", "-o", labels)
+    write(labels / "mon.txt", "1 .25 .5 .1 .2\n")
+    write(labels / "data.yaml", "names: [cat, dog]\n")
+    assert listed(read_truth(labels)) == [("mon", "dog", BOX[2])]
+    assert "truth, yolo" in cli("inspect", labels).out
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("classes.txt", "dog\ncat"), ("data.yaml", "names: [dog, cat]")]
+)
+def test_a_folder_of_the_users_keeps_the_meaning_of_its_ids(tmp_path, name, text):
+    labels = write(tmp_path / "labels" / name, text).parent
+    with pytest.raises(InputError, match=r"own list of names \(0 'dog', 1 'cat'\)"):
+        write_boxes(labels, read_candidates(batch(tmp_path, "mon.jpg", "ant")))
+    write_boxes(labels, read_candidates(batch(tmp_path, "mon.jpg", "cat")))
+    assert (labels / "mon.txt").read_text().startswith("1 ")
+    assert (labels / name).read_text() == text
+    assert listed(read_candidates(labels)) == [("mon", "cat", BOX[2])]

@@ -58,6 +58,13 @@ def for_classes_of(
                 f"and the boxes have {class_ids([*boxes.class_names], boxes.class_names)}; "
                 "--class-map pairs them"
             )
+        unused = [label for label in recipe.listed_classes if label not in pairs.values()]
+        strangers = [label for label in used_labels(boxes) if label not in pairs]
+        if unused and strangers and boxes.class_names and not has_baseline:
+            notes.append(
+                f"the recipe's settings for {class_ids(sorted(unused), known)} meet no class, and "
+                f"it has none for {class_ids(strangers, boxes.class_names)}; --class-map pairs them"
+            )
         print_notes(notes)
         own = {} if pairing else boxes.class_names
         recipe = recipe.renumbered(pairs, {new: known[old] for new, old in pairs.items()} | {**own})

@@ -10,7 +10,7 @@ from boxsieve.choices import BoxFormat, Geometry
 from boxsieve.errors import InputError
 from boxsieve.formats.coco import check_not_corners, read_index
 from boxsieve.formats.columns import Where
-from boxsieve.formats.geometry import with_shapes
+from boxsieve.formats.geometry import Boxes, with_shapes
 from boxsieve.formats.options import Request
 from boxsieve.formats.pairing import locate
 from boxsieve.formats.pairing.classes import used_labels, with_names
@@ -28,6 +28,9 @@ def complete_truth(truth: Truth, request: Request, allow_relative: bool) -> Trut
         if request.images
         else locate.with_nearby_files(truth)
     )
+    if request.images and not any(picture.path for picture in truth.pictures):
+        note = f"{request.images} has none of the truth's pictures ({some(truth.pictures, 3)})"
+        truth = replace(truth, notes=(*truth.notes, note))
     return _sized(truth, request, allow_relative)
 
 
@@ -45,7 +48,7 @@ def complete_candidates(
     return _sized(candidates, request, allow_relative)
 
 
-def with_geometry(boxes: locate.Boxes, where: Where, geometry: Geometry) -> locate.Boxes:
+def with_geometry(boxes: Boxes, where: Where, geometry: Geometry) -> Boxes:
     if geometry != "upright":
         return with_shapes(locate.in_pixels(boxes), geometry, where)
     if "rbox" in boxes.columns:
@@ -90,7 +93,7 @@ def _with_index(candidates: ScoredBoxes, index: BoxSet) -> ScoredBoxes:
     return replace(candidates, source=source)
 
 
-def _sized(boxes: locate.Boxes, request: Request, allow_relative: bool) -> locate.Boxes:
+def _sized(boxes: Boxes, request: Request, allow_relative: bool) -> Boxes:
     boxes = with_true_sizes(boxes, request.size_mismatch)
     if not boxes.relative:
         return boxes

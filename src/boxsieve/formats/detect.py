@@ -14,7 +14,7 @@ from boxsieve.formats.tools.datasets import text_format
 from boxsieve.formats.tools.detectors import is_blank
 from boxsieve.formats.wording import some
 from boxsieve.formats.yolo.dataset import find_dataset, is_other_text, starts_with_box
-from boxsieve.formats.yolo.index import INDEX_FILE, read_folder_index
+from boxsieve.formats.yolo.index import INDEX_FILE, is_as_written, read_folder_index
 from boxsieve.formats.yolo.lines import ANY_BYTES, first_fields
 from boxsieve.formats.yolo.titles import find_titles
 from boxsieve.pictures.folder import list_files
@@ -34,7 +34,7 @@ _ONE_FILE = ("coco", "csv", "cvat", "label-studio", "darknet")
 _SIGNS: dict[Format, str] = {
     "labelme": r'\s*\{.*"(shapes|imageData|imagePath)"\s*:',
     "label-studio": r'\s*\[.*"(from_name|original_width|predictions|lead_time)"\s*:',
-    "darknet": r'\s*\[.*"frame_id"\s*:.{0,1000}?"objects"\s*:',
+    "darknet": r'\s*\[(?=.*"frame_id"\s*:).*"objects"\s*:',
     "ultralytics": r'\s*\[.*"box"\s*:\s*\{',
     "cvat": r"(?!.*<annotation[\s>]).*<annotations[\s>]",
 }
@@ -106,7 +106,9 @@ def _coco_has_scores(path: Path, encoding: str) -> bool:
 def _text_has_scores(path: Path, format: Format, request: Request) -> bool:
     dataset, index = find_dataset(path, request), read_folder_index(path)
     files = list(dataset.labels.values())
-    if titles := find_titles(files, request)[0] or (index and index.columns):
+    if titles := find_titles(files, request)[0] or (
+        index and is_as_written(index, files) and index.columns
+    ):
         return "score" in titles or "conf" in titles or "confidence" in titles
     fields = first_fields(files) or [""]
     is_whole = whole_number(fields[-1]) is not None

@@ -1,13 +1,15 @@
-"""Class names from a data.yaml, a list with one name a line, or a COCO file."""
+"""Class names from a data.yaml, a list with one name a line, or JSON."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from boxsieve.errors import InputError
-from boxsieve.formats.coco import read_index
+from boxsieve.formats.coco import decode_index
+from boxsieve.formats.parsing import jsonfile
 from boxsieve.formats.parsing.numbers import whole_number
 from boxsieve.formats.parsing.text import MEGABYTE, read_lines, read_text, suffix_of
 from boxsieve.formats.wording import clean_name, quote
@@ -16,6 +18,7 @@ from boxsieve.output import PathLike
 Names = PathLike | Sequence[str] | Mapping[int, str]
 
 MAX_NAMES_BYTES = 4 * MEGABYTE
+_NUMBERED = re.compile(r"([0-9]{1,9})( *[:,;\t] *| )([^\W\d].*)")
 
 
 def read_names(names: Names, encoding: str = "utf-8") -> dict[int, str]:
@@ -28,13 +31,33 @@ def read_names(names: Names, encoding: str = "utf-8") -> dict[int, str]:
     if suffix_of(path) in ("yaml", "yml"):
         found = names_in_yaml(read_yaml(path, encoding), path)
     elif suffix_of(path) == "json":
-        found = dict(read_index(path, encoding).class_names)
+        found = _names_in_json(read_text(path, encoding), path)
     else:
-        lines = [clean_name(line) for line in read_lines(path, encoding, MAX_NAMES_BYTES)]
-        found = dict(enumerate(filter(None, lines)))
+        found = _names_in_lines(map(clean_name, read_lines(path, encoding, MAX_NAMES_BYTES)))
     if not found:
         raise InputError(f"{path}: the file has no class names")
     return found
+
+
+def _names_in_json(text: str, path: Path) -> dict[int, str]:
+    """A COCO file, a list, ids with a name each, or the config.json of a Hugging Face model."""
+    if '"images"' in text or '"image_id"' in text:
+        return dict(decode_index(text, path).class_names)
+    listed = jsonfile.decode(text, list[Any] | dict[str, Any], path)  # type: ignore[arg-type]
+    if isinstance(listed, dict):
+        listed = listed.get("id2label") or listed.get("names") or listed
+    return names_in_yaml({"names": listed}, path)
+
+
+def _names_in_lines(lines: Iterable[str]) -> dict[int, str]:
+    names = [line for line in lines if line and not line.startswith("# ")]
+    numbered = [match for name in names if (match := _NUMBERED.fullmatch(name))]
+    ids = [int(match[1]) for match in numbered]
+    # With only a space after it, a number can be part of the name, as in "1 euro" and "2 euro".
+    are_ids = ids == list(range(len(ids))) or all(match[2] != " " for match in numbered)
+    if are_ids and len(set(ids)) == len(names):
+        return {int(match[1]): match[3] for match in numbered}
+    return dict(enumerate(names))
 
 
 def read_yaml(path: Path, encoding: str) -> dict[str, Any]:

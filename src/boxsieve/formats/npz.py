@@ -19,7 +19,7 @@ from boxsieve.errors import InputError
 from boxsieve.formats.coco import decode_index, encode_tables
 from boxsieve.formats.columns import JSON, ColumnBatches, Columns, as_column, objects
 from boxsieve.formats.geometry import written_columns
-from boxsieve.formats.options import Request
+from boxsieve.formats.options import NOT_CORNERS_ADVICE, Request
 from boxsieve.formats.parsing import jsonfile, layout
 from boxsieve.formats.parsing.text import check_size
 from boxsieve.formats.rows import Numbering, Rows, joined, resolve_classes
@@ -97,6 +97,7 @@ def read_npz(path: Path, request: Request) -> Rows:
         where=where,
         scores=joined(scores),
         columns=further.joined(),
+        corners_in_doubt=NOT_CORNERS_ADVICE,
         notes=notes[:1],
     )
     rows.relative = layout.is_relative(rows.values, where)

@@ -4,22 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from boxsieve.choices import (
-    BoxFormat,
-    Format,
-    Geometry,
-    ScoreColumn,
-    SizeMismatch,
-    UnmatchedPictures,
-    check_choice,
-)
+from boxsieve.choices import BoxFormat, Format, Geometry, ScoreColumn, SizeMismatch, check_choice
 
-__all__ = ["BOX_FORMAT_ADVICE", "Format", "Request", "UnmatchedPictures", "check_choice"]
-
+ANGLE_FIELDS = ("angle", "rotation")
 BOX_FORMAT_ADVICE = (
     "say which with --box-format xyxy (two corners), xywh (top-left corner and size) "
     "or cxcywh (centre and size)"
 )
+NOT_CORNERS_ADVICE = f"if the numbers are not corners, {BOX_FORMAT_ADVICE}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,4 +45,4 @@ class Request:
     def wants(self, column: str) -> bool:
         """Whether a further field is to be read."""
         is_shape = self.geometry != "upright" and column in ("segmentation", "segments")
-        return self.further or is_shape or column == "rbox"
+        return self.further or is_shape or column in ("rbox", *ANGLE_FIELDS)

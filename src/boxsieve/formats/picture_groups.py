@@ -10,7 +10,7 @@ from boxsieve.errors import InputError
 from boxsieve.formats.pairing.pictures import match_pictures
 from boxsieve.formats.parsing.text import MAX_LABEL_FILE_BYTES, read_lines
 from boxsieve.formats.table.header import MAX_TITLE_LINES
-from boxsieve.formats.wording import quote, some
+from boxsieve.formats.wording import clean_name, quote, some
 
 
 def read_groups(path: Path, pictures: Sequence[Picture], encoding: str = "utf-8") -> list[str]:
@@ -38,7 +38,7 @@ def _rows(path: Path, encoding: str) -> Iterator[tuple[int, str, str]]:
             reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
             try:
                 for row in reader:
-                    cells = dict(zip(titles, map(str.strip, row), strict=False))
+                    cells = dict(zip(titles, map(clean_name, row), strict=False))
                     if any(cells.values()):
                         place = number + reader.line_num
                         yield place, cells.get("image", ""), cells.get("group", "")

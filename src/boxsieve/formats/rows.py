@@ -15,9 +15,9 @@ from boxsieve.boxes.rotated import rotated_bounds
 from boxsieve.boxes.sets import ClassIds, Picture, ScoredBoxes, Source, Truth, offsets_of
 from boxsieve.choices import BoxFormat
 from boxsieve.errors import InputError
-from boxsieve.formats.columns import MAX_COORDINATE, Columns, Where, checked
+from boxsieve.formats.columns import MAX_COORDINATE, Columns, Where, checked, objects
 from boxsieve.formats.geometry import FILE_ROW, unrotated
-from boxsieve.formats.options import BOX_FORMAT_ADVICE
+from boxsieve.formats.options import ANGLE_FIELDS
 from boxsieve.formats.parsing.numbers import MAX_CLASS_ID, whole_number
 from boxsieve.formats.wording import clean_name, count, quote, some
 
@@ -25,8 +25,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 LARGEST_FRACTION = 8  # candidates reach past their picture, so fractions do too
 EVERY_CLASS = -1  # the label of an ignore region that holds for all classes
-# What LabelMe, KITTI and VisDrone call such a region.
-_IGNORE_LABELS = ("__ignore__", "dontcare", "ignored regions", "ignored-regions", "ignored_regions")
+_IGNORE_NAMES = ("dontcare", "ignoredregions", "ignoredregion")  # KITTI's and VisDrone's
 # If more corners than this are the wrong way round, they are no slips of the hand but sizes.
 _MOST_BACKWARDS = 0.1
 
@@ -57,6 +56,7 @@ class Rows:
         where: The file and the place in it of a row, for messages.
         angles: The turn of each box about its centre, in radians; NaN where a row has none.
         columns: The file's further fields.
+        corners_in_doubt: The advice to give if corners that could be sizes run backwards.
     """
 
     source: Source
@@ -72,6 +72,7 @@ class Rows:
     angles: NDArray[np.float64] | None = None
     columns: Columns = field(default_factory=dict)
     relative: bool = False
+    corners_in_doubt: str = ""
     notes: list[str] = field(default_factory=list)
 
     def to_candidates(self, geometry: Geometry) -> ScoredBoxes:
@@ -82,6 +83,8 @@ class Rows:
 
     def to_truth(self, geometry: Geometry) -> Truth:
         order = self._order()
+        marks = [label for label, name in self.class_names.items() if _marks_ignore(name)]
+        self.labels[np.isin(self.labels, marks)] = EVERY_CLASS
         ignore = (self.labels == EVERY_CLASS) | (False if self.ignore is None else self.ignore)
         truth = Truth(ignore=ignore[order], **self._shared_fields(order, geometry))
         is_empty = (truth.boxes[:, 2:] <= truth.boxes[:, :2]).any(axis=1)
@@ -105,6 +108,15 @@ class Rows:
             f"{self.source.path}: the classes {some(names)} are kept apart"
             for names in spellings.values()
             if len(set(names)) > 1
+        ]
+
+    def _angle_notes(self) -> list[str]:
+        """Nothing says in which unit, which way or about which point such a field would turn."""
+        return [
+            f"{self.source.path}: {name!r} doesn't turn the boxes; a rotated box is 'rbox' in "
+            "COCO (cx, cy, w, h and radians), or <robndbox> in Pascal VOC"
+            for name in ANGLE_FIELDS
+            if "rbox" not in self.columns and any(self.columns.get(name, objects([])).tolist())
         ]
 
     def _shared_fields(self, order: Any, geometry: Geometry) -> dict[str, Any]:
@@ -134,7 +146,7 @@ class Rows:
             "class_names": self.class_names,
             "relative": self.relative,
             "source": self.source,
-            "notes": (*self.notes, *self._spelling_notes()),
+            "notes": (*self.notes, *self._spelling_notes(), *self._angle_notes()),
         }
 
     def _rotate(self, corners: NDArray[np.float64], angles: Any, columns: Columns) -> None:
@@ -156,11 +168,11 @@ class Rows:
         if self.box_format == "xyxy":
             backwards = (third < left) | (fourth < top)
             cause = "the second corner is left of or above the first"
-            cause += f"; if the numbers are not corners, {BOX_FORMAT_ADVICE}"
+            cause += f"; {self.corners_in_doubt}" * bool(self.corners_in_doubt)
         else:
             backwards, cause = (third < 0) | (fourth < 0), "the width or the height is negative"
         rows = np.flatnonzero(backwards)
-        could_be_sizes = self.box_format == "xyxy" and self.source.format in ("coco", "yolo", "csv")
+        could_be_sizes = self.box_format == "xyxy" and self.corners_in_doubt
         is_common = len(rows) > max(1, _MOST_BACKWARDS * len(values))
         if self.scores is not None or (could_be_sizes and is_common):
             self._refuse(backwards, cause)
@@ -185,6 +197,10 @@ def _is_in_pixels(column: NDArray[Any]) -> bool:
     with suppress(ValueError, TypeError, LookupError):
         return bool(np.abs(np.hstack(list(first)).astype(float)).max() > LARGEST_FRACTION)
     return False
+
+
+def _marks_ignore(name: str) -> bool:
+    return "".join(filter(str.isalpha, name.lower())) in _IGNORE_NAMES or name == "__ignore__"
 
 
 def _with_regions_for_each_class(truth: Truth) -> Truth:
@@ -241,7 +257,7 @@ def resolve_classes(
     names = dict(known or {})
     ids = {name: label for label, name in names.items()}
     if is_truth:
-        ids.update((word, EVERY_CLASS) for word in words if word.lower() in _IGNORE_LABELS)
+        ids.update((word, EVERY_CLASS) for word in words if _marks_ignore(word))
     new_names = sorted(set(words).difference(ids))
     ids.update(zip(new_names, counter(max(names, default=-1) + 1)))
     names.update((ids[name], name) for name in new_names)

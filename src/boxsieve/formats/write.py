@@ -10,8 +10,9 @@ from boxsieve.boxes.sets import BoxSet, ScoredBoxes, Truth
 from boxsieve.choices import OutputFormat, check_choice
 from boxsieve.errors import InputError
 from boxsieve.formats.coco import write_coco, write_results
+from boxsieve.formats.geometry import Boxes
 from boxsieve.formats.npz import write_npz
-from boxsieve.formats.pairing.locate import Boxes, in_pixels
+from boxsieve.formats.pairing.locate import in_pixels
 from boxsieve.formats.parsing.text import suffix_of
 from boxsieve.formats.table import write_csv
 from boxsieve.formats.yolo import write_yolo

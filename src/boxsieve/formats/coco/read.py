@@ -17,7 +17,7 @@ from boxsieve.errors import InputError
 from boxsieve.formats.coco.tables import decode_document, drop_heading, tables_of
 from boxsieve.formats.columns import ColumnBatches, Columns, as_column, checked
 from boxsieve.formats.geometry import bounds_of
-from boxsieve.formats.options import Request
+from boxsieve.formats.options import NOT_CORNERS_ADVICE, Request
 from boxsieve.formats.parsing import jsonfile, layout
 from boxsieve.formats.parsing.numbers import flag
 from boxsieve.formats.parsing.text import BLOCK_BYTES, text_blocks
@@ -136,6 +136,7 @@ def _read_records(path: Path, blocks: Iterable[str], noun: str, request: Request
         scores=joined(extras) if request.scored else None,
         ignore=None if request.scored else joined(extras, dtype=bool),
         angles=_rotations(columns, where),
+        corners_in_doubt=NOT_CORNERS_ADVICE,
         columns=columns,
     )
 
@@ -172,6 +173,8 @@ def _boxes(
     for row, box in enumerate(boxes):
         if not box and math.isnan(bounds[row, 0]) and outlines[row] is not None:
             bounds[row] = bounds_of(outlines[row], where(row))
+        if records[row].bbox == () and math.isnan(bounds[row, 0]) and not request.scored:
+            bounds[row] = 0  # such as a tag of the whole picture: it is counted as an empty box
         if len(box) != 4 and (box or math.isnan(bounds[row, 0])):
             advice = "; a rotated box goes in 'rbox', with its angle in radians" * (len(box) == 5)
             raise InputError(

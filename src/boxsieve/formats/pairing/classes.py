@@ -3,18 +3,17 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import count as counter
-from typing import TypeVar
 
 import numpy as np
 
 from boxsieve.boxes.class_names import pair_by_name
 from boxsieve.boxes.sets import BoxSet, ScoredBoxes, Truth
 from boxsieve.errors import InputError
+from boxsieve.formats.geometry import Boxes
 from boxsieve.formats.pairing.keys import Pairing
 from boxsieve.formats.parsing.numbers import whole_number
 from boxsieve.formats.wording import count, quote, some
 
-Boxes = TypeVar("Boxes", bound=BoxSet)
 ClassMap = Mapping[int | str, int | str]
 
 # What each pairing takes the detector's class id for.

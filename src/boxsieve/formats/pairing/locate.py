@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from boxsieve.boxes.sets import BoxSet, Picture
 from boxsieve.errors import InputError
-from boxsieve.formats.geometry import Boxes as Boxes
-from boxsieve.formats.geometry import moved as moved
+from boxsieve.formats.geometry import Boxes, moved
 from boxsieve.formats.pairing.pictures import match_pictures
 from boxsieve.formats.wording import count, some
 from boxsieve.pictures import list_pictures, picture_size

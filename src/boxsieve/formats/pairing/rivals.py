@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boxsieve.boxes.sets import BoxSet, ScoredBoxes, Truth
-from boxsieve.formats.pairing.classes import CLASS_KEYS, class_title, pairs_under
+from boxsieve.formats.pairing.classes import CLASS_KEYS, COCO_IDS, class_title, pairs_under
 from boxsieve.formats.pairing.evidence import Comparison, Evidence, Positions
 from boxsieve.formats.pairing.keys import Pairing, neighbouring_pairings
 from boxsieve.formats.pairing.picture_numbers import PICTURE_KEYS, PictureNumbers
@@ -74,7 +74,11 @@ def rival_for_classes(
 
     rivals = []
     is_numbered = candidates.source.class_ids != "invented" and not told
-    for pairing in neighbouring_pairings(list(CLASS_KEYS)) if is_numbered else ():
+    pairings = neighbouring_pairings(list(CLASS_KEYS))
+    if len(COCO_IDS) not in (len(candidates.class_names), len(truth.class_names)):
+        # COCO's first ids count from 1 too, so of equal rivals they are the least likely.
+        pairings.sort(key=lambda pairing: pairing.key.startswith("coco"))
+    for pairing in pairings if is_numbered else ():
         pairs = pairs_under(pairing, candidates, truth)
         if is_in_doubt(pairs, 1 + has_own_names) and (result := sample.against(present, pairs)):
             moved = sorted(sample.moved(present, pairs).intersection(pairs))

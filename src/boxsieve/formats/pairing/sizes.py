@@ -8,7 +8,8 @@ import numpy as np
 from boxsieve.boxes.sets import BoxSet, Picture, ScoredBoxes, Truth
 from boxsieve.choices import SizeMismatch
 from boxsieve.errors import InputError
-from boxsieve.formats.pairing.locate import Boxes, has_size, moved, stretched
+from boxsieve.formats.geometry import Boxes, moved
+from boxsieve.formats.pairing.locate import has_size, stretched
 from boxsieve.formats.wording import count, quote
 from boxsieve.pictures.files import SIDEWAYS, Header, read_header
 

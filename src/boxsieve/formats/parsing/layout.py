@@ -47,7 +47,8 @@ def find_score_column(
     if not len(numbers):
         return "last"
     sample = numbers[:: len(numbers) // _SAMPLE + 1]
-    if np.median(np.abs(sample).max(axis=1)) > _USUAL_FRACTION:  # pixels: one column is no box
+    # The middle three are of the box either way. Among pixels, only the score is a fraction.
+    if np.median(np.abs(sample[:, 1:4]).max(axis=1)) > _USUAL_FRACTION:
         could_be_score = (sample.min(axis=0) >= 0) & (sample.max(axis=0) <= 1)
         if could_be_score[0] != could_be_score[4]:
             return "second" if could_be_score[0] else "last"

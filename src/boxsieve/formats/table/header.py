@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from boxsieve.choices import BoxFormat
 from boxsieve.errors import InputError
+from boxsieve.formats.options import NOT_CORNERS_ADVICE, Request
 from boxsieve.formats.wording import some
 
 MAX_TITLE_LINES = 50
@@ -95,7 +96,8 @@ def find_header(lines: Iterator[str], path: Path) -> Header:
         raise InputError(f"{path}: the file is empty")
     raise InputError(
         f"{path}: found no header with the columns of a box (xmin, ymin, xmax, ymax, or "
-        f"x, y, w, h, or cx, cy, w, h); the widest row has {some(widest, 10)}"
+        f"x, y, w, h, or cx, cy, w, h); the widest row has {some(widest, 10)}; for a table "
+        "without a header, name the fields as in --columns filename,class,x1,y1,x2,y2"
     )
 
 
@@ -108,6 +110,18 @@ def box_roles(columns: dict[str, int]) -> tuple[tuple[str, ...], BoxFormat | Non
     """The roles that hold the box, if any, and its form where they show it."""
     fitting = (each for each in _BOX_COLUMNS if all(role in columns for role in each[0]))
     return next(fitting, ((), None))
+
+
+def doubt_about_corners(titled_form: BoxFormat | None, request: Request) -> str:
+    """Titles can be wrong, but not if an option agrees with them."""
+    if titled_form is None:
+        return NOT_CORNERS_ADVICE
+    if request.box_format == titled_form or request.scored:
+        return ""
+    return (
+        "if the columns hold sizes, call them w and h; if the boxes were drawn backwards, "
+        "give --box-format xyxy"
+    )
 
 
 def angles_in_radians(

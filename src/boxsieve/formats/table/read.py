@@ -31,7 +31,13 @@ from boxsieve.formats.rows import Numbering, Rows, Where, joined, resolve_classe
 from boxsieve.formats.table.batches import batches, starts_like_number
 from boxsieve.formats.table.cells import plain_text, typed_id
 from boxsieve.formats.table.further import is_index, read_cells
-from boxsieve.formats.table.header import TILE_ROLES, Header, angles_in_radians, find_header
+from boxsieve.formats.table.header import (
+    TILE_ROLES,
+    Header,
+    angles_in_radians,
+    doubt_about_corners,
+    find_header,
+)
 from boxsieve.formats.wording import quote, some
 from boxsieve.pictures.names import without_suffix
 
@@ -220,6 +226,7 @@ class _Table:
             ignore=joined(self.parts["ignore"]) if "ignore" in self.parts else None,
             columns=self.further.joined(),
             relative=relative,
+            corners_in_doubt=doubt_about_corners(self.stated_format, request),
             notes=notes,
         )
         if "angles" in self.parts:

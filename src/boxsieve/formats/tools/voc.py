@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from boxsieve.errors import InputError
-from boxsieve.formats.options import Request
+from boxsieve.formats.options import ANGLE_FIELDS, Request
 from boxsieve.formats.parsing.numbers import NumberReader, flag, side_length
 from boxsieve.formats.parsing.text import MEGABYTE
 from boxsieve.formats.parsing.xmlfile import parse_xml, text_of
@@ -44,6 +44,8 @@ def _page(file: Path, own_name: str, encoding: str) -> Page:
             shape.corners = read(box, ("xmin", "ymin", "xmax", "ymax"), place)
             for attribute in element.iterfind("attributes/attribute[name='rotation']"):
                 shape.angle = math.radians(*read(attribute, ("value",), place))
+            texts = {tag: text_of(element, f".//{tag}") for tag in ANGLE_FIELDS}
+            shape.further = {tag: text for tag, text in texts.items() if text.strip("0.")}
         else:
             raise InputError(f"{place}: <bndbox> is missing")
         shapes.append(shape)

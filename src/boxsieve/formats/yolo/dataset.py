@@ -25,8 +25,8 @@ from boxsieve.pictures.names import without_suffix
 
 _SPLITS = ("train", "val", "valid", "validation", "test")
 _NO_PICTURES = ("txt", "json", "xml", "npy", "cache")
-_YAML_FILES = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
-_NAMES_FILES = ("classes.txt", "labels.txt", "names.txt", "class_names.txt", "_darknet.labels")
+YAML_FILES = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
+NAMES_FILES = ("classes.txt", "labels.txt", "names.txt", "class_names.txt", "_darknet.labels")
 _OTHER_TEXT = re.compile(
     r"_darknet|(predefined_)?classes|labels|labelmap|(class_)?names|train|val|valid|validation"
     r"|trainval|test|licen[sc]e|notes|readme.*"
@@ -93,9 +93,9 @@ def _find_description(path: Path) -> Path | None:
             for f in list_files(d, {"yaml", "yml", "txt", "names", "labels"}, deep=False)
         ]
         for file in sorted(files, key=lambda file: suffix_of(file) not in ("yaml", "yml")):
-            if file.name.lower() in _YAML_FILES or suffix_of(file) == "names":
+            if file.name.lower() in YAML_FILES or suffix_of(file) == "names":
                 return file
-            if file.name.lower() in _NAMES_FILES and is_other_text(file):
+            if file.name.lower() in NAMES_FILES and is_other_text(file):
                 return file
         if len(own := [file for file in files if _lists_names(file)]) == 1:
             return own[0]

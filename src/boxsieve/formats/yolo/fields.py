@@ -16,7 +16,12 @@ from boxsieve.formats.parsing import layout
 from boxsieve.formats.parsing.numbers import whole_number
 from boxsieve.formats.rows import Rows, resolve_classes, to_corners
 from boxsieve.formats.table.cells import typed_id
-from boxsieve.formats.table.header import angles_in_radians, box_roles, roles_of
+from boxsieve.formats.table.header import (
+    angles_in_radians,
+    box_roles,
+    doubt_about_corners,
+    roles_of,
+)
 from boxsieve.formats.wording import count, quote
 from boxsieve.formats.yolo.lines import NUMBER, Floats, Lines, read_fields
 from boxsieve.formats.yolo.titles import KEYPOINTS, OPEN_ENDED, Titles
@@ -82,6 +87,7 @@ def rows_of(
         ignore=field("ignore") > 0 if "ignore" in roles else None,
         columns=columns,
         relative=relative,
+        corners_in_doubt=doubt_about_corners(form, request),
     )
     if "angle" in roles:
         rows.angles = angles_in_radians(field("angle"), titles[roles["angle"]], box_format, path)

@@ -13,6 +13,7 @@ from boxsieve.formats.coco import decode_index
 from boxsieve.formats.parsing import jsonfile
 from boxsieve.formats.parsing.text import read_text
 from boxsieve.formats.wording import quote
+from boxsieve.formats.yolo.lines import first_fields
 from boxsieve.pictures.names import path_parts, without_suffix
 
 INDEX_FILE = "boxsieve-index.json"
@@ -44,6 +45,14 @@ def read_folder_index(folder: Path) -> Index | None:
     if len(names) != len(tables.pictures):
         raise InputError(f"{path}: 'label_files' must have one name for each of the 'images'")
     return Index(tables, dict(zip(names, tables.pictures, strict=True)), added.columns)
+
+
+def is_as_written(index: Index, files: Sequence[Path]) -> bool:
+    """A labelling tool in which detections are corrected saves them without their scores."""
+    fields = len(first_fields(files))
+    if "score" not in (columns := index.columns or "") or not fields:
+        return True
+    return fields % 2 == ("track_id" in columns) if "polygon" in columns else fields != 5
 
 
 def label_names(pictures: Sequence[Picture]) -> list[str]:

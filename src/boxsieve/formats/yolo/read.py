@@ -12,7 +12,7 @@ from boxsieve.formats.pairing.pictures import match_pictures
 from boxsieve.formats.rows import EVERY_CLASS, Rows
 from boxsieve.formats.yolo.dataset import Dataset, find_dataset
 from boxsieve.formats.yolo.fields import read_titled, rows_of
-from boxsieve.formats.yolo.index import read_folder_index
+from boxsieve.formats.yolo.index import is_as_written, read_folder_index
 from boxsieve.formats.yolo.titles import BOX, find_titles, yolo_titles
 
 
@@ -21,15 +21,24 @@ def read_yolo(path: Path, request: Request) -> Rows:
     names = dataset.class_names
     request = replace(request, keypoint_shape=dataset.keypoint_shape or request.keypoint_shape)
     if index:
-        names = dict(index.tables.class_names or request.class_names or {})
+        if not (index.tables.class_names and (path / "data.yaml").is_file()):  # it may be edited
+            names = dict(index.tables.class_names or request.class_names or {})
         dataset = _without_other_folders(dataset, index.pictures)
-        own = index.columns or ",".join(BOX + ("score",) * request.scored)
-        if "score" in own and not request.scored and not request.columns:
-            raise InputError(f"{path}: the lines have scores; are these candidates, and not truth?")
-        request = replace(request, columns=request.columns or own)
+        if is_as_written(index, list(dataset.labels.values())):
+            own = index.columns or ",".join(BOX + ("score",) * request.scored)
+            if "score" in own and not request.scored and not request.columns:
+                raise InputError(
+                    f"{path}: the lines have scores; are these candidates, and not truth?"
+                )
+            request = replace(request, columns=request.columns or own)
     files, notes, tracks = list(dataset.labels.values()), list(dataset.notes), None
     titles, heading = find_titles(files, request)
-    lines = read_titled(files, titles or BOX, request.encoding, heading)
+    try:
+        lines = read_titled(files, titles or BOX, request.encoding, heading)
+    except InputError as error:
+        if titles or not str(error).endswith("is not a number"):
+            raise
+        raise InputError(f"{error}; --columns names the fields of lines unlike YOLO's") from None
     if titles is None:
         titles, lines, tracks = yolo_titles(lines, request, path, notes)
     rows = rows_of(lines, titles, request, path, names, relative=bool(index))

@@ -73,8 +73,9 @@ def yolo_titles(
             tracks = np.where(is_tracked, ids.clip(0, 2**53), -1).astype(np.int64)
             lines, tails = replace(lines, widths=lines.widths - is_tracked), tails - is_tracked
     fits = np.isin(tails, (0, points * axes)) if is_pose else (tails >= 0) & (tails % 2 == 0)
-    if request.scored and tracks is None and request.score_column != "second" and fits.all():
-        _refuse_track_ids(lines)
+    if request.scored and tracks is None and fits.all():
+        for at in {"last": (-1,), "second": (1,), None: (-1, 1)}[request.score_column]:
+            _refuse_track_ids(lines, at)
     if not tails.any():
         _refuse_class_last(lines, request)
         if not request.scored:
@@ -134,17 +135,20 @@ def _refuse_class_last(lines: Lines, request: Request) -> None:
         )
 
 
-def _refuse_track_ids(lines: Lines) -> None:
-    """Whole numbers in the score's place, none of them twice in a picture, are no scores."""
-    last = lines.field(-1)
-    if last.max(initial=0) <= 1 or (last != last.round()).any():
+def _refuse_track_ids(lines: Lines, at: int) -> None:
+    """Whole numbers in a score's place, none of them twice in a picture's class, are no scores."""
+    ids = lines.field(at)
+    # Perfect scores are all 1, and a box at its picture's edge can start with 0 or 1.
+    is_plain = at == 1 or (ids == ids[:1]).all()
+    if (ids != ids.round()).any() or (is_plain and np.isin(ids, (0, 1)).all()):
         return
-    is_distinct = len(np.unique(lines.file_of_row + 1j * last)) == len(last)
-    if is_distinct and np.median(lines.fields(range(1, 5))) <= 1.5:
+    tracks = np.column_stack([lines.file_of_row, lines.field(0), ids])[ids >= 0]
+    if len(np.unique(tracks, axis=0)) == len(tracks) and np.median(lines.fields((2, 3, 4))) <= 1.5:
+        columns = "class,score,cx,cy,w,h" if at == 1 else "class,cx,cy,w,h,score"
         raise InputError(
-            f"{lines.where(0)}: the lines end in whole numbers that look like track ids, and have "
-            "no score; YOLO writes scores with save_conf=True (if these are the scores, say so as "
-            "in --columns class,cx,cy,w,h,score)"
+            f"{lines.where(0)}: the lines have whole numbers that look like track ids, and no "
+            f"score; YOLO writes scores with save_conf=True (if these are the scores, say so as "
+            f"in --columns {columns})"
         )
 
 

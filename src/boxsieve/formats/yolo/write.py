@@ -1,5 +1,7 @@
 """Boxes as a folder of YOLO text files."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count as counter
 from pathlib import Path
@@ -15,12 +17,14 @@ from boxsieve.errors import InputError
 from boxsieve.formats.coco import encode_tables
 from boxsieve.formats.columns import JSON, Columns
 from boxsieve.formats.geometry import bounds_of, polygons_of, written_columns
+from boxsieve.formats.names import read_names
 from boxsieve.formats.pairing.classes import relabelled, used_labels
 from boxsieve.formats.pairing.locate import picture_scales
-from boxsieve.formats.wording import quote, some
+from boxsieve.formats.wording import class_ids, quote, some
+from boxsieve.formats.yolo.dataset import NAMES_FILES, YAML_FILES, starts_with_box
 from boxsieve.formats.yolo.index import INDEX_FILE, Index, label_names, read_folder_index
 from boxsieve.formats.yolo.titles import BOX, KEYPOINTS
-from boxsieve.output import check_free, notify, whole_folder
+from boxsieve.output import check_free, is_replaceable, notify, whole_folder
 from boxsieve.pictures.names import path_parts, without_suffix
 
 _DECIMALS = 12
@@ -35,8 +39,16 @@ def write_yolo(path: Path, boxes: ScoredBoxes | Truth) -> None:
     if isinstance(boxes, Truth) and boxes.ignore.any():
         raise InputError(f"{path}: YOLO text can't mark ignore regions; write COCO or CSV")
     pictures = dict(zip(label_names(boxes.pictures), boxes.pictures, strict=True))
+    listed = _users_names(path)
     if earlier := _earlier_batches(path, pictures):
-        boxes = _with_ids_of(boxes, earlier.tables, path)
+        boxes = _with_ids_of(boxes, listed or earlier.tables.class_names, path)
+    elif listed:
+        boxes = _with_ids_of(boxes, listed, path)
+        if boxes.class_names != listed:
+            raise InputError(
+                f"{path}: the folder's own list of names ({class_ids(sorted(listed), listed)}) "
+                "doesn't fit these classes; choose another output"
+            )
     further = written_columns(replace(boxes, shapes=None))
     fields = _fields(path, boxes, further)
     columns = ",".join(fields)
@@ -48,7 +60,9 @@ def write_yolo(path: Path, boxes: ScoredBoxes | Truth) -> None:
         earlier = _earlier_batches(path, pictures)
         (folder / INDEX_FILE).write_bytes(_joined_index(path, boxes, pictures, columns, earlier))
         is_there = earlier and earlier.tables.class_names == boxes.class_names
-        if boxes.class_names and not (is_there and (path / "data.yaml").exists()):
+        if boxes.class_names not in ({}, listed) and not (
+            is_there and (path / "data.yaml").exists()
+        ):
             (folder / "data.yaml").write_text(
                 yaml.safe_dump(description, allow_unicode=True), "utf-8"
             )
@@ -144,9 +158,18 @@ def _earlier_batches(path: Path, pictures: dict[str, Picture]) -> Index | None:
     return replace(index, pictures=kept) if kept else None
 
 
-def _with_ids_of(boxes: Any, earlier: BoxSet, path: Path) -> Any:
+def _users_names(path: Path) -> dict[int, str]:
+    """The names that give the ids in a folder of the user's own labels their meaning."""
+    files = (path / name for name in (*YAML_FILES, *NAMES_FILES))
+    own = next((file for file in files if file.is_file() and not is_replaceable(file)), None)
+    with suppress(InputError):  # then it is some other file
+        return read_names(own) if own and not starts_with_box(own) else {}
+    return {}
+
+
+def _with_ids_of(boxes: Any, earlier: Mapping[int, str], path: Path) -> Any:
     """Each batch that has only class names numbers them its own way. The folder's way stands."""
-    names = dict(earlier.class_names)
+    names = dict(earlier)
     if boxes.source.class_ids != "invented":
         return replace(boxes, class_names=names | dict(boxes.class_names))
     if not names:
