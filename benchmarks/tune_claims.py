@@ -9,7 +9,7 @@ With ``--within-tune``, half of ``tune`` stands in for ``test``: use that to cho
 import argparse
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import partial
 from pathlib import Path
 
@@ -92,7 +92,7 @@ def safety(sets: Sets, run: partial[TuneResult]) -> None:
             [
                 *(name, ", ".join(stage.name for stage in recipe.stages), f"{100 * plain.ap:.1f}"),
                 *(f"{each:+.2f}" for each in (hard, *gains)),
-                f"{100 * claimed.value:+.1f} ({100 * claimed.low:+.1f} to {100 * claimed.high:+.1f})",
+                "{:+.1f} ({:+.1f} to {:+.1f})".format(*100 * np.array(astuple(claimed))),
                 f"{changed[worst]:+.2f} ({worst})",
                 f"{plain.f1:.3f} to {cut.f1:.3f}",
             ]

@@ -59,7 +59,7 @@ def test_copies_are_found_from_their_pixels():
         np.array([[60.0, 100, 340, 380, 1]]) + rng.uniform(0, 60) * np.array([1, 1, 1, 1, 0])
         for _ in textures
     ]
-    known = [c + [*rng.uniform(-3, 3, 4), 0] for rows in boxes for c in copied(rows)[:2]]
+    known = [c + np.append(rng.uniform(-3, 3, 4), 0) for rows in boxes for c in copied(rows)[:2]]
     truth = scenes.as_sets([np.empty((0, 6))] * 40, known, random_names(40))[1]
     links = find_copies(truth, lambda picture: images[picture.id - 1])[:, :2].astype(int).tolist()
     assert all([first, first + 1] in links for first in range(0, 40, 2))

@@ -75,7 +75,7 @@ def _large_classes(
 
 
 def _errors(examples: Examples, rows: NDArray[np.int64]) -> Array:
-    """The shifts, in the box's own sides, the log scales and the turn that would give its target."""
+    """The shifts, in the box's own sides, the log scales and the turn that give its target."""
     boxes = _as_rotated(examples.detections, rows)
     targets = _as_rotated(examples.data.truth, examples.matches.target[rows])
     # A quarter turn that swaps the sides spells the same box.
