@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from boxsieve.heads import postprocess
     from boxsieve.inference import Slicer
     from boxsieve.interop import collect_candidates, from_supervision, to_supervision, use_recipe
+    from boxsieve.model_tuning import tune_model
     from boxsieve.models import load_predictor
     from boxsieve.recipe import Explanation, Recipe
 
@@ -45,6 +46,7 @@ __all__ = [
     "set_instruction_set",
     "set_threads",
     "to_supervision",
+    "tune_model",
     "use_recipe",
 ]
 __all__ += suppress.__all__
@@ -58,6 +60,7 @@ _HOME_OF = {
     "load_predictor": "models",
     "postprocess": "heads",
     "to_supervision": "interop",
+    "tune_model": "model_tuning",
     "use_recipe": "interop",
 }
 _SUBPACKAGES = (

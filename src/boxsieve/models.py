@@ -18,6 +18,7 @@ from boxsieve.heads import Layout, as_layout, layout_of_model
 from boxsieve.heads.candidates import candidate_threshold
 from boxsieve.heads.metadata import names_by_column, picture_input
 from boxsieve.inference import Model, Predictor, Views
+from boxsieve.inference.model import NetworkFile
 from boxsieve.inference.predictor import usual_recipe
 from boxsieve.inference.runner import Pixels, Runner
 from boxsieve.inference.views import VIEWS_FILE
@@ -127,7 +128,9 @@ def open_stored(
     else:
         path = path / MODEL_FILE if path.is_dir() else path
         model = _as_told(load_trained(path, device), layout, named, options)
-    model = replace(model, **own) if own and isinstance(model, Model) else model
+    if isinstance(model, Model):
+        origin = NetworkFile(model.network, path, path.stat().st_mtime_ns)
+        model = replace(model, file=origin, **own)
     return Stored(model, recipe, views or Views(mirror=mirror), [path, *files])
 
 
@@ -135,7 +138,7 @@ class OnnxNetwork:
     """A session as a function of a batch of prepared pictures, of any length."""
 
     def __init__(self, session: "Session") -> None:
-        self._session = session
+        self._session, self.author = session, session.metadata.get("author")
         self._port, self._axes = picture_input(session.input_ports)
         length = self._port.shape[0] if len(self._port.shape) == 4 else 1
         self.fixed_batch = length if isinstance(length, int) else None

@@ -192,7 +192,7 @@ def test_a_second_run_replaces_the_recipe_and_leaves_no_stale_report(
     def full_disk(*arguments, **options):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("boxsieve.report.write_report", full_disk)
+    monkeypatch.setattr("boxsieve.model_tuning.folder.write_report", full_disk)
     assert "No space" in cli("tune", *files, "-o", out, "--trials", 1, "--goal", "f1").err
     assert Recipe.load(out / "recipe.json") != first
     assert not (out / "report.html").exists()

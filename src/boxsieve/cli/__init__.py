@@ -17,7 +17,7 @@ COMMANDS = {
     "inspect": "Show what a file of truth or candidates holds.",
     "apply": "Turn candidates into detections, by a method or a recipe.",
     "eval": "Score detections against the truth.",
-    "tune": "Find the best recipe for a scene, and write a report.",
+    "tune": "Find the best recipe for a model or its candidates, with a report.",
     "synth": "Paste a few labelled examples into a labelled set.",
     "anchors": "Fit nine anchors to the truth's boxes.",
     "train": "Train a detector on labelled or pasted pictures.",

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter, validators
 
+from boxsieve.cli.examples import Device
+from boxsieve.cli.recipe_option import Count
 from boxsieve.errors import InputError
 
 Score = Annotated[float | None, Parameter(validator=validators.Number(gte=0, lte=1))]
@@ -80,3 +82,25 @@ class ModelOptions:
         unresized = {"zoom": 1.0} if self.padding == "none" else {}
         own = {"score_threshold": self.candidate_threshold, "multi_label": self.multi_label}
         return {"layout": self.layout, **own, **unresized, **self.overrides()}
+
+
+@Parameter(name="*", group=Group("Running the model", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """How its network runs.
+
+    Args:
+        bits: How many bits of 16-bit pictures the camera fills. By default as in training, or else
+            the fewest that hold all the pictures.
+        batch: How many pictures or tiles the network gets at once. More than 1 helps on a GPU.
+        device: Where to run. auto takes a CUDA GPU if there is one.
+    """
+
+    bits: Count = None
+    batch: Count = None
+    device: Device = "auto"
+
+
+def changed_options(options: Any) -> list[str]:
+    """The fields of a group of options that aren't at their defaults."""
+    return [name for name, value in vars(options).items() if value != getattr(type(options), name)]

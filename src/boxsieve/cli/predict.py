@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Group, Parameter
 
 from boxsieve.choices import OutputFormat
-from boxsieve.cli.examples import Device, Flag
-from boxsieve.cli.model_options import ModelOptions, Score, Switch
+from boxsieve.cli.examples import Flag
+from boxsieve.cli.model_options import ModelOptions, RunOptions, Score, Switch
 from boxsieve.cli.progress import progress
 from boxsieve.cli.reading import ClassMapOption, PairClassesOption, TruthReading, print_notes
 from boxsieve.cli.recipe_option import Count, for_classes_of, load_recipe, recipe_file
@@ -31,7 +31,7 @@ _NOTHING_FOUND = (
 )
 
 
-@Parameter(name="*", group=Group("Tiles and mirror images", sort_key=2))
+@Parameter(name="*", group=Group("Tiles and mirror images", sort_key=3))
 @dataclass(frozen=True, kw_only=True)
 class ViewOptions:
     """By default, those that a tuned folder holds.
@@ -78,12 +78,10 @@ def run(
     output_format: OutputFormat | None = None,
     scale: float | None = None,
     size: int | None = None,
-    bits: Count = None,
-    batch: Count = None,
-    device: Device = "auto",
     class_map: ClassMapOption = (),
     pair_classes: PairClassesOption = None,
     own: ModelOptions = ModelOptions(),  # noqa: B008
+    running: RunOptions = RunOptions(),  # noqa: B008
     looking: ViewOptions = ViewOptions(),
     reading: TruthReading = TruthReading(),  # noqa: B008
 ) -> None:
@@ -103,20 +101,17 @@ def run(
         output_format: By default, the one that the output's name shows.
         scale: Resize pictures by this factor, for a model that takes any size.
         size: Or resize them to this long side.
-        bits: How many bits of 16-bit pictures the camera fills. By default as in training, or else
-            the fewest that hold all the pictures.
-        batch: How many pictures or tiles the network gets at once. More than 1 helps on a GPU.
-        device: Where to run. auto takes a CUDA GPU if there is one.
     """
     from boxsieve.detector.sizing import Sizing
     from boxsieve.formats import write
     from boxsieve.formats.names import read_names
     from boxsieve.formats.wording import count
-    from boxsieve.inference import Model, Predictor
+    from boxsieve.inference import Model, Predictor, Views
     from boxsieve.inference.copies import drawn_names
     from boxsieve.inference.diagnosis import check_on_truth
     from boxsieve.inference.predictor import usual_recipe
     from boxsieve.inference.sources import find_clips
+    from boxsieve.inference.views import VIEWS_FILE
     from boxsieve.models import open_stored, with_cut
     from boxsieve.output import check_free, check_output
 
@@ -135,11 +130,13 @@ def run(
         None if recipe is None else load_recipe(recipe),
         bare=candidates,
         names=reading.names and read_names(reading.names, reading.encoding),
-        device=device,
+        device=running.device,
         limit=max_candidates,
-        batch=batch,
+        batch=running.batch,
         **options,
     )
+    if recipe and (views_file := Path(recipe, VIEWS_FILE)).is_file():
+        stored = stored._replace(views=Views.load(views_file), files=[*stored.files, views_file])
     runner, views = stored.model, looking.over(stored)
     if written == "yolo" and isinstance(runner, Model) and runner.layout.geometry == "mask":
         raise InputError(f"{output}: YOLO text can't hold masks; write .json, .csv or .npz")
@@ -157,7 +154,7 @@ def run(
         runner = replace(runner, score_threshold=max(runner.score_threshold, useful))
 
     truth = _labelled(sources, reading)
-    clips = find_clips(sources if truth is None else truth, bits or runner.bits)
+    clips = find_clips(sources if truth is None else truth, running.bits or runner.bits)
     inputs = [*stored.files, recipe_file(recipe), *reading.inputs]
     inputs += [source for source in sources if not source.is_dir()]
     if output:
@@ -197,7 +194,7 @@ def run(
 
 
 def _classes_of(model: "Runner") -> "BoxSet":
-    from boxsieve.formats.recipe_classes import no_boxes
+    from boxsieve.formats.pairing.recipe_classes import no_boxes
     from boxsieve.inference import Model
     from boxsieve.models import OnnxNetwork
 

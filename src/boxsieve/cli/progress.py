@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -36,6 +36,25 @@ def progress(
     ) as bar:
         task = bar.add_task(description, total=total)
         yield lambda steps=1: bar.advance(task, steps)
+
+
+@contextmanager
+def jobs() -> Iterator[Callable[[str, int, int], None]]:
+    """Give ``show(job, done, total)``, which keeps one bar for the job that is running."""
+    with ExitStack() as stack:
+        present, shown = None, 0
+        advance: Callable[..., None]
+
+        def show(job: str, done: int, total: int) -> None:
+            nonlocal present, shown, advance
+            if (job, total) != present or done < shown:
+                stack.close()
+                bar = progress(job, total or None, logged=job.startswith("Running"))
+                present, shown, advance = (job, total), 0, stack.enter_context(bar)
+            advance(done - shown)
+            shown = done
+
+        yield show
 
 
 def _line_printer(description: str, total: float) -> Callable[..., None]:

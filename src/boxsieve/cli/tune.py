@@ -1,30 +1,36 @@
 """``boxsieve tune``"""
 
-from contextlib import suppress
+import shlex
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from boxsieve.backends.steps import class_table
 from boxsieve.cli import tune_options
-from boxsieve.cli.progress import progress
-from boxsieve.cli.reading import PairReading, print_notes
+from boxsieve.cli.model_options import ModelOptions, RunOptions, changed_options
+from boxsieve.cli.progress import jobs
+from boxsieve.cli.reading import PairReading, assignments, print_notes
+from boxsieve.cli.recipe_option import Count, recipe_file
 from boxsieve.cli.tables import print_table, printable
 from boxsieve.errors import InputError
-from boxsieve.output import adopt, blame, check_free, check_output, discard, whole_folder
 
 if TYPE_CHECKING:
+    from boxsieve.boxes.sets import BoxSet, Truth
     from boxsieve.tune import TuneResult
-    from boxsieve.tune.copies import LoadImage
 
-_RECIPE, _REPORT, _JOURNAL = "recipe.json", "report.html", "study.journal"
+_MODEL_SUFFIXES = (".onnx", ".safetensors", ".pt", ".pth", ".tflite", ".engine")
+_FOR_CANDIDATES = (
+    *("index", "format", "box_format", "score_column", "columns"),
+    *("pair_pictures", "unmatched_pictures"),
+)
 _THRESHOLDS_SHOWN = 8
 
 
 def run(
-    candidates: Path,
+    source: Annotated[Path, Parameter(name="MODEL_OR_CANDIDATES")],
     /,
     *,
     truth: Path,
@@ -32,7 +38,8 @@ def run(
     goal: Literal["ap", "ap50", "f1", "cost", "count"] | None = None,
     min_recall: Annotated[list[str] | None, Parameter(negative=())] = None,
     miss_cost: float | None = None,
-    baseline: str = "0.5",
+    baseline: str | None = None,
+    max_passes: Count = None,
     choose: str | None = None,
     groups: str | None = None,
     trials: int = 500,
@@ -41,6 +48,8 @@ def run(
     max_candidates: int = 1_000_000,
     storage: str | None = None,
     threads: int | None = None,
+    own: ModelOptions = ModelOptions(),  # noqa: B008
+    running: RunOptions = RunOptions(),  # noqa: B008
     reading: PairReading = PairReading(),  # noqa: B008
 ) -> None:
     """Find the best recipe for labelled pictures, and measure its gain on unseen ones.
@@ -48,15 +57,19 @@ def run(
     Ctrl-C ends the search early and keeps its best result. The same command resumes it.
 
     Args:
-        candidates: The detector's output before any suppression.
+        source: A detector's .onnx file or a run of train, or else a file or a folder with a
+            detector's output before any suppression.
         truth: COCO JSON, a YOLO folder or data.yaml, Pascal VOC, LabelMe or CSV.
-        output: The folder for recipe.json, report.html and the study.
+        output: The folder for recipe.json, report.html and the study, and for a model.onnx.
         goal: What to aim for: mAP (the default), AP50, F1, the least cost, or the least counting
             error a picture.
         min_recall: Aim instead for the fewest false positives at this recall, such as 0.95. For a
             recall for each class, repeat it: person=0.95, default=0.8.
         miss_cost: Aim instead for the least cost, where a miss costs this many false positives.
-        baseline: What you run today: the IoU threshold of your NMS, a recipe file, or none.
+        baseline: What you run today: the IoU threshold of your NMS, a recipe file, or none. By
+            default 0.5, but 0.7 for a model from ultralytics, and none for one that needs no NMS.
+        max_passes: How often a model may run on one picture, for tiles and mirror images. By
+            default once, and you are told what more would give.
         choose: Write this row of the table, in place of the best.
         groups: Each picture's video, camera or batch: a CSV file with the columns image and group,
             or a regular expression that finds it in the picture's name.
@@ -68,102 +81,93 @@ def run(
             default, study.journal in the output folder.
         threads: By default, every core.
     """
-    from boxsieve.pictures import picture_loader
-    from boxsieve.tune import tune
+    from boxsieve.detector.model import MODEL_FILE
+    from boxsieve.model_tuning.folder import REPORT, claim_folder, write_folder
+    from boxsieve.models import TUNED_MODEL, TUNED_RECIPE
 
-    if output.exists() and not output.is_dir():
-        raise InputError(f"{output}: this is a file, and the output is a folder")
-    recipe_path, report_path = output / _RECIPE, output / _REPORT
-    storage = storage or str(output / _JOURNAL)
-    for path in (recipe_path, report_path, storage):
-        check_output(
-            path, [candidates, truth, *reading.inputs, Path(baseline), Path(groups or truth)]
-        )
-    if Path(storage).resolve() in (recipe_path.resolve(), report_path.resolve()):
-        raise InputError(f"{storage}: tune writes this file; give --storage another one")
+    inputs = [source, truth, *reading.inputs, recipe_file(baseline), Path(groups or truth)]
     recalls = tune_options.recalls(min_recall or [])
-    _adopt_earlier_run(output)
-    check_free(output, [_RECIPE, _REPORT])
-    found, known = reading.pair(candidates, truth)
-
-    # The recipe may come to need pictures, and the report to hold them, only if they are offered.
-    load_image = picture_loader(known.pictures) if reading.images else None
     told: list[str] = []
 
     def notify(sentence: str) -> None:
         told.append(sentence)
         print_notes([sentence])
 
-    with progress("Tuning", 1) as advance:
-        shown = 0.0
+    def search_options(classes: "BoxSet", known: "Truth") -> dict[str, Any]:
+        options: dict[str, Any] = {
+            "goal": goal,
+            "min_recall": recalls,
+            "miss_cost": miss_cost,
+            "choose": choose,
+            "trials": trials,
+            "seed": seed,
+            "max_microseconds": max_microseconds,
+            "max_candidates": max_candidates,
+            "storage": storage,
+            "threads": threads,
+            "notify": notify,
+        }
+        if baseline is not None:
+            options["baseline"] = tune_options.baseline(baseline, classes)
+        if groups is not None:
+            options["groups"] = tune_options.groups(groups, known.pictures, reading.encoding)
+        return options
 
-        def show(done: int, total: int) -> None:
-            nonlocal shown
-            advance(done / total - shown)
-            shown = done / total
+    is_model = source.suffix.lower() in _MODEL_SUFFIXES
+    if is_model := is_model or any((source / name).is_file() for name in (MODEL_FILE, TUNED_MODEL)):
+        from boxsieve.formats.names import read_names
+        from boxsieve.formats.pairing.recipe_classes import no_boxes
+        from boxsieve.model_tuning.tuner import geometry_to_tune, tune_model
+        from boxsieve.models import load_model
 
-        result = tune(
-            found,
-            known,
-            goal=goal,
-            min_recall=recalls,
-            miss_cost=miss_cost,
-            baseline=tune_options.baseline(baseline, found),
-            choose=choose,
-            groups=None
-            if groups is None
-            else tune_options.groups(groups, known.pictures, reading.encoding),
-            load_image=load_image,
-            trials=trials,
-            seed=seed,
-            max_microseconds=max_microseconds,
-            max_candidates=max_candidates,
-            storage=storage,
-            threads=threads,
-            progress=show,
-            notify=notify,
-        )
-    _write_files(result, output, load_image)
-    _print_result(result, told)
-    print(f"\nStages: {result.recipe}\nRecipe: {recipe_path}\nReport: {report_path}")
-
-
-def _adopt_earlier_run(folder: Path) -> None:
-    """Version 1 kept no hashes, but its report or its journal shows that it wrote the folder."""
-    from boxsieve.recipe import Recipe
-    from boxsieve.tune.storage import is_journal
-
-    recipe, report, journal = (folder / name for name in (_RECIPE, _REPORT, _JOURNAL))
-    if report.is_file():
-        with report.open("rb") as file:
-            is_ours = b"<title>boxsieve report" in file.read(4096)
+        _refuse([name for name in _FOR_CANDIDATES if getattr(reading, name)], "candidates")
+        names = reading.names and read_names(reading.names, reading.encoding)
+        model = load_model(source, names=names, **own.for_loading(), **vars(running))
+        geometry = geometry_to_tune(model, reading.geometry)
+        known = replace(reading, names=None, geometry=geometry).truth(truth)
+        options = search_options(no_boxes(model.names), known)
+        if model.layout.name != "boxsieve":
+            print(printable(f"Layout {model.layout.name}; input {model.layout.preparation}"))
+        with jobs() as show:
+            result = tune_model(
+                model,
+                known,
+                output,
+                max_passes=max_passes or 1,
+                geometry=geometry,
+                class_map=dict(assignments(reading.class_map, "--class-map")),
+                pair_classes=reading.pair_classes,
+                inputs=inputs[1:],
+                progress=show,
+                **options,
+            ).result
     else:
-        is_ours = journal.is_file() and is_journal(journal)
-    if is_ours:
-        with suppress(InputError):  # what is no recipe is the user's
-            if recipe.exists():
-                Recipe.load(recipe)
-            adopt([recipe, report])
+        from boxsieve.pictures import picture_loader
+        from boxsieve.tune import tune
 
-
-def _write_files(result: "TuneResult", output: Path, load_image: "LoadImage | None") -> None:
-    """The recipe and its report go in together, but a report that fails doesn't cost the recipe."""
-    from boxsieve.report import write_report
-
-    failure = None
-    with whole_folder(output) as folder, progress("Writing the report"):
-        result.recipe.save(folder / _RECIPE)
-        try:
-            write_report(
-                result, folder / _REPORT, load_image=load_image, recipe_path=output / _RECIPE
+        given = [name for each in (own, running) for name in changed_options(each)]
+        _refuse(given + ["max_passes"] * bool(max_passes), "a model")
+        study = claim_folder(output, storage, inputs, for_model=False)
+        found, known = reading.pair(source, truth)
+        # The recipe may need pictures, and the report hold them, only if they are offered.
+        load_image = picture_loader(known.pictures) if reading.images else None
+        options = search_options(found, known) | {"storage": study}
+        with jobs() as show:
+            result = tune(
+                found, known, load_image=load_image, progress=partial(show, "Tuning"), **options
             )
-        except BaseException as error:
-            failure = error
-    if failure:
-        discard(output / _REPORT)  # an earlier report must not pass for this recipe's
-        print_notes([f"{output / _RECIPE} is written, but not its report"])
-        with blame(output, folder):
-            raise failure
+            show("Writing the report", 0, 0)
+            write_folder(output, result, load_image)
+    _print_result(result, told)
+    print(f"\nStages: {result.recipe}\nRecipe: {output / TUNED_RECIPE}\nReport: {output / REPORT}")
+    if is_model and (output / TUNED_MODEL).exists():
+        print(f"Model: {output / TUNED_MODEL}, which leaves the cut at a score to you")
+        print(f"Next: boxsieve predict {shlex.quote(str(output))} PICTURES_OR_VIDEO --draw drawn")
+
+
+def _refuse(given: list[str], purpose: str) -> None:
+    if given:
+        raise InputError(f"--{given[0].replace('_', '-')} is only for tuning {purpose}")
 
 
 def _print_result(result: "TuneResult", told: list[str]) -> None:
@@ -181,6 +185,18 @@ def _print_result(result: "TuneResult", told: list[str]) -> None:
         for entry in (*result.methods, result.baseline)
     ]
     print_table(("on unseen pictures", result.goal_label, "gain", "95% interval", "µs"), rows)
+    if len(result.views) > 1:
+        print()
+        views = [
+            [
+                v.name + " (chosen)" * v.chosen,
+                f"{v.passes:.3g}",
+                f"{1000 * v.seconds:,.0f}",
+                f"{100 * v.ap:.1f}",
+            ]
+            for v in sorted(result.views, key=lambda each: each.passes)
+        ]
+        print_table(("on a sample, before tuning", "passes", "ms", "AP"), views)
     print(f"\n{result.verdict} {result.certainty}".rstrip(), end="\n\n")
     _print_operating_point(result)
     for recall in result.recalls:

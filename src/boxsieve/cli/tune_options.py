@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from boxsieve.boxes.sets import Picture, ScoredBoxes
+from boxsieve.boxes.sets import BoxSet, Picture
 from boxsieve.cli.reading import assignments
 from boxsieve.cli.recipe_option import for_classes_of, load_recipe
 from boxsieve.errors import InputError
@@ -23,7 +23,7 @@ def recalls(texts: Sequence[str]) -> float | dict[str, float] | None:
     return wanted if any("=" in text for text in texts) else wanted.get("default")
 
 
-def baseline(text: str, candidates: ScoredBoxes) -> float | str | Recipe:
+def baseline(text: str, candidates: BoxSet) -> float | str | Recipe:
     """``--baseline``: an IoU threshold, none, or a recipe."""
     if text.lower() == "none":
         return text

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,14 @@ MOST_CANDIDATES = 10_000
 _FAINT_SCORES = (1e-3, 1e-4, 1e-5, 1e-6, 1e-8, 1e-12)
 
 
+class NetworkFile(NamedTuple):
+    """A network, its file, and when that was last changed as it was read."""
+
+    network: object
+    path: Path
+    modified_ns: int
+
+
 @dataclass(frozen=True, eq=False)
 class Model(Runner):
     """Turns a picture of any size into candidates, by falling score.
@@ -34,7 +43,9 @@ class Model(Runner):
         batch: How many pictures or tiles the network gets at once.
         class_ids: The label of each column of scores; by default its place.
         bits: The depth at which to read 16-bit pictures, if the model fixes it.
+        masks: Whether a segmentation head's masks are made, or only its boxes.
         source: What errors call it.
+        file: Where ``load_model`` read the network.
     """
 
     network: Callable[[NDArray[Any]], Any]
@@ -45,7 +56,9 @@ class Model(Runner):
     batch: int = 1
     class_ids: Sequence[int] | None = None
     bits: int | None = None
+    masks: bool = True
     source: object = "the model"
+    file: NetworkFile | None = field(default=None, repr=False)
     _recipe: Recipe = field(default=Recipe([]), repr=False)
     _is_checked: bool = field(default=False, init=False, repr=False)
 
@@ -107,7 +120,7 @@ class Model(Runner):
                 multi_label=self.multi_label,
                 image_sizes=[pixels.shape[:2] for pixels in pictures],
                 images=pictures if recipe.uses_image else None,
-                masks="rle",
+                masks="rle" if self.masks else "coefficients",
             )
         except InputError as error:
             raise InputError(f"{self.source}: {str(error).removeprefix('picture 0: ')}") from None

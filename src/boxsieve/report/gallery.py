@@ -3,7 +3,7 @@
 import base64
 import io
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from PIL import Image
 
 from boxsieve.boxes.sets import Picture, ScoredBoxes
 from boxsieve.errors import InputError
-from boxsieve.report.marks import MatchedPicture, Panel, Side
+from boxsieve.report.marks import Mark, MatchedPicture, Panel, Side
 from boxsieve.tune.result import TuneResult
 
 ImageLoader = Callable[[Picture], NDArray[np.uint8]]
@@ -74,18 +74,44 @@ def _exhibit(result: TuneResult, position: int, load_image: ImageLoader | None) 
             if result.recipe.needs_image:
                 raise
             remarks.append(f"Not shown: {error}.")  # one bad file must not cost the whole report
-    outcomes = [MatchedPicture(side, candidates, truth, image) for side in sides_of(result)]
+    sides = sides_of(result)
+    inputs = [result.baseline_candidates.select_pictures([position]), candidates][-len(sides) :]
+    outcomes = [MatchedPicture(*each, truth, image) for each in zip(sides, inputs, strict=True)]
     if any(max(len(each.shown), len(each.missed)) > MAX_BOXES for each in outcomes):
         remarks.append(f"Only the best {MAX_BOXES:,} boxes and as many misses are drawn.")
     targets = sorted({target for each in outcomes for target in each.missed[:MAX_BOXES].tolist()})
-    rows = _rows_to_mark(outcomes, candidates, targets)
+    if result.candidates is result.baseline_candidates:
+        rows = _rows_to_mark(outcomes, candidates, targets)
+        panels = [each.panel(rows, targets, outcomes) for each in outcomes]
+    else:
+        before, after = (
+            each.panel(_rows_to_mark([each], given, targets), targets, [each])
+            for each, given in zip(outcomes, inputs, strict=True)
+        )
+        rows, panels = outcomes[-1].shown.tolist(), _side_by_side(before, after, len(targets))
     return Exhibit(
         picture.name or f"picture {picture.id}",
         _view(picture, image, np.vstack([truth.boxes, candidates.boxes[rows]])),
         None if image is None else _data_address(image),
         " ".join(remarks),
-        [each.panel(rows, targets, outcomes) for each in outcomes],
+        panels,
     )
+
+
+def _side_by_side(before: Panel, after: Panel, targets: int) -> list[Panel]:
+    """Panels of different candidates, with both sides' candidates at the same places in each."""
+    first, second = (len(panel.marks) - targets for panel in (before, after))
+
+    def foreign(marks: list[Mark]) -> list[Mark]:
+        why = "This box is from the other side's passes of the model."
+        return [Mark(mark.outline, "other", why, None) for mark in marks]
+
+    moved = [m if m.cause is None else replace(m, cause=m.cause + first) for m in after.marks]
+    widened = [*before.marks[:first], *foreign(after.marks[:second]), *before.marks[first:]]
+    return [
+        replace(before, marks=widened),
+        replace(after, marks=foreign(before.marks[:first]) + moved),
+    ]
 
 
 def _rows_to_mark(

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
 import jinja2
 import numpy as np
@@ -37,6 +38,7 @@ def write_report(
     load_image: ImageLoader | None = None,
     recipe_path: PathLike = "recipe.json",
     subject: str | None = None,
+    has_model: bool = False,
 ) -> None:
     """Write the tuner's findings as one HTML file that needs no network.
 
@@ -47,15 +49,19 @@ def write_report(
             pictures that are shown are stored in the file. Without it, boxes are drawn alone.
         recipe_path: Where the report's lines of code load the recipe from.
         subject: What the report is about, for its title. By default, the candidates' file name.
+        has_model: The recipe's folder also holds the model, which the lines of code then run.
     """
     source = result.candidates.source.path
-    page = _render(result, load_image, str(recipe_path), subject or (source.name if source else ""))
+    usage = words.usage(result.recipe, str(recipe_path))
+    if result.views:
+        usage = words.model_usage(Path(recipe_path), has_model)
+    page = _render(result, load_image, usage, subject or (source.name if source else ""))
     with whole_file(path, [source, result.truth.source.path]) as temporary:
         temporary.write_text(page, "utf-8", errors="replace")
 
 
 def _render(
-    result: TuneResult, load_image: ImageLoader | None, recipe_path: str, subject: str
+    result: TuneResult, load_image: ImageLoader | None, usage: dict[str, str], subject: str
 ) -> str:
     pictures = exhibits(result, load_image)
     sides = sides_of(result)
@@ -86,7 +92,7 @@ def _render(
         gain_label="Saved" if result.lower_is_better else "Gain",
         stretch=words.stretch(result.recall) if result.recall else "",
         stages=[words.describe_stage(stage, names) for stage in result.recipe.stages],
-        usage=words.usage(result.recipe, recipe_path, has_model=bool(result.views)),
+        usage=usage,
         rows=_rows(result),
         overlaps=_overlaps_in_use(result),
         overlap_finding=words.overlap_finding,

@@ -5,9 +5,11 @@ import math
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from boxsieve.inference.views import VIEWS_FILE
 from boxsieve.recipe import Recipe, Stage, settings_of
 from boxsieve.tune.result import Overlaps, RecallEvidence
 
@@ -48,7 +50,7 @@ def outline(recipe: Recipe, class_names: Mapping[int, str]) -> str:
     return stages[0].settings if len(stages) == 1 else " → ".join(s.title for s in stages)
 
 
-def usage(recipe: Recipe, recipe_path: str, has_model: bool) -> dict[str, str]:
+def usage(recipe: Recipe, recipe_path: str) -> dict[str, str]:
     """The lines that run a saved recipe at its thresholds, under their titles."""
     needs_tiles = any(step.needs_tiles for step in recipe.plan.steps)
     arguments = ["masks" if recipe.geometry == "mask" else "boxes", "scores", "labels"]
@@ -65,13 +67,36 @@ def usage(recipe: Recipe, recipe_path: str, has_model: bool) -> dict[str, str]:
         ),
         "On files": f"boxsieve apply candidates.json {option}{reading} --cut -o detections.json",
     }
-    if has_model:
-        folder = shlex.quote(str(Path(recipe_path).parent))
-        lines["With the model"] = f"boxsieve predict {folder} pictures/ -o detections.json"
     if recipe.geometry != "mask" and not needs_tiles:
         lines["Export it to ONNX"] = f"boxsieve export {option} -o recipe.onnx"
         lines["or append it to your model"] = f"boxsieve export yours.onnx {option} -o final.onnx"
     return lines
+
+
+def model_usage(recipe_path: Path, has_model: bool) -> dict[str, str]:
+    """The lines that run a tuned folder, with its own model or else with the user's function."""
+    folder = recipe_path.parent
+    quoted = partial(json.dumps, ensure_ascii=False)
+    if has_model:
+        command = (
+            f"boxsieve predict {shlex.quote(str(folder))} pictures/ -o found.json --draw drawn"
+        )
+        return {
+            "Run it on pictures or video": command,
+            "Use it in Python": (
+                "import boxsieve\n\n"
+                f"predictor = boxsieve.load_predictor({quoted(str(folder))})\n"
+                "detections = predictor(picture)"
+            ),
+        }
+    return {
+        "Use it in Python": (
+            "from boxsieve import Recipe\nfrom boxsieve.inference import Predictor, Views\n\n"
+            f"recipe = Recipe.load({quoted(str(recipe_path))}).cut()\n"
+            f"views = Views.load({quoted(str(folder / VIEWS_FILE))})\n"
+            "detections = Predictor(model, recipe, views)(picture)"
+        )
+    }
 
 
 def duration(microseconds: float) -> str:

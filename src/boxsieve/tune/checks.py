@@ -88,10 +88,9 @@ def check_options(
         raise InputError(f"max_candidates must be at least 1, not {max_candidates}")
 
 
-def check_pictures(candidates: ScoredBoxes, truth: Truth) -> None:
+def check_truth(truth: Truth) -> None:
     """Stop if there is too little to learn from, or nothing to test on."""
-    ours, theirs = candidates.source.path or "candidates", truth.source.path or "truth"
-    check_pair(candidates, truth)
+    theirs = truth.source.path or "truth"
     labelled = np.count_nonzero(np.diff(truth.select(~truth.ignore).offsets))
     if not labelled:
         raise InputError(
@@ -102,6 +101,12 @@ def check_pictures(candidates: ScoredBoxes, truth: Truth) -> None:
             f"{theirs}: too few pictures to tune on: {labelled} with targets. Choosing a recipe "
             f"and testing it on others takes at least {LEAST_PICTURES}, and 50 or more is better"
         )
+
+
+def check_pictures(candidates: ScoredBoxes, truth: Truth) -> None:
+    ours = candidates.source.path or "candidates"
+    check_pair(candidates, truth)
+    check_truth(truth)
     if not len(candidates.scores):
         raise InputError(f"{ours}: there are no candidates to tune on")
     if (lowest := candidates.scores.min()) < 0:

@@ -97,7 +97,7 @@ def tune(
     checks.check_pictures(candidates, truth)
     recalls = None if min_recall is None else checks.wanted_recalls(min_recall, truth)
     today = checks.baseline_stages(baseline)
-    sample, notes = _sampled(candidates, truth, groups, max_candidates)
+    sample, notes = sample_pictures(len(candidates.scores), truth, groups, max_candidates)
     if sample:
         candidates, truth = candidates.select_pictures(sample), truth.select_pictures(sample)
         baseline_candidates = baseline_candidates and baseline_candidates.select_pictures(sample)
@@ -157,18 +157,18 @@ def make_goal(
     return AveragePrecision(data, 1 if name == "ap50" else COCO_THRESHOLDS)
 
 
-def _sampled(
-    candidates: ScoredBoxes, truth: Truth, groups: Sequence[Hashable] | None, max_candidates: int
+def sample_pictures(
+    candidates: int, truth: Truth, groups: Sequence[Hashable] | None, max_candidates: int
 ) -> tuple[list[int] | None, list[str]]:
     count = len(truth.pictures)
     if groups is not None and len(groups) != count:
         raise InputError(f"groups has {len(groups)} entries, and the truth has {count} pictures")
-    wanted = max(count * max_candidates // len(candidates.scores), _LEAST_SAMPLE)
+    wanted = max(count * max_candidates // max(candidates, 1), _LEAST_SAMPLE)
     if wanted >= count:
         return None, []
     sample = _sample(truth, wanted)
     note = (
-        f"There are {len(candidates.scores):,} candidates, so the search took an even sample "
+        f"There are {candidates:,} candidates, so the search took an even sample "
         f"of {len(sample):,} of the {count:,} pictures. Raise max_candidates to use more."
     )
     return sample, [note]

@@ -1,0 +1,255 @@
+"""The whole road: run the model, pair its classes, choose the views, tune, and write the folder."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boxsieve.boxes.columns import Geometry
+from boxsieve.boxes.sets import ScoredBoxes, Source, Truth
+from boxsieve.errors import InputError
+from boxsieve.formats import align, read_names, read_truth
+from boxsieve.formats.names import Names
+from boxsieve.formats.pairing.classes import ClassMap
+from boxsieve.formats.wording import count, some
+from boxsieve.inference import Model, Predictor, Views
+from boxsieve.inference.diagnosis import check_on_truth
+from boxsieve.inference.predictor import usual_recipe
+from boxsieve.inference.runner import Runner
+from boxsieve.model_tuning.candidates import CandidateStore, Progress
+from boxsieve.model_tuning.folder import CACHE, claim_folder, write_folder
+from boxsieve.model_tuning.model_file import ModelFile, usual_baseline
+from boxsieve.model_tuning.survey import WHOLE, Survey, evenly
+from boxsieve.models import TUNED_MODEL, load_model, with_cut
+from boxsieve.output import PathLike
+from boxsieve.pictures import picture_loader
+from boxsieve.recipe import Recipe, TopK
+from boxsieve.tune import TuneResult, checks, tune
+from boxsieve.tune.result import figure
+from boxsieve.tune.tuner import sample_pictures
+
+_PICTURES_COUNTED = 10
+_TRIALS_AFTER_INTERRUPT = 16
+
+
+@dataclass(frozen=True)
+class TunedModel:
+    """The outcome of :func:`tune_model`.
+
+    Attributes:
+        result: The recipe, the verdict and all evidence, as :func:`boxsieve.tune.tune` gives them.
+        views: How the recipe wants each picture to be looked at.
+        predictor: The model with both, cut at the recipe's thresholds. Call it on a picture.
+    """
+
+    result: TuneResult
+    views: Views
+    predictor: Predictor
+
+
+def tune_model(
+    model: PathLike | Callable[[Any], Any],
+    truth: PathLike | Truth,
+    output: PathLike | None = None,
+    *,
+    max_passes: int = 1,
+    names: Names | None = None,
+    batch: int | None = None,
+    geometry: Geometry | None = None,
+    class_map: ClassMap | None = None,
+    pair_classes: str | None = None,
+    inputs: Iterable[Path | None] = (),
+    progress: Progress = lambda job, done, total: None,
+    notify: Callable[[str], None] = lambda sentence: None,
+    **options: Any,
+) -> TunedModel:
+    """Run a model on labelled pictures, and find the best views and the best recipe for it.
+
+    Args:
+        model: An ONNX file, a run of ``train``, what ``load_model`` made of either, or any function
+            that ``Predictor`` takes. A function should return its boxes from before any NMS.
+        truth: A label file or what ``read_truth`` returns. It may have only some of the classes.
+        output: A folder for ``recipe.json``, ``views.json`` and ``report.html``. A model's file
+            also gets its ``model.onnx`` there, and its candidates are kept for the next run.
+        max_passes: How often the model may run on one picture, for tiles and mirror images.
+        names: The names of the model's classes, if it doesn't have them.
+        batch: How many pictures or tiles the model gets at once. A function then takes a list.
+        geometry: The shapes to tune on. By default a rotated head's own, and else upright boxes.
+        class_map: From a class of the model to one of the truth, each by id or by name.
+        pair_classes: As for :func:`boxsieve.formats.align`.
+        inputs: Further files that no output may replace.
+        progress: Called with the name of the present job, its steps done and their total.
+        notify: Called with each warning as soon as it is known.
+        options: Those of :func:`boxsieve.tune.tune`. Its ``baseline`` is by default no NMS for a
+            DETR or an end-to-end head, NMS at 0.7 for a file from ultralytics, and else at 0.5.
+
+    Raises:
+        InputError: An option is wrong, the classes don't meet, or the model finds next to nothing.
+    """
+    options = inspect.signature(tune).bind_partial(**options).arguments
+    if max_passes < 1:
+        raise InputError(f"max_passes must be at least 1, not {max_passes}")
+    if isinstance(model, str | os.PathLike):
+        model = load_model(model, names=names)
+    runner = Predictor(model, batch=batch, geometry=geometry or "upright").model
+    class_names = runner.names if names is None else read_names(names)
+    file, geometry = ModelFile.of(runner), geometry_to_tune(runner, geometry)
+    if file and file.is_onnx:  # the copy's labels are columns, so the recipe's are too
+        runner = replace(runner, class_ids=None)  # type: ignore[type-var]
+        class_names = runner.names or class_names
+    if isinstance(runner, Model) and runner.layout.top_k:  # as its own code keeps no more
+        runner = replace(runner, limit=min(runner.limit, runner.layout.top_k))
+    known = truth if isinstance(truth, Truth) else read_truth(truth, geometry=geometry)
+    if known.geometry != geometry:
+        raise InputError(f'the truth has the geometry "{known.geometry}", not "{geometry}"')
+    checks.check_truth(known)
+    folder, files = None if output is None else Path(output), file.files if file else []
+    if folder:
+        inputs = [*inputs, *files, known.source.path]
+        options["storage"] = claim_folder(folder, options.get("storage"), inputs, for_model=True)
+
+    cache = folder / CACHE if folder else None
+    store = CandidateStore(runner, known, files, cache, geometry == "mask", progress)
+    positions, notes = _pictures_to_run(runner, store, known, options)
+    found = store.candidates(WHOLE, positions)
+    is_capped = bool((np.diff(found.offsets) == runner.limit).any())
+    source = Source(
+        path=files[0] if files else None, class_ids="given" if class_names else "positions"
+    )
+    found = replace(found, class_names=class_names, source=source)
+    known, paired = _paired(found, known.select_pictures(positions), class_map, pair_classes)
+    for note in (notes := notes + paired):
+        notify(note)
+
+    survey = Survey(runner, store, known, positions, max_passes)
+    load_image = options.setdefault("load_image", picture_loader(known.pictures))
+    options.setdefault("baseline", usual_baseline(runner))
+    if isinstance(options["baseline"], Recipe):
+        options["baseline"] = options["baseline"].for_classes(known.class_names)
+
+    def tuned(views: Views, **changes: Any) -> TuneResult:
+        everything = list(range(len(known.pictures)))
+        plain, seen = (survey.candidates(each, everything) for each in (WHOLE, views))
+        job = "Tuning" if views == chosen else "Tuning for one pass"
+        given = {"progress": partial(progress, job), "notify": notify, **options, **changes}
+        today = None if views == WHOLE else plain
+        result = tune(replace(seen, source=source), known, baseline_candidates=today, **given)
+        return _for_deployment(result, runner, views if result.improved else WHOLE, is_capped)
+
+    views = chosen = survey.choose()
+    result = one_pass = tuned(views)
+    if views != WHOLE:
+        brief = {"trials": _TRIALS_AFTER_INTERRUPT} if result.interrupted else {}
+        one_pass = tuned(WHOLE, choose=None, notify=lambda _: None, **brief)
+        gains_less = result.chosen.gain.value <= one_pass.chosen.gain.value
+        if not result.improved or (gains_less and not options.get("choose")):
+            result, views = one_pass, WHOLE
+
+    verdict, export = result.verdict, None
+    if views != WHOLE:
+        verdict += f" It looks at {views}, in at most {survey.passes(views)} passes."
+    if file and file.can_export:
+        held, remark = _what_the_file_holds(file, runner, result, views, one_pass)
+        verdict, export = verdict + remark, partial(file.export, *held)
+    notes = [*notes, *survey.advice(), *result.notes]
+    result = replace(result, verdict=verdict, notes=tuple(notes), views=survey.points(views))
+    if folder:
+        progress("Writing the folder", 0, 0)
+        write_folder(folder, result, load_image, views, export)
+    recipe = with_cut(result.recipe, None)
+    return TunedModel(result, views, Predictor(runner, recipe, views, names=known.class_names))
+
+
+def geometry_to_tune(model: Runner, asked: Geometry | None) -> Geometry:
+    """A segmentation head's own NMS goes by its boxes, and so does its recipe unless asked."""
+    if not isinstance(model, Model):
+        return asked or "upright"
+    usual = model.layout.recipe.geometry
+    if asked not in (None, "upright", model.layout.geometry):
+        raise InputError(f'{model.source}: it gives no shapes of the geometry "{asked}"')
+    return "mask" if asked == "mask" else usual
+
+
+def _pictures_to_run(
+    model: Runner, store: CandidateStore, truth: Truth, options: dict[str, Any]
+) -> tuple[list[int], list[str]]:
+    """The network needn't see pictures that the search would leave out."""
+    everything = list(range(len(truth.pictures)))
+    counted = evenly(everything, _PICTURES_COUNTED)
+    if isinstance(model, Model) and not store.has(WHOLE, counted):
+        check_on_truth(model, truth)
+    expected = len(store.candidates(WHOLE, counted).scores) * len(everything) // len(counted)
+    most = options.get(
+        "max_candidates", inspect.signature(tune).parameters["max_candidates"].default
+    )
+    sample, notes = sample_pictures(expected, truth, options.get("groups"), most)
+    if sample and options.get("groups") is not None:
+        options["groups"] = [options["groups"][position] for position in sample]
+    return sample or everything, notes
+
+
+def _paired(
+    found: ScoredBoxes, truth: Truth, class_map: ClassMap | None, pairing: str | None
+) -> tuple[Truth, list[str]]:
+    """The truth under the model's class ids and names."""
+    owner = found.source.path or "the model"
+    if not len(found.scores):
+        raise InputError(f"{owner}: it finds nothing in any of the pictures")
+    names = found.class_names
+    is_told = bool(class_map or pairing or (names and truth.class_names))
+    paired, truth = align(
+        replace(found, columns={"own": found.labels}),
+        truth,
+        class_map=class_map,
+        pair_classes=pairing,
+        skip_unmatched_classes=is_told,
+    )
+    if (merged := paired.labels != paired.columns["own"]).any():
+        both = [
+            *map(found.class_name, (paired.labels[merged][0], paired.columns["own"][merged][0]))
+        ]
+        raise InputError(
+            f"{owner}: its classes {some(both)} would be one class of the truth, and a recipe "
+            "doesn't merge classes; pair each class of the truth with one of the model's"
+        )
+    truth = replace(truth, class_names={**truth.class_names, **names})
+    notes = [note for note in paired.notes if not note.startswith(("left out", "the truth lacks"))]
+    if len(others := np.setdiff1d(found.labels, truth.labels[~truth.ignore])):
+        notes.append(
+            f"The truth has no targets of {count(len(others), 'class')} that the model finds "
+            f"({some([*map(truth.class_name, others)])}). The recipe leaves those to the baseline."
+        )
+    return truth, notes
+
+
+def _for_deployment(result: TuneResult, model: Runner, views: Views, is_capped: bool) -> TuneResult:
+    """The recipe with what it must know of the model, which its candidates don't show."""
+    recipe = result.recipe
+    if isinstance(model, Model):
+        is_multi = model.layout.multi_label if model.multi_label is None else model.multi_label
+        recipe = recipe.replace(tuned_on={**recipe.tuned_on, "multi_label": is_multi})
+    if views != WHOLE:  # the other classes, too, are found once in each view
+        recipe = recipe.replace(baseline=usual_recipe(model, views).stages)
+    elif is_capped and model.limit:
+        recipe = recipe.between(before=[TopK(model.limit)])
+    return replace(result, chosen=replace(result.chosen, recipe=recipe))
+
+
+def _what_the_file_holds(
+    file: ModelFile, model: Runner, result: TuneResult, views: Views, one_pass: TuneResult
+) -> tuple[tuple[Recipe, Views], str]:
+    """The recipe and the views of the exported model, and the verdict's sentence if they differ."""
+    if file.holds(result.recipe, views):
+        return (result.recipe, views), ""
+    if not file.holds(one_pass.recipe, WHOLE):
+        remark = f" {TUNED_MODEL} alone can't compare masks, and keeps the usual recipe on boxes."
+        return (model.usual_recipe, WHOLE), remark
+    return (one_pass.recipe, WHOLE), (
+        f" {TUNED_MODEL} alone makes one pass, with a recipe of its own: its {one_pass.goal_label} "
+        f"is {figure(one_pass.goal, one_pass.chosen.score)}."
+    )

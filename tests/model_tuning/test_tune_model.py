@@ -1,0 +1,292 @@
+"""``tune`` on a model.
+
+The made-up network takes 64 × 64 pixels. Every fourth pixel offers a box of 12 × 12, and scores it
+by how red it is. In pictures of 256 × 256, that fits squares of 48, or of 24 in tiles of 128.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import boxsieve
+from boxsieve.errors import InputError
+from boxsieve.inference import Views
+from boxsieve.models import OnnxNetwork, load_model
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+
+PICTURES, CELLS = 12, 14
+ULTRALYTICS = {"author": "Ultralytics", "task": "detect", "names": "{0: 'leaf', 1: 'berry'}"}
+QUICK = ("--trials", 3, "--threads", 1)
+
+
+def network(path, *further, metadata=ULTRALYTICS, power=3, prototypes=False):
+    """Green is a leaf and red a berry. ``further`` are constant channels after the classes."""
+    y, x = np.mgrid[:CELLS, :CELLS].reshape(2, -1) * 4 + 6
+    constants = {
+        "boxes": np.float32([[x, y, 0 * x + 12, 0 * x + 12]]),
+        "further": np.float32(further).reshape(1, -1, 1).repeat(CELLS**2, axis=2),
+        "colours": np.int64([1, 0]),
+        "shape": np.int64([1, 2, -1]),
+        "power": np.float32(power),
+        "masks": np.ones((1, 1, 16, 16), np.float32),
+    }
+    node, value = onnx.helper.make_node, onnx.helper.make_tensor_value_info
+    nodes = [
+        node("Gather", ["images", "colours"], ["planes"], axis=1),
+        node("AveragePool", ["planes"], ["means"], kernel_shape=[12, 12], strides=[4, 4]),
+        node("Reshape", ["means", "shape"], ["rows"]),
+        node("Pow", ["rows", "power"], ["raised"]),
+        node("Tanh", ["raised"], ["scores"]),
+        node("Concat", ["boxes", "scores", "further"], ["output0"], axis=1),
+        node("Identity", ["masks"], ["output1"]),
+    ]
+    outputs = [value("output0", 1, [1, 6 + len(further), CELLS**2])]
+    outputs += [value("output1", 1, [1, 1, 16, 16])] * prototypes
+    weights = [onnx.numpy_helper.from_array(np.asarray(v), name) for name, v in constants.items()]
+    graph = onnx.helper.make_graph(
+        nodes, "n", [value("images", 1, [1, 3, 64, 64])], outputs, weights
+    )
+    model = onnx.helper.make_model(
+        graph, opset_imports=[onnx.helper.make_opsetid("", 17)], ir_version=8
+    )
+    onnx.helper.set_model_props(model, metadata)
+    onnx.save(model, path)
+    return path
+
+
+def scene(folder, side=48):
+    """Three berries and a leaf in each picture. Only the berries are labelled."""
+    rng, images, rows = np.random.default_rng(0), [], []
+    for number in range(1, PICTURES + 1):
+        pixels = np.zeros((256, 256, 3), np.uint8)
+        corners = rng.permutation([[0, 0], [0, 128], [128, 0], [128, 128]])
+        for place, (x, y) in enumerate((corners + rng.integers(8, 72, (4, 2))).tolist()):
+            pixels[y : y + side, x : x + side, int(not place)] = 255
+            outline = [x, y, x + side, y, x + side, y + side, x, y + side]
+            row = {"image_id": number, "category_id": 7, "bbox": [x, y, side, side]}
+            row |= {"id": len(rows) + 1, "area": side**2, "iscrowd": 0, "segmentation": [outline]}
+            rows += [row] * bool(place)
+        Image.fromarray(pixels).save(folder / f"{number}.png")
+        images.append({"id": number, "file_name": f"{number}.png", "width": 256, "height": 256})
+    truth = {"images": images, "annotations": rows, "categories": [{"id": 7, "name": "berry"}]}
+    (folder / "truth.json").write_text(json.dumps(truth))
+    return folder / "truth.json"
+
+
+def coco_ap(truth, rows):
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    known = COCO(str(truth))
+    scored = COCOeval(known, known.loadRes(rows), "bbox")
+    scored.evaluate()
+    scored.accumulate()
+    scored.summarize()
+    return 100 * scored.stats[0]
+
+
+def ap_in_onnx_runtime(model, truth):
+    session, rows = onnxruntime.InferenceSession(str(model)), []
+    for number in range(1, PICTURES + 1):
+        pixels = np.asarray(Image.open(truth.parent / f"{number}.png"))
+        small = pixels.reshape(64, 4, 64, 4, 3)[:, 1:3, :, 1:3].mean(axis=(1, 3)).round()
+        feeds = {"images": np.float32(small.transpose(2, 0, 1)[None] / 255)}
+        found = session.run(None, feeds | {"image_sizes": np.int64([[256, 256]])})[:3]
+        rows += [
+            {"image_id": number, "category_id": 7, "bbox": [x, y, x2 - x, y2 - y], "score": score}
+            for (x, y, x2, y2), score, label in zip(*(each.tolist() for each in found), strict=True)
+            if label == 1
+        ]
+    return coco_ap(truth, rows)
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """Grows by one each time that a network is run on a picture."""
+    calls, run = [], OnnxNetwork.__call__
+    monkeypatch.setattr(OnnxNetwork, "__call__", lambda *given: calls.append(1) or run(*given))
+    return calls
+
+
+@pytest.fixture
+def predicted(cli, tmp_path):
+    def run(model, truth, *options):
+        done = cli(
+            "predict", model, truth, "-o", tmp_path / "found.json", "--min-score=0", *options
+        )
+        assert done.code == 0, done.err
+        return json.loads((tmp_path / "found.json").read_text())["annotations"]
+
+    return run
+
+
+def berries(rows):
+    return [row | {"category_id": 7} for row in rows if row["category_id"] == 1]
+
+
+def test_a_model_becomes_a_better_one(cli, predicted, tmp_path):
+    truth, model, tuned = scene(tmp_path), network(tmp_path / "m.onnx"), tmp_path / "tuned"
+    done = cli("tune", model, "--truth", truth, "-o", tuned, *QUICK)
+    assert done.code == 0, done.err
+    assert "a gain over hard NMS at 0.7" in done.out
+    assert "no targets of 1 class that the model finds ('leaf')" in done.err
+    assert (tuned / "report.html").read_text("utf-8").count("data:image/jpeg") == 8
+    rows = predicted(tuned, truth)
+    assert any(row["category_id"] == 0 for row in rows)
+    ap = coco_ap(truth, berries(rows))
+    assert ap > coco_ap(truth, berries(predicted(model, truth))) + 1
+    assert ap_in_onnx_runtime(tuned / "model.onnx", truth) == pytest.approx(ap, abs=0.05)
+
+    cli("predict", model, truth, "--candidates", "-o", tmp_path / "raw.json")
+    again = cli("tune", tmp_path / "raw.json", "--truth", truth, "-o", tuned)
+    assert "holds a tuned model" in again.err
+    again = cli("tune", tuned, "--truth", truth, "-o", tmp_path / "twice")
+    assert "has a recipe already" in again.err
+
+
+def test_candidates_are_kept_until_what_made_them_changes(passes, tmp_path, monkeypatch):
+    truth, model = scene(tmp_path), network(tmp_path / "m.onnx")
+
+    def stop(*_, **__):
+        raise StopIteration
+
+    def passes_of(**options):
+        passes.clear()
+        with pytest.raises(StopIteration):
+            boxsieve.tune_model(load_model(model, **options), truth, tmp_path / "tuned")
+        return len(passes)
+
+    monkeypatch.setattr("boxsieve.tune.tuner.TuningSet", stop)
+    first = passes_of()
+    assert first > 10 * PICTURES
+    assert passes_of() == 0
+    before = (tmp_path / "2.png").stat()
+    Image.open(tmp_path / "2.png").rotate(90).save(tmp_path / "2.png")
+    os.utime(tmp_path / "2.png", ns=(before.st_atime_ns, before.st_mtime_ns))
+    monkeypatch.setattr("boxsieve.model_tuning.survey.Survey.choose", stop)
+    assert 1 <= passes_of() < PICTURES
+    assert passes_of(score_threshold=0.01) >= PICTURES
+    assert passes_of(score_threshold=0.01) == 0
+    network(model, power=2)
+    assert passes_of(score_threshold=0.01) >= PICTURES
+    (tmp_path / "tuned/cache/whole.npz").write_bytes(b"PK\x03\x04 torn")
+    assert passes_of(score_threshold=0.01) >= PICTURES
+
+    loaded = load_model(model)
+    os.utime(model, ns=(1, 1))
+    with pytest.raises(InputError, match="changed since it was loaded"):
+        boxsieve.tune_model(loaded, truth)
+
+
+def test_tiles_are_advised_and_then_chosen_within_the_budget(cli, predicted, tmp_path):
+    truth, model, tuned = scene(tmp_path, 24), network(tmp_path / "m.onnx"), tmp_path / "tuned"
+    json_truth = json.loads(truth.read_text())
+    json_truth["annotations"][0]["bbox"][2:] = 40, 40  # so that one pass finds something
+    truth.write_text(json.dumps(json_truth))
+    command = "tune", model, "--truth", truth, "-o", tuned, *QUICK
+    done = cli(*command)
+    assert done.code == 0, done.err
+    assert Views.load(tuned / "views.json") == Views()
+    budget = int(re.search(r"--max-passes (\d+)", done.out)[1])
+    plain = coco_ap(truth, berries(predicted(tuned, truth)))
+
+    done = cli(*command, "--max-passes", budget)
+    views = Views.load(tuned / "views.json")
+    assert 1 < len(views.of(256, 256)) <= budget
+    assert f"It looks at {views}" in done.out
+    assert "model.onnx alone makes one pass, with a recipe of its own: its AP is" in done.out
+    rows = predicted(tuned, truth)
+    assert coco_ap(truth, berries(rows)) > plain + 10
+    assert predicted(model, truth, "--recipe", tuned) == rows
+    assert ap_in_onnx_runtime(tuned / "model.onnx", truth) == pytest.approx(plain, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("task", "further", "options", "field"),
+    [
+        ("obb", [0.05], [], "rbox"),
+        ("pose", [5, 6, 0.9], [], "keypoints"),
+        ("segment", [9], [], "segmentation"),
+        ("segment", [9], ["--geometry=mask"], "segmentation"),
+    ],
+)
+def test_other_heads(cli, predicted, passes, tmp_path, task, further, options, field):
+    metadata = ULTRALYTICS | {"task": task, "kpt_shape": "[1, 3]"}
+    model = network(tmp_path / "m.onnx", *further, metadata=metadata, prototypes=task == "segment")
+    truth, tuned = scene(tmp_path), tmp_path / "tuned"
+    done = cli("tune", model, "--truth", truth, "-o", tuned, *QUICK, *options)
+    assert done.code == 0, done.err
+    geometry = "mask" if options else "rotated" if task == "obb" else "upright"
+    assert boxsieve.Recipe.load(tuned / "recipe.json").geometry == geometry
+    assert ("also mirrored" in done.out) == (task != "pose")
+    assert ("can't compare masks" in done.out) == bool(options)
+    for each in (tuned, tuned / "model.onnx"):
+        rows = predicted(each, truth)
+        assert all(field in row for row in rows)
+        assert coco_ap(truth, berries(rows)) > 30
+
+
+def test_a_head_without_nms_is_tuned_against_none(tmp_path):
+    layout = tmp_path / "layout.json"
+    layout.write_text('{"base": "yolov8", "nms": false, "top_k": 20}')
+    model = load_model(network(tmp_path / "m.onnx"), layout=layout)
+    result = boxsieve.tune_model(model, scene(tmp_path), trials=3).result
+    assert result.baseline.name == "No NMS"
+    assert result.recipe.stages[0] == boxsieve.TopK(20)
+    assert result.recipe.baseline == (boxsieve.TopK(20),)
+
+
+def test_a_function_stands_in_for_the_file(tmp_path):
+    model, tuned = load_model(network(tmp_path / "m.onnx")), tmp_path / "tuned"
+
+    def detect(picture):
+        found = model(picture)
+        return found.boxes, found.scores, found.labels
+
+    made = boxsieve.tune_model(detect, scene(tmp_path), tuned, names=["leaf", "berry"], trials=3)
+    assert made.result.improved
+    assert made.result.baseline.name == "Plain NMS"
+    assert not (tuned / "model.onnx").exists()
+    assert not (tuned / "cache").exists()
+    assert "Predictor(model, recipe, views)" in (tuned / "report.html").read_text("utf-8")
+    assert (made.predictor(np.asarray(Image.open(tmp_path / "1.png"))).labels == 1).sum() == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--class-map=leaf=berry,berry=berry"], "doesn't merge classes"),
+        (["--deviation", 255, 255, 255], "with --pixels 0-1"),
+        (["--geometry=rotated"], "no shapes of the geometry"),
+        (["--score-column=last"], "only for tuning candidates"),
+        (["--layout=yolov5"], "by its metadata"),
+    ],
+)
+def test_refusals(cli, tmp_path, options, message):
+    model, tuned = network(tmp_path / "m.onnx"), tmp_path / "tuned"
+    done = cli("tune", model, "--truth", scene(tmp_path), "-o", tuned, *options)
+    assert done.code == 1
+    assert message in done.err
+    assert not (tuned / "recipe.json").exists()
+
+
+def test_the_model_itself_is_never_replaced(cli, tmp_path):
+    model = network(tmp_path / "model.onnx")
+    before = model.read_bytes()
+    assert "also an input" in cli("tune", model, "--truth", scene(tmp_path), "-o", tmp_path).err
+    assert model.read_bytes() == before
+
+
+def test_it_needs_no_torch(tmp_path):
+    code = "import sys; from boxsieve.cli import main; exit(main() or 'torch' in sys.modules)"
+    command = "tune", network(tmp_path / "m.onnx"), "--truth", scene(tmp_path), "-o", tmp_path / "t"
+    subprocess.run([sys.executable, "-c", code, *map(str, (*command, *QUICK))], check=True)
+    assert (tmp_path / "t/model.onnx").exists()
