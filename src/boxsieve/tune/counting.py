@@ -16,7 +16,7 @@ from boxsieve.tune.tuning_set import TARGETS_FOR_OWN_SETTING, TuningSet
 
 USUAL_THRESHOLD = 0.25
 _RESAMPLES_AT_ONCE = 100  # bounds the memory of running counts
-_NOISE = 0.5  # standard errors
+_NOISE = 1.0  # standard errors
 _LEAST_SHARE_KEPT = 0.75
 
 
