@@ -80,7 +80,7 @@ def _exhibit(result: TuneResult, position: int, load_image: ImageLoader | None) 
     if any(max(len(each.shown), len(each.missed)) > MAX_BOXES for each in outcomes):
         remarks.append(f"Only the best {MAX_BOXES:,} boxes and as many misses are drawn.")
     targets = sorted({target for each in outcomes for target in each.missed[:MAX_BOXES].tolist()})
-    if result.candidates is result.baseline_candidates:
+    if inputs[0] is candidates or result.candidates is result.baseline_candidates:
         rows = _rows_to_mark(outcomes, candidates, targets)
         panels = [each.panel(rows, targets, outcomes) for each in outcomes]
     else:
