@@ -354,3 +354,24 @@ def test_a_folder_of_the_users_keeps_the_meaning_of_its_ids(tmp_path, name, text
     assert (labels / "mon.txt").read_text().startswith("1 ")
     assert (labels / name).read_text() == text
     assert listed(read_candidates(labels)) == [("mon", "cat", BOX[2])]
+
+
+@pytest.mark.parametrize("side", ["candidates", "truth"])
+@pytest.mark.parametrize("form", ["cxcywh", "xyxy"])
+def test_the_boxes_show_that_x_and_y_are_not_the_corner(tmp_path, side, form):
+    xywh = np.array([[100 + 60 * n, 100, 30, 40] for n in range(12)], float)
+    starts, sizes = np.hsplit(xywh, 2)
+    other = np.hstack([starts + sizes / 2, sizes] if form == "cxcywh" else [starts, starts + sizes])
+
+    def table(name):
+        rows = (f"a,cat,{x},{y},{w},{h},.9\n" for x, y, w, h in (other if name == side else xywh))
+        return write(tmp_path / f"{name}.csv", "image,class,x,y,w,h,score\n" + "".join(rows))
+
+    files, option = (
+        (table("candidates"), table("truth")),
+        "truth_" * (side == "truth") + "box_format",
+    )
+    with pytest.raises(InputError, match=rf"{side}\.csv: .* --{option.replace('_', '-')} {form}\."):
+        read_pair(*files)
+    assert evaluate(*read_pair(*files, **{option: form})).ap == 1
+    assert evaluate(*read_pair(*files, **{option: "xywh"})).ap == 0

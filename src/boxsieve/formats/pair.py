@@ -11,9 +11,10 @@ from boxsieve.choices import (
     SizeMismatch,
     UnmatchedPictures,
 )
-from boxsieve.formats.complete import check_form, with_geometry
+from boxsieve.formats.complete import check_form
 from boxsieve.formats.names import Names
 from boxsieve.formats.pairing.align import align
+from boxsieve.formats.pairing.box_forms import refuse_rival_form
 from boxsieve.formats.pairing.classes import ClassMap
 from boxsieve.formats.read import make_request, read_bounds
 from boxsieve.formats.yolo.dataset import keypoint_shape_near
@@ -59,7 +60,8 @@ def read_pair(
         size_mismatch=size_mismatch,
         geometry=geometry,
     )
-    known, where_known = read_bounds(truth, request, allow_relative=True)
+    labels = read_bounds(truth, request, allow_relative=True)
+    known = labels.boxes
     request = replace(
         request,
         scored=True,
@@ -72,9 +74,9 @@ def read_pair(
         further=True,
         keypoint_shape=request.keypoint_shape or keypoint_shape_near(known.source, encoding),
     )
-    found, where_found = read_bounds(candidates, request, allow_relative=True, index=index)
+    results = read_bounds(candidates, request, allow_relative=True, index=index)
     found, known = align(
-        found,
+        results.boxes,
         known,
         class_map=class_map,
         unmatched_pictures=unmatched_pictures,
@@ -85,4 +87,8 @@ def read_pair(
         size_mismatch=size_mismatch,
     )
     check_form(found, box_format)  # only now are the pictures' sizes known
-    return with_geometry(found, where_found, geometry), with_geometry(known, where_known, geometry)
+    results, labels = results._replace(boxes=found), labels._replace(boxes=known)
+    if geometry == "upright":
+        assumed = [side.boxes for side in (results, labels) if side.is_form_assumed]
+        refuse_rival_form(found, known, assumed)
+    return results.shaped(geometry), labels.shaped(geometry)

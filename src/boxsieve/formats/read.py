@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from boxsieve.boxes.sets import ScoredBoxes, Truth
 from boxsieve.choices import BoxFormat, Format, Geometry, ScoreColumn, SizeMismatch
@@ -95,7 +95,7 @@ def read_truth(
         columns=columns,
         further=further,
     )
-    return with_geometry(*read_bounds(path, request, allow_relative), geometry)
+    return read_bounds(path, request, allow_relative).shaped(geometry)
 
 
 def read_candidates(
@@ -141,7 +141,7 @@ def read_candidates(
         geometry=geometry,
         columns=columns,
     )
-    return with_geometry(*read_bounds(path, request, allow_relative, index), geometry)
+    return read_bounds(path, request, allow_relative, index).shaped(geometry)
 
 
 def make_request(images: PathLike | None, names: Names | None, **options: Any) -> Request:
@@ -155,10 +155,20 @@ def make_request(images: PathLike | None, names: Names | None, **options: Any) -
     )
 
 
+class Bounds(NamedTuple):
+    """Boxes whose shapes are still columns, as making those can need sizes from another file."""
+
+    boxes: Any
+    where: Where
+    is_form_assumed: bool
+
+    def shaped(self, geometry: Geometry) -> Any:
+        return with_geometry(self.boxes, self.where, geometry)
+
+
 def read_bounds(
     path: PathLike, request: Request, allow_relative: bool, index: PathLike | None = None
-) -> tuple[Any, Where]:
-    """Boxes whose shapes are still columns, as making those can need sizes from another file."""
+) -> Bounds:
     try:
         found, format = detect_format(Path(path), request)
         rows = _READERS[format](found, request)
@@ -168,8 +178,8 @@ def read_bounds(
         if request.scored:
             raise
         raise InputError(re.sub(r" --(box-format|columns)", r" --truth-\1", str(error))) from None
-    where = rows.where
+    facts = rows.where, rows.is_form_assumed
     del rows
     if isinstance(boxes, Truth):
-        return complete_truth(boxes, request, allow_relative), where
-    return complete_candidates(boxes, request, index, allow_relative), where
+        return Bounds(complete_truth(boxes, request, allow_relative), *facts)
+    return Bounds(complete_candidates(boxes, request, index, allow_relative), *facts)

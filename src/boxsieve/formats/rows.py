@@ -72,6 +72,7 @@ class Rows:
     angles: NDArray[np.float64] | None = None
     columns: Columns = field(default_factory=dict)
     relative: bool = False
+    is_form_assumed: bool = False
     corners_in_doubt: str = ""
     notes: list[str] = field(default_factory=list)
 

@@ -136,6 +136,7 @@ def _read_records(path: Path, blocks: Iterable[str], noun: str, request: Request
         scores=joined(extras) if request.scored else None,
         ignore=None if request.scored else joined(extras, dtype=bool),
         angles=_rotations(columns, where),
+        is_form_assumed=request.box_format is None,
         corners_in_doubt=NOT_CORNERS_ADVICE,
         columns=columns,
     )

@@ -24,7 +24,7 @@ _PICTURES_FOR_CLASSES = 128
 _CANDIDATES = 48
 _TARGETS = 4000
 _MATCH_IOU = 0.5
-_NEXT_TO_NOTHING = 0.15
+NEXT_TO_NOTHING = 0.15
 
 
 class Comparison(NamedTuple):
@@ -73,7 +73,7 @@ class Evidence:
             return None
         # Boxes that meet by chance barely reach the least IoU.
         is_tight = rival_credit >= 0.35 * rival_found
-        takes_all = credit <= _NEXT_TO_NOTHING * rival_credit and is_tight
+        takes_all = credit <= NEXT_TO_NOTHING * rival_credit and is_tight
         # In a video the wrong frame's boxes match too, but less well in nearly every frame.
         is_steady = wins >= 4 * losses and wins - losses >= 4 * math.sqrt(wins + losses) > 0
         is_exact = rival_credit >= 0.9 * possible and wins >= 3 and not losses
@@ -165,7 +165,7 @@ class ClassEvidence(NamedTuple):
             for pairs in (present, rival)
         )
         at_stake = sum(n for (label, _), n in self.confusion.items() if label in moved)
-        if not rival_found or found > _NEXT_TO_NOTHING * rival_found:
+        if not rival_found or found > NEXT_TO_NOTHING * rival_found:
             return None
         total = self.confusion.total()
         is_common = rival_found >= max(0.6 * at_stake, 10 + is_fitted * 3 * len(moved))

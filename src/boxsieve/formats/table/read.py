@@ -226,6 +226,7 @@ class _Table:
             ignore=joined(self.parts["ignore"]) if "ignore" in self.parts else None,
             columns=self.further.joined(),
             relative=relative,
+            is_form_assumed=not (self.stated_format or request.box_format),
             corners_in_doubt=doubt_about_corners(self.stated_format, request),
             notes=notes,
         )
