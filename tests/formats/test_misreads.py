@@ -375,3 +375,15 @@ def test_the_boxes_show_that_x_and_y_are_not_the_corner(tmp_path, side, form):
         read_pair(*files)
     assert evaluate(*read_pair(*files, **{option: form})).ap == 1
     assert evaluate(*read_pair(*files, **{option: "xywh"})).ap == 0
+
+
+def test_darknets_keys_in_any_order(tmp_path):
+    place = {"center_x": 0.25, "center_y": 0.5, "width": 0.1, "height": 0.2}
+    found = {"class_id": 0, "relative_coordinates": place, "confidence": 0.9}
+    path = write(tmp_path / "result.json", [{"objects": [found], "frame_id": 1}])
+    assert read_candidates(path, allow_relative=True).source.format == "darknet"
+
+
+def test_a_folder_without_the_truths_pictures_is_named(tmp_path):
+    truth = read_truth(write(tmp_path / "t.json", coco()), images=tmp_path)
+    assert "has none of the truth's pictures" in truth.notes[0]

@@ -172,6 +172,15 @@ def test_a_recipe_meets_another_spelling_of_its_class(cli, tmp_path):
     assert [n for n in kept_by_class(cli, tmp_path, source) if n] == [2, 1]
 
 
+def test_settings_that_meet_no_class_are_named(cli, tmp_path):
+    recipe = Recipe([HardNMS({"default": 0.5, 2: 0.1})], {1: "person", 2: "bus"})
+    recipe.save(tmp_path / "recipe.json")
+    rows = "filename,class,x1,y1,x2,y2,score\na,person,0,0,9,9,.9\na,buses,0,0,9,9,.9"
+    source, output = write(tmp_path / "in.csv", rows), tmp_path / "o.csv"
+    result = cli("apply", source, "--recipe", tmp_path / "recipe.json", "-o", output)
+    assert "settings for 2 'bus' meet no class, and it has none for 0 'buses'" in result.err
+
+
 @pytest.mark.parametrize(("tuned", "other"), [(1, 0), (0, 1), (2, 0), (1, 7)])
 def test_classes_that_a_recipe_was_not_tuned_on_get_its_baseline(cli, tmp_path, tuned, other):
     recipe = Recipe([HardNMS(0.9)], {tuned: "person"}, classes=[tuned], thresholds=0.85)
