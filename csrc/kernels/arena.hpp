@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <new>
+#include <utility>
 
 #ifdef __linux__
 #include <sys/mman.h>
@@ -93,6 +94,12 @@ public:
         if (bytes > std::size_t(end_ - next_)) return reinterpret_cast<T*>(take_extra(bytes));
         next_ += bytes;
         return reinterpret_cast<T*>(next_ - bytes);
+    }
+
+    // It is never destroyed, so it may hold nothing but memory of the arena.
+    template <class T, class... Arguments>
+    T* make(Arguments&&... arguments) {
+        return new (take<T>(1)) T(std::forward<Arguments>(arguments)...);
     }
 
     template <class T>

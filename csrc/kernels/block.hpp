@@ -88,23 +88,24 @@ template <class T, class PlaceOf>
 BOXSIEVE_INLINE void load_columns(Pack<T>& first, Pack<T>& second, Pack<T>& third, Pack<T>& fourth,
                                   PlaceOf place_of) {
 #ifdef __SSE2__
-    if constexpr (kIsFloat<T>) {
-        BOXSIEVE_EACH_PART(T) {
-            // Each quarter of four vectors holds four rows, and is transposed in its place.
-            const auto every_fourth = [&](u32 start) __attribute__((always_inline)) {
-                const auto load = [&](u32 lane) {
-                    return _mm_loadu_ps(place_of(i * kWidth<T> + start + lane));
-                };
-#if defined(__AVX512F__)
-                return _mm512_insertf32x8(_mm512_castps256_ps512(_mm256_set_m128(load(4), load(0))),
-                                          _mm256_set_m128(load(12), load(8)), 1);
-#elif defined(__AVX2__)
-                return _mm256_set_m128(load(4), load(0));
-#else
-                return load(0);
-#endif
+    BOXSIEVE_EACH_PART(T) {
+        // Sixteen bytes from a row for each quarter of a vector. The quarters are transposed in their places.
+        const auto quarters = [&](u32 row, u32 column) __attribute__((always_inline)) {
+            const auto load = [&](u32 quarter) {
+                const T* from = place_of(i * kWidth<T> + row + quarter * (16 / sizeof(T))) + column;
+                return _mm_loadu_ps(reinterpret_cast<const float*>(from));
             };
-            const auto a = every_fourth(0), b = every_fourth(1), c = every_fourth(2), d = every_fourth(3);
+#if defined(__AVX512F__)
+            return (Vector<T>)_mm512_insertf32x8(_mm512_castps256_ps512(_mm256_set_m128(load(1), load(0))),
+                                                 _mm256_set_m128(load(3), load(2)), 1);
+#elif defined(__AVX2__)
+            return (Vector<T>)_mm256_set_m128(load(1), load(0));
+#else
+            return (Vector<T>)load(0);
+#endif
+        };
+        if constexpr (kIsFloat<T>) {
+            const auto a = quarters(0, 0), b = quarters(1, 0), c = quarters(2, 0), d = quarters(3, 0);
             const auto low_ac = BOXSIEVE_X86_CALL(unpacklo_ps)(a, c),
                        low_bd = BOXSIEVE_X86_CALL(unpacklo_ps)(b, d);
             const auto high_ac = BOXSIEVE_X86_CALL(unpackhi_ps)(a, c),
@@ -113,9 +114,15 @@ BOXSIEVE_INLINE void load_columns(Pack<T>& first, Pack<T>& second, Pack<T>& thir
             second.part[i] = BOXSIEVE_X86_CALL(unpackhi_ps)(low_ac, low_bd);
             third.part[i] = BOXSIEVE_X86_CALL(unpacklo_ps)(high_ac, high_bd);
             fourth.part[i] = BOXSIEVE_X86_CALL(unpackhi_ps)(high_ac, high_bd);
+        } else {
+            const auto a = quarters(0, 0), b = quarters(1, 0), c = quarters(0, 2), d = quarters(1, 2);
+            first.part[i] = BOXSIEVE_X86_CALL(unpacklo_pd)(a, b);
+            second.part[i] = BOXSIEVE_X86_CALL(unpackhi_pd)(a, b);
+            third.part[i] = BOXSIEVE_X86_CALL(unpacklo_pd)(c, d);
+            fourth.part[i] = BOXSIEVE_X86_CALL(unpackhi_pd)(c, d);
         }
-        return;
     }
+    return;
 #elif defined(__aarch64__)
     if constexpr (kIsFloat<T>) {
         BOXSIEVE_EACH_PART(T) {

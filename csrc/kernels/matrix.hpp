@@ -16,6 +16,7 @@ void matrix_nms(Scene<Shape>& scene, const Step& step) {
     drop_low_scores(scene, step.settings[1]);
     scene.rank();
     scene.each_class(step, [&](const u32* rows, u32 count, std::int64_t label) {
+        if (count == 1) return void(kept[rows[0]] = 1);
         Field<Shape> field(scene.arena, scene.boxes, rows, count, kDecayScanLimit);
         Pack<T>* largest = scene.arena.template zeros<Pack<T>>(field.block_count());
         // The least factor; for a Gaussian, the least of c^2 - u^2.

@@ -43,7 +43,7 @@ public:
 
     FeatureSet features() const {
         const bool refines = step_.method == Method::refine;
-        FeatureSet features = refines ? set_of(Feature::wide_x, Feature::narrow_angle) : 0;
+        FeatureSet features = refines ? kMoveFeatures : 0;
         for (const double* own = begin(); own < end(); own += refines ? 1 : 2 + 3 * std::size_t(own[1]))
             features |= set_of(Feature(int(*own)));
         return features;
@@ -159,7 +159,6 @@ void run_fitted(Scene<Shape>& scene, const Step& step) {
     Shape* boxes = step.method == Method::refine ? scene.edit_boxes() : nullptr;
     T* scores = boxes ? nullptr : scene.edit_scores();
     Arena& arena = scene.arena;
-    Arena::Scope scope(arena);
     const Picture<T>& input = scene.input;
     const auto columns = [&](const T* own_scores, const u32* rows, u32 count) {
         Picture<double> picture;
@@ -172,9 +171,16 @@ void run_fitted(Scene<Shape>& scene, const Step& step) {
     };
     const u32 *rows = scene.rows, count = scene.count;
     const Picture<double> current = columns(scene.scores, rows, count);
-    Neighbourhoods<typename Shape::Wide> around(arena, widened(arena, scene.boxes, rows, count), current,
-                                                widened(arena, scene.candidates, nullptr, input.count),
-                                                columns(input.scores, nullptr, input.count));
+    const ByClass classes(arena, current.labels, count, first_rows(arena, count), count);
+    using Wide = typename Shape::Wide;
+    if (!scene.indexed_candidates)
+        scene.indexed_candidates =
+            arena.make<Candidates<Wide>>(arena, widened(arena, scene.candidates, nullptr, input.count),
+                                         columns(input.scores, nullptr, input.count));
+    scene.indexed_candidates->prepare(classes);
+    Arena::Scope scope(arena);  // only now, as the index outlasts this step
+    Neighbourhoods<Wide> around(arena, widened(arena, scene.boxes, rows, count), current, classes,
+                                *scene.indexed_candidates);
     const FittedCase fitted = chosen_case(step, around);
     if (!fitted.exists()) return;
     const std::int64_t* labels = current.labels ? current.labels : arena.zeros<std::int64_t>(count);

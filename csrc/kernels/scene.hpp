@@ -23,6 +23,9 @@ struct Trace {
     }
 };
 
+template <class Shape>
+class Candidates;
+
 template <class Shape, class T = NumberOf<Shape>>
 class Scene {
 public:
@@ -44,6 +47,7 @@ public:
     const T* scores;
     u32* rows;  // those still there: ascending, or best first after rank()
     u32 count;
+    Candidates<typename Shape::Wide>* indexed_candidates = nullptr;  // from the first fitted step on
 
     std::int64_t label(u32 row) const { return input.labels ? input.labels[row] : 0; }
 

@@ -12,6 +12,7 @@ constexpr u32 kDecayScanLimit = 64;  // a decay costs enough that the tree pays 
 template <Decay Kind, class Shape, class T = NumberOf<Shape>>
 void soften_class(Scene<Shape>& scene, const Step& step, const u32* rows, u32 count, std::int64_t label,
                   T* final_scores, std::uint8_t* kept) {
+    if (count == 1) return void(kept[rows[0]] = 1);
     const T rate = gaussian_rate<T>(step.settings[0].of(label)), floor = T(step.settings[2].of(label));
     const OverlapTest<Shape> test(Overlap::iou, Kind == Decay::linear ? step.settings[1].of(label) : 0);
     Field<Shape> field(scene.arena, scene.boxes, rows, count, kDecayScanLimit, 0, Order::ignored);

@@ -7,8 +7,8 @@
 
 namespace boxsieve::BOXSIEVE_ISA {
 
-constexpr FeatureSet kVoteFeatures =
-    set_of(Feature::peak, Feature::narrow_spread) | set_of(Feature::wide_x, Feature::narrow_angle);
+constexpr FeatureSet kMoveFeatures = set_of(Feature::wide_x, Feature::narrow_angle);
+constexpr FeatureSet kVoteFeatures = set_of(Feature::peak, Feature::narrow_spread) | kMoveFeatures;
 
 // Sixteen candidates.
 struct Voters {
@@ -19,7 +19,7 @@ struct Voters {
 // pack wouldn't fit the registers. A lane's sum is the same either way, so every build agrees.
 class Ballot {
 public:
-    Ballot(Arena& arena, u32 blocks) {
+    Ballot(Arena& arena, u32 blocks, FeatureSet wanted) : moves_(wanted & kMoveFeatures) {
         BOXSIEVE_EACH_PART(double) ends_[i] = lists_[i] = arena.take<Entry>(blocks);
     }
 
@@ -77,11 +77,11 @@ public:
             tight.part[i] = tightest, peak.part[i] = highest;
         }
         for (int k = 0; k < 2; ++k) {
-            const double whole = weights[k].total() + 1e-6;
+            table[Feature::wide_spread + k][row] = squares[k].total();
+            table[weight_column(k)][row] = weights[k].total() + 1e-6;
+            if (!moves_) continue;
             for (int axis = 0; axis < kAxes; ++axis) table[first_vote(k) + axis][row] = sums[k][axis].total();
             if (!Rotated) table[first_vote(k) + 4][row] = 0;
-            table[Feature::wide_spread + k][row] = squares[k].total();
-            table[weight_column(k)][row] = whole;
         }
         table[Feature::agreement][row] = tight.total() + 1e-6;
         table[Feature::peak][row] = peak.largest();
@@ -94,10 +94,11 @@ public:
 #pragma GCC unroll 1
             for (int k = 0; k < 2; ++k) {
                 whole = max(at(weight_column(k)), 1e-6);  // for the spare lanes
+                at(Feature::wide_spread + k) = at(Feature::wide_spread + k) / whole + 0.01;
+                if (!(wanted & kMoveFeatures)) continue;
 #pragma GCC unroll 1
                 for (int axis = 0; axis < 5; ++axis)
                     at(first_vote(k) + axis) = at(first_vote(k) + axis) / whole;
-                at(Feature::wide_spread + k) = at(Feature::wide_spread + k) / whole + 0.01;
             }
             at(Feature::agreement) = at(Feature::agreement) / whole;
             at(Feature::support) = whole + 1e-3;
@@ -118,6 +119,7 @@ private:
     static constexpr Feature weight_column(int kernel) { return kernel ? Feature::support : Feature::rival; }
 
     Entry *lists_[kParts<double>], *ends_[kParts<double>];
+    bool moves_;
 };
 
 }  // namespace boxsieve::BOXSIEVE_ISA

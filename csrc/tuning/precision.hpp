@@ -52,6 +52,12 @@ private:
         std::uint16_t hits, skipped;
     };
 
+    // The highest of COCO's levels, 0 to 100, that is reached. Its own comparison decides at the edge.
+    static int recall_level(double recall) {
+        const int guess = int(std::min(recall, 0.99) * 100);
+        return guess + (recall >= (guess + 1) * 0.01) - (recall < guess * 0.01);
+    }
+
     double at_threshold(int threshold, const double* weights, double targets) {
         double found = 0, skipped = 0;
         std::size_t points = 0;
@@ -64,10 +70,12 @@ private:
             points += gained > 0;
         }
         double best = 0, sum = 0;
-        for (int level = 100; level >= 0; --level) {
-            for (; points && found_[points - 1] / targets >= level * 0.01; --points)
-                best = std::max(best, precisions_[points - 1]);
-            sum += best;
+        // A point's best precision counts for the levels of recall that it is the first to reach.
+        for (int level = points ? recall_level(found_[points - 1] / targets) : -1; points--;) {
+            const int before = points ? recall_level(found_[points - 1] / targets) : -1;
+            best = std::max(best, precisions_[points]);
+            sum += best * (level - before);
+            level = before;
         }
         return sum / 101;
     }

@@ -118,3 +118,8 @@ def test_an_earlier_call_excuses_nothing(good, bad):
 def test_bad_picture_sizes(size):
     with pytest.raises(ValueError, match=r"image_size must be \(height, width\)"):
         TUNED([[0, 0, 1, 1]], [1], image_size=size)
+
+
+def test_names_meet_without_their_spaces_but_numbers_do_not():
+    recipe = Recipe([HardNMS()], ["traffic light", "size 1 2"], classes=[0, 1])
+    assert recipe.for_classes(["size 12", "bus", "TrafficLight"]).classes == (2,)

@@ -39,6 +39,37 @@ def test_a_replay_is_exactly_the_recipes_output(scene, stages):
     assert (told.by != np.arange(len(told))).all()
 
 
+CUTS = [ScoreFilter(0.6), ScoreFilter({1: 0.8, "default": 0.2}), boxsieve.TopK(5), boxsieve.TopK(0)]
+LABELLED = scenes.drawn(200).filter(lambda scene: scene[2] is not None)
+SOME_STAGES = lists(
+    sampled_from(
+        [
+            *STAGES,
+            *CUTS * 2,
+            HardNMS(across_classes=True),
+            SoftNMS("linear", across_classes=True),
+            SoftNMS(score_threshold={0: 0.7, "default": 0.01}),
+            boxsieve.Rescore(0, {"covers": {"at": (0, 1), "adds": (-1, 3)}}),
+        ]
+    ),
+    max_size=2,
+)
+
+
+@settings(max_examples=400)
+@given(LABELLED, SOME_STAGES, SOME_STAGES, SOME_STAGES, sampled_from([None, *CUTS]))
+def test_skipping_what_a_later_stage_drops_changes_nothing(scene, first, ours, others, last):
+    """An explanation runs the stages as they are written."""
+    recipe = Recipe(ours, classes=[0, 1], baseline=others).between(first, [last] if last else [])
+    np.testing.assert_equal(astuple(recipe(*scene)), astuple(recipe.explain(*scene).detections))
+
+
+def test_a_cut_raises_the_floor_of_soft_nms():
+    recipe = Recipe([SoftNMS(), boxsieve.Calibrate(), ScoreFilter(0.4), boxsieve.TopK(7)])
+    soft = recipe.plan.steps[0]
+    assert (soft.settings[-1], soft.limit) == (0.4, 7)
+
+
 @settings(max_examples=40)
 @given(scenes.drawn(641), sampled_from(["iou", "diou"]))
 def test_a_dropped_box_names_the_first_keeper_that_reached_it(scene, kind):

@@ -1,5 +1,6 @@
 """When two spellings name the same class. Files, recipes and exports all go by this."""
 
+import re
 import unicodedata
 from collections.abc import Mapping
 
@@ -21,4 +22,5 @@ def pair_by_name(ours: Mapping[int, str], theirs: Mapping[int, str]) -> dict[int
 def _loose(name: str) -> str:
     words = unicodedata.normalize("NFC", name).casefold().replace("_", " ").split()
     # A hyphen at either end is a sign, as in the blood group "A-".
-    return " ".join(word[0] + word[1:-1].replace("-", " ") + word[1:][-1:] for word in words)
+    spaced = " ".join(word[0] + word[1:-1].replace("-", " ") + word[1:][-1:] for word in words)
+    return re.sub(r"(?<=[^\W\d]) (?=[^\W\d])", "", spaced)  # "1 2" is not "12"

@@ -13,6 +13,7 @@ from boxsieve.choices import BoxFormat
 AnyBoxFormat = Literal[BoxFormat, "rotated", "corners", "opencv", "torchvision", "detectron2"]
 
 _UPRIGHT = get_args(BoxFormat)
+_FORMATS = get_args(AnyBoxFormat)
 _DEGREES = 180 / np.pi
 _PER_RADIAN = {"rotated": 1, "opencv": _DEGREES, "torchvision": -_DEGREES, "detectron2": -_DEGREES}
 
@@ -40,9 +41,8 @@ def box_convert(boxes: Array, in_fmt: AnyBoxFormat, out_fmt: AnyBoxFormat) -> Ar
         [[45.0, 30.0, 55.0, 70.0]]
     """
     for name, given in (("in_fmt", in_fmt), ("out_fmt", out_fmt)):
-        if given not in get_args(AnyBoxFormat):
-            choices = ", ".join(get_args(AnyBoxFormat))
-            raise ValueError(f"{name} must be one of {choices}, not {given!r}")
+        if given not in _FORMATS:
+            raise ValueError(f"{name} must be one of {', '.join(_FORMATS)}, not {given!r}")
     rows, leading = _rows(boxes, in_fmt)
     if in_fmt in _UPRIGHT and out_fmt in _UPRIGHT:
         rows = _upright(rows, in_fmt, out_fmt)
@@ -50,6 +50,7 @@ def box_convert(boxes: Array, in_fmt: AnyBoxFormat, out_fmt: AnyBoxFormat) -> Ar
         rows = _from_rotated(_to_rotated(rows.astype(np.float64), in_fmt), out_fmt).astype(
             rows.dtype
         )
+    rows = np.ascontiguousarray(rows)
     return to_device(rows.reshape(*leading, *rows.shape[1:]), device_of(boxes))
 
 
@@ -66,7 +67,8 @@ def _rows(boxes: Array, in_fmt: str) -> tuple[NDArray[Any], tuple[int, ...]]:
     if array.shape[-1:] != (width,):
         wanted = "(..., 4, 2) or (..., 8)" if width == 8 else f"(..., {width})"
         raise ValueError(f"boxes as {in_fmt} must have shape {wanted}, not {array.shape}")
-    rows = array.astype(working_type(array)).reshape(-1, width)
+    # Column by column, as NumPy is slow along rows this short.
+    rows = array.reshape(-1, width).astype(working_type(array), order="F")
     check_finite(rows, "boxes")
     sides = rows[:, 2:4] - rows[:, :2] if in_fmt == "xyxy" else rows[:, 2:4]
     if in_fmt != "corners" and (sides < 0).any():

@@ -6,6 +6,7 @@ from itertools import takewhile
 from boxsieve.backends.steps import Plan, Scope, Step
 from boxsieve.boxes.arrays import Array, to_numpy
 from boxsieve.boxes.checks import first_row
+from boxsieve.recipe.shortcuts import with_shortcuts
 from boxsieve.suppress.fuse import FuseBoxes
 from boxsieve.suppress.plans import check_geometry
 from boxsieve.suppress.stage import Stage
@@ -17,6 +18,7 @@ def plan_of(
     classes: tuple[int, ...] | None,
     geometry: str,
     labelled: bool,
+    explained: bool,
 ) -> Plan:
     """Each step is marked with its stage's position in the stages and then the baseline.
 
@@ -25,11 +27,12 @@ def plan_of(
     """
     for stage in (*stages, *baseline):
         check_geometry(stage, geometry)
+    finished = list if explained else with_shortcuts
     if classes is None or not labelled:
         one_class = classes is not None and len(classes) == 1
         if classes and one_class:
             stages = [stage.renumbered({0: classes[0]}) for stage in stages]
-        return Plan(_steps(stages, 0, Scope.ALL), geometry, as_class_0=one_class)
+        return Plan(finished(_steps(stages, 0, Scope.ALL)), geometry, as_class_0=one_class)
     first = _shared(stages, baseline)
     last = _shared(stages[first:][::-1], baseline[first:][::-1])
     end = len(stages) - last
@@ -39,7 +42,7 @@ def plan_of(
         *_steps(baseline[first : len(baseline) - last], len(stages) + first, Scope.OTHERS),
         *_steps(stages[end:], end, Scope.ALL),
     ]
-    return Plan(steps, geometry, classes)
+    return Plan(finished(steps), geometry, classes)
 
 
 def check_models(stages: Sequence[Stage], models: Array, where: str = "") -> None:

@@ -84,7 +84,7 @@ class Recipe:
         self.thresholds: PerClass | None = _THRESHOLDS.checked(thresholds)
         self.tuned_on = file.plain_json({} if tuned_on is None else tuned_on)
         self.geometry: Any = checked_choice(geometry, GEOMETRIES, "geometry")
-        self._plans: dict[tuple[str | None, bool, bool], Plan] = {}
+        self._plans: dict[tuple[str | None, bool, bool, bool], Plan] = {}
         self.plan = self._plan(None, True)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -251,7 +251,7 @@ class Recipe:
         models: Array = None,
     ) -> Explanation:
         """Run one picture, and say what became of every candidate."""
-        plan = self._plan(geometry, labels is not None)
+        plan = self._plan(geometry, labels is not None, explained=True)
         given = Inputs(boxes, scores, labels, image, angles, models, image_size, tiles=tiles)
         return self._explained(plan, given)
 
@@ -264,7 +264,8 @@ class Recipe:
         models: Array = None,
     ) -> Explanation:
         """``explain`` for one picture of a set, as ``apply`` runs it."""
-        plan, load = self._plan(candidates.geometry, True), load_image if self.uses_image else None
+        plan = self._plan(candidates.geometry, True, explained=True)
+        load = load_image if self.uses_image else None
         return self._explained(plan, inputs_of(plan, candidates, position, load, None, models))
 
     def _explained(self, plan: Plan, given: Inputs) -> Explanation:
@@ -338,8 +339,11 @@ class Recipe:
     def _parts(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _PARTS}
 
-    def _plan(self, geometry: str | None, labelled: bool, cut: bool = False) -> Plan:
-        if (plan := self._plans.get((geometry, labelled, cut))) is not None:
+    def _plan(
+        self, geometry: str | None, labelled: bool, cut: bool = False, explained: bool = False
+    ) -> Plan:
+        key = geometry, labelled, cut, explained
+        if (plan := self._plans.get(key)) is not None:
             return plan
         named = checked_choice(geometry or self.geometry, GEOMETRIES, "geometry")
         if named != self.geometry and (self.tuned_on or self.geometry != "upright"):
@@ -347,8 +351,8 @@ class Recipe:
         if cut and self.thresholds is None:
             raise InputError("the recipe has no thresholds to cut at; add them, or tune it again")
         source = self.cut() if cut else self
-        plan = plan_of(source.stages, source.baseline, self.classes, named, labelled)
-        return self._plans.setdefault((geometry, labelled, cut), plan)
+        plan = plan_of(source.stages, source.baseline, self.classes, named, labelled, explained)
+        return self._plans.setdefault(key, plan)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Recipe) and self.to_dict() == other.to_dict()

@@ -274,7 +274,8 @@ def describe(
 
 
 def _plain_columns(found: ScoredBoxes) -> tuple[Any, ...]:
-    shapes, tiles = found.boxes if found.shapes is None else found.shapes, found.columns.get("tile")
+    shapes: Any = found.boxes if found.shapes is None else found.shapes
+    tiles = found.columns.get("tile")
     return (
         shapes.arrays() if found.geometry == "mask" else plain(shapes, np.float64),
         plain(found.scores, np.float64),

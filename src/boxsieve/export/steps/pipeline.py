@@ -1,6 +1,6 @@
 """Puts a recipe's steps one after the other."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import import_module
 from inspect import getmembers, isfunction
@@ -18,7 +18,6 @@ from boxsieve.export.graph import Tensor
 from boxsieve.export.steps.scene import Scene, place_among
 from boxsieve.export.steps.shapes import SHAPES
 from boxsieve.recipe import Recipe
-from boxsieve.suppress.settings import values_of
 
 MOST_STATIC = 8192  # its matrices of all pairs then take 270 MB each
 _LARGEST_COORDINATE = 1e18
@@ -59,30 +58,21 @@ def run_recipe(recipe: Recipe, candidates: Scene, *, probabilities: bool = False
         scene = scene.only(scene.alive)
     scene = _guarded(scene, recipe.plan, probabilities)
     scene = replace(scene, candidates=scene)
-    steps = recipe.plan.steps
-    for is_scoped, run in groupby(steps, lambda step: step.scope != Scope.ALL):
+    for is_scoped, run in groupby(recipe.plan.steps, lambda step: step.scope != Scope.ALL):
         if not is_scoped:
-            scene = _run_steps(scene, list(run), steps)
+            scene = _run_steps(scene, list(run))
             continue
         scoped, listed = list(run), _is_listed(scene, recipe.plan.classes)
         ours, others = (
-            _run_steps(scene.only(rows), [s for s in scoped if s.scope == scope], steps)
+            _run_steps(scene.only(rows), [s for s in scoped if s.scope == scope])
             for scope, rows in ((Scope.LISTED, listed), (Scope.OTHERS, ~listed))
         )
         scene = ours.joined(others)
     return scene.best_first() if scene.alive is None else _filled(scene.sorted())
 
 
-def _run_steps(scene: Scene, steps: Sequence[Step], all_steps: Sequence[Step]) -> Scene:
+def _run_steps(scene: Scene, steps: Sequence[Step]) -> Scene:
     for step in steps:
-        if step.method == Method.SOFT:
-            after = next(place for place, each in enumerate(all_steps) if each is step) + 1
-            later = [
-                s
-                for s in all_steps[after:]
-                if Scope.ALL in (s.scope, step.scope) or s.scope == step.scope
-            ]
-            step = _stopping_early(step, later)
         scene = _BUILDERS[step.method](scene, step)
     return scene
 
@@ -97,20 +87,6 @@ def _filled(scene: Scene) -> Scene:
 
 def _is_listed(scene: Scene, classes: Sequence[int]) -> Tensor:
     return place_among(scene.labels, classes) < len(classes)
-
-
-def _stopping_early(step: Step, later: Sequence[Step]) -> Step:
-    """A box decays only weaker ones, so Soft-NMS may skip those that are cut right after it."""
-    own = step.settings[2]
-    if not later or later[0].scope not in (Scope.ALL, step.scope) or isinstance(own, Mapping):
-        return step
-    if later[0].method == Method.TOP_K:
-        return step._replace(limit=min(step.limit, later[0].limit))
-    if later[0].method != Method.SCORE_FILTER:
-        return step
-    cut = later[0].settings[0]
-    raised = step._replace(settings=(*step.settings[:2], max(own, min(values_of(cut)))))
-    return raised if isinstance(cut, Mapping) else _stopping_early(raised, later[1:])
 
 
 def _guarded(scene: Scene, plan: Plan, probabilities: bool) -> Scene:
