@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 RECIPE = Path(__file__).parent / "tune" / "version1" / "recipe.json"
-TUNER = ["jinja2", "optuna", "plotly", "scipy", "sklearn", "sqlalchemy", "threadpoolctl"]
+TUNER = ["jinja2", "optuna", "plotly", "scipy", "sqlalchemy", "threadpoolctl"]
 EXTRAS = ["cv2", "matplotlib", "onnx", "onnxruntime", "torch"]
 COMMAND_LINE = ["cyclopts", "defusedxml", "PIL", "rich", "webencodings", "yaml"]
 

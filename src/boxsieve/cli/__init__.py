@@ -27,7 +27,7 @@ COMMANDS = {
 }
 FAILED, INTERNAL_ERROR, INTERRUPTED, PIPE_CLOSED = 1, 70, 130, 141
 TRACEBACK_VARIABLE = "BOXSIEVE_TRACEBACK"
-TUNER_MODULES = ("jinja2", "optuna", "plotly", "scipy", "sklearn", "sqlalchemy", "threadpoolctl")
+TUNER_MODULES = ("jinja2", "optuna", "plotly", "scipy", "sqlalchemy", "threadpoolctl")
 
 
 def build_app(chosen: str | None = None) -> App:
