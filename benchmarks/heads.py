@@ -109,7 +109,7 @@ def main() -> None:
     cv2.setNumThreads(1)
     rows = []
     for work, peer, *ways in (*heads(typical), *masks()):
-        theirs, ours = best_seconds(dict(zip("ab", ways, strict=True)), 0.15).values()
+        theirs, ours = best_seconds(dict(zip("ab", ways, strict=True)), 0.6).values()
         rows.append([work, peer, readable(theirs), readable(ours), f"{theirs / ours:.3g}×"])
     print_table(machine(), ["work", "peer", "its time", "boxsieve", "ratio"], rows)
 

@@ -9,7 +9,8 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from export.models import fitted, network, runner
+from export.models import fitted, network
+from export.runtimes import runner
 from PIL import Image
 
 import boxsieve as bs
@@ -20,6 +21,7 @@ from boxsieve.detector.network import Detector
 from boxsieve.detector.sizing import Sizing
 from boxsieve.models import load_model
 
+RUNTIMES = "onnxruntime", "openvino"
 VERSION_1 = Path(__file__).parent / "version1" / "detector.onnx"
 
 
@@ -72,6 +74,12 @@ def test_the_network_can_be_taken_out_for_another_recipe(work):
     np.testing.assert_allclose(ours.boxes, theirs.boxes, atol=0.05)
     assert ours.labels.tolist() == theirs.labels.tolist()
     assert b"site-packages" not in (work / "model.onnx").read_bytes()
+
+
+def test_openvino_resizes_alike(work):
+    image = np.full((120, 171, 3), 90, np.uint8)
+    ours, theirs = (runner(work / "model.onnx", each)(image=image) for each in RUNTIMES)
+    np.testing.assert_allclose(ours[0][0], theirs[0][0], atol=0.5)
 
 
 def test_the_file_takes_any_picture(work):

@@ -57,16 +57,18 @@ def letterbox(preparation: Preparation, size: Tensor, input_size: Tensor | None)
 
 def _resized_freely(preparation: Preparation, size: Tensor) -> Tensor:
     long_side, short_side, zoom = preparation.long_side, preparation.short_side, preparation.zoom
+    # Reduced last, as OpenVINO swaps a constant and a scalar that it is divided by.
     limits = [
-        *([short_side / size.min(0)] if short_side else []),
-        *([long_side / size.max(0)] if long_side else []),
+        *([(short_side / size).max(0)] if short_side else []),
+        *([(long_side / size).min(0)] if long_side else []),
         *([size.like(zoom)] if zoom else []),
     ]
     factor = reduce(Tensor.at_most, limits) if limits else size.like(1)
     resized = _scaled(preparation, size, factor)
     if not short_side:
         return resized
-    rounded_down = (short_side * size / size.min(0)).op("Floor").at_least(1)
+    whole = size.to(np.int64)
+    rounded_down = (whole * short_side // whole.min(0)).at_least(1).to(np.float64)
     by_short_side = (factor if preparation.scale_up else factor.at_most(1)).equals(limits[0])
     return where(by_short_side, rounded_down, resized)
 
