@@ -109,7 +109,8 @@ def main() -> None:
     cv2.setNumThreads(1)
     rows = []
     for work, peer, *ways in (*heads(typical), *masks()):
-        theirs, ours = best_seconds(dict(zip("ab", ways, strict=True)), 0.6).values()
+        # Not by turns: a virtual machine takes back idle memory, and is slow to return it.
+        theirs, ours = (best_seconds({work: way}, 0.8)[work] for way in ways)
         rows.append([work, peer, readable(theirs), readable(ours), f"{theirs / ours:.3g}×"])
     print_table(machine(), ["work", "peer", "its time", "boxsieve", "ratio"], rows)
 
