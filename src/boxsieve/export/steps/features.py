@@ -1,4 +1,4 @@
-"""What the boxes around a box say about it, in float64 as in csrc/kernels/neighbourhood.hpp."""
+"""What the boxes around a box say about it, as in csrc/kernels/neighbourhood.hpp."""
 
 from collections.abc import Collection
 from functools import reduce
@@ -23,20 +23,19 @@ Features = dict[str, Tensor]
 
 def describe(ranked: Scene, read: Collection[str]) -> Features:
     """``wide`` and ``narrow`` are the votes, a row for each box. Only ``read`` costs time."""
-    boxes = _exact(ranked, by_class=True)
+    boxes = _packed(ranked)
     features = _support(ranked, boxes, read) | _competition(ranked) | _input(ranked)
     return features | _layout(ranked, boxes, features["size"])
 
 
-def _exact(scene: Scene, *, by_class: bool = False, **numbers: Tensor) -> Boxes:
-    labels = scene.labels if by_class and not scene.one_class else None
-    return Boxes(scene.boxes.to(np.float64), labels, scene.shape, **numbers)
+def _packed(scene: Scene, **numbers: Tensor) -> Boxes:
+    return Boxes(scene.boxes, None if scene.one_class else scene.labels, scene.shape, **numbers)
 
 
 def _support(scene: Scene, ours: Boxes, read: Collection[str]) -> Features:
     """What the candidates of its class say about a box."""
     candidates, axes = scene.candidates or scene, scene.shape.width
-    theirs = _exact(candidates, by_class=True, score=candidates.scores.op("Relu"))
+    theirs = _packed(candidates, score=candidates.scores.op("Relu"))
     width, height = scene.shape.sides(ours.boxes).at_least(_LEAST_SIDE).columns(2)
     widths = dict.fromkeys(["peak", "agreement", "wide_total", "narrow_total"], 1)
     widths |= {name: 1 for name in ("wide_spread", "narrow_spread") if name in read}
@@ -77,7 +76,7 @@ def _support(scene: Scene, ours: Boxes, read: Collection[str]) -> Features:
 
 def _layout(scene: Scene, boxes: Boxes, size: Tensor) -> Features:
     """What the confident boxes together, and the picture's size, say about a box."""
-    scores = scene.scores.to(np.float64)
+    scores = scene.scores
     weights = square((scores - 0.1 * _largest(scores, 0)).at_least(0))
     shares = weights / weights.sum(0).at_least(np.finfo(np.float32).tiny)
 
@@ -87,7 +86,7 @@ def _layout(scene: Scene, boxes: Boxes, size: Tensor) -> Features:
     x, y, w, h = scene.shape.frame(boxes.columns)
     spread = mean(square(x - mean(x)) + square(y - mean(y)) + (square(w) + square(h)) / 12)
     usual, for_each_box = mean(size), size * 0
-    given = scores.like([0, 0]) if scene.image_size is None else scene.image_size
+    given = scores.like([0, 0]) if scene.image_size is None else scene.image_size.to(np.float32)
     height, width = given.at_least(_LEAST_SIDE).split(2, 0)
     picture, bounds = (width * height).op("Log") * 0.5, boxes.columns
     gap_x, gap_y = (
@@ -112,13 +111,13 @@ def _layout(scene: Scene, boxes: Boxes, size: Tensor) -> Features:
 def _input(ranked: Scene) -> Features:
     """The signs of a score floor and of an earlier NMS."""
     candidates = ranked.candidates or ranked
-    lowest = 0 - _largest(0 - candidates.scores_or(_UNKNOWN).to(np.float64), -_UNKNOWN)
+    lowest = 0 - _largest(0 - candidates.scores_or(_UNKNOWN), -_UNKNOWN)
     if not ranked.one_class:
         best = concat([ranked.scores_or(-np.inf), ranked.scores.like([-np.inf])]).argmax(0)
         label = concat([ranked.labels, ranked.labels.like([0])])[best]
         candidates = candidates.only(candidates.labels.equals(label))
     leaders = candidates.scores_or(-np.inf).leading(_LEADERS, falling=True, ties=candidates.rows)
-    boxes, everyone = _exact(candidates), candidates.scores.positions()
+    boxes, everyone = candidates.packed(None), candidates.scores.positions()
     overlaps = Pairs(boxes.down(leaders), boxes.along(everyone)).iou
     closest = _largest(overlaps.only(~leaders.with_axis(1).equals(everyone)).reshape(-1), 0)
     return {"lowest_score": lowest, "closest_pair": closest}
@@ -126,9 +125,9 @@ def _input(ranked: Scene) -> Features:
 
 def _competition(ranked: Scene) -> Features:
     """What the other current boxes say about a box."""
-    scores = ranked.scores.op("Relu").to(np.float64)
+    scores = ranked.scores.op("Relu")
     firsts = first_of_class(ranked)
-    boxes = _exact(ranked, score=scores, kind=firsts)
+    boxes = ranked.packed(None, score=scores, kind=firsts)
 
     def measure(pairs: Pairs) -> list[Tensor]:
         a, b = pairs.a, pairs.b

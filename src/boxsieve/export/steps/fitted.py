@@ -66,7 +66,7 @@ def rescore(scene: Scene, step: Step) -> Scene:
         places, starts, ends, slopes = table[chosen].split(4, 1)
         values = as_rows([features[name] for name in read])[places.without_axis(1).to(np.int64)]
         sums += ((values.clip(starts, ends) - starts) * slopes).sum(0)
-    scores = (1 / (1 + (0 - sums).op("Exp"))).to(np.float32)
+    scores = 1 / (1 + (0 - sums).op("Exp"))
     return scene.rescored(where(met < len(cases), scores, scene.scores))
 
 

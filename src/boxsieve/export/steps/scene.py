@@ -142,14 +142,14 @@ class Scene:
         return self.graph.constant(table, np.float32)[place_among(self.labels, listed)]
 
     def settings(self, choices: Sequence[Sequence[PerClass]], chosen: Tensor) -> Tensor:
-        """A row of float64 for each box, from one of several lists of settings of one length."""
+        """A row for each box, from one of several lists of settings of one length."""
         listed = sorted({label for each in chain(*choices) for label in class_table(each)[1]})
         keys: list[int | str] = [*listed, "default"]
         table = [
             [[class_value(each, label) for each in settings] for label in keys]
             for settings in choices
         ]
-        return self.graph.constant(table, np.float64)[chosen][place_among(self.labels, listed)]
+        return self.scores.like(table)[chosen][place_among(self.labels, listed)]
 
 
 def passing(scores: Tensor, threshold: float) -> tuple[Tensor, Tensor | None]:

@@ -49,8 +49,10 @@ class Upright:
 
     def relative(self, a: Columns, b: Columns) -> tuple[list[Tensor], list[Tensor]]:
         """How ``b`` differs from ``a`` on each axis of ``adjusted``, and each axis's unit."""
-        own = self.frame(a)
-        return self.offsets(self.frame(b), own), own[2:] * 2
+        # Differences of corners stay exact far from the origin, and those of centres don't.
+        x1, y1, x2, y2 = (b[name] - a[name] for name in ("x1", "y1", "x2", "y2"))
+        width, height = self.frame(a)[2:]
+        return [x1 + x2, y1 + y2, x2 - x1, y2 - y1], [width * 2, height * 2, width, height]
 
     def moved(self, boxes: Tensor, offsets: Tensor) -> Tensor:
         moved = (boxes.to(offsets.dtype) + offsets).to(np.float32)
@@ -60,7 +62,7 @@ class Upright:
         self, boxes: Tensor, shift: Tensor, growth: Tensor, turn: Tensor | None = None
     ) -> Tensor:
         """``shift`` and ``growth`` have two columns, in shares of each box's own sides."""
-        sides = self.sides(boxes.to(shift.dtype))
+        sides = self.sides(boxes)
         return self.moved(boxes, concat([(shift - growth) * sides, (shift + growth) * sides], 1))
 
     def long_side(self, boxes: Tensor) -> Tensor:
@@ -135,9 +137,9 @@ class Rotated(Upright):
     def adjusted(
         self, boxes: Tensor, shift: Tensor, growth: Tensor, turn: Tensor | None = None
     ) -> Tensor:
-        sides = self.sides(boxes).to(shift.dtype)
+        sides = self.sides(boxes)
         along, across = (shift * sides).columns(2)
-        cos, sin = _heading(boxes.take(4, axis=1).to(shift.dtype))
+        cos, sin = _heading(boxes.take(4, axis=1))
         centres = as_columns([along * cos - across * sin, along * sin + across * cos])
         turn = along * 0 if turn is None else turn
         return self.moved(boxes, concat([centres, 2 * growth * sides, turn.with_axis(1)], 1))
@@ -153,6 +155,4 @@ SHAPES = {"upright": Upright(), "rotated": Rotated()}
 
 
 def _heading(angle: Tensor) -> tuple[Tensor, Tensor]:
-    """ONNX Runtime 1.18 has no cosine in float64."""
-    narrow = angle.to(np.float32)
-    return narrow.op("Cos").to(angle.dtype), narrow.op("Sin").to(angle.dtype)
+    return angle.op("Cos"), angle.op("Sin")

@@ -42,9 +42,10 @@ def with_neighbours(
 
     if graph.static:
         return measured(ours.down(ours.boxes.positions()), others.along(everyone))
-    order = (ours.columns["x1"] + ours.columns["x2"]).sorted()[1]
-    if ours.labels is not None:
-        order = order[ours.labels[order].order()]
+    places = ours.columns["x1"] + ours.columns["x2"]
+    if ours.labels is not None:  # any order is right, and this one makes small tiles
+        places = places.to(np.float64) + ours.labels.to(np.float64) * 2**18
+    order = places.sorted()[1]
     first = everyone.equals(0)
 
     def tile(positions: Tensor) -> Tensor:
@@ -52,7 +53,7 @@ def with_neighbours(
         touching = (near["x2"] > a.x1.min(0)) & (near["x1"] < a.x2.max(0))
         touching &= (near["y2"] > a.y1.min(0)) & (near["y1"] < a.y2.max(0))
         if a.labels is not None and others.labels is not None:
-            touching &= (others.labels >= a.labels[0]) & (others.labels <= a.labels[-1])
+            touching &= ~((others.labels < a.labels.min(0)) | (others.labels > a.labels.max(0)))
         return measured(a, others.along((touching | first).nonzero()))
 
     empty = graph.nothing(ours.boxes.dtype, width)
