@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from export.models import assert_same, fitted, network
-from export.runtimes import runner
+from export.runtimes import assert_suits_tensorrt, runner
 from onnx import helper
 from raw_outputs import INPUT, scene
 
@@ -82,15 +82,21 @@ def test_named_layouts(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "runtime"), [("yolox", "opencv"), ("yolov8-pose", "opencv"), ("rtdetr", "openvino")]
+    ("name", "runtime"),
+    [
+        ("yolox", "opencv"),
+        ("yolov8-pose", "opencv"),
+        ("rtdetr", "openvino"),
+        ("detr", "onnxruntime"),
+        ("end2end", "onnxruntime"),
+    ],
 )
 def test_static_shapes(tmp_path, name, runtime):
     outputs = scene(name).outputs
     given, native = assert_exports(tmp_path, outputs, LAYOUTS[name], static=24, runtime=runtime)
     assert given["detection_count"].tolist() == [len(each) for each in native]
     assert given["detection_boxes"].shape == (48, 4)
-    nodes = onnx.load(tmp_path / "out.onnx").graph.node
-    assert "NonZero" not in {node.op_type for node in nodes}
+    assert_suits_tensorrt(onnx.load(tmp_path / "out.onnx"))
 
 
 def test_the_default_export_in_openvino(tmp_path):

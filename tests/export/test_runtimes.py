@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 import pytest
 import scenes
-from export.models import all_nodes, assert_same, fitted, network
-from export.runtimes import runner
+from export.models import assert_same, fitted, network
+from export.runtimes import assert_suits_tensorrt, runner
 from export.test_recipes import RECIPES, A, F
 
 import boxsieve as bs
@@ -18,18 +18,6 @@ from boxsieve.export.alone import recipe_model, turned
 from boxsieve.suppress.rescore import SIZED_FEATURES, Curve
 
 K, SIZE = 70, (300, 400)
-# From onnx-tensorrt 10.1's docs/operators.md: the operators that we use, by the types they take.
-FLOAT_ONLY = "Atan Cos CumSum Exp Log Pow Round Sin Sqrt"
-NUMBERS = (
-    "Abs Add ArgMax Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul ReduceMax "
-    "ReduceMin ReduceProd ReduceSum Relu ScatterElements ScatterND Sub TopK"
-)
-ANY = "Cast Concat Expand Gather GatherElements Identity Loop Reshape Slice Split Squeeze Transpose"
-TENSORRT = {
-    onnx.TensorProto.FLOAT: f"{FLOAT_ONLY} {NUMBERS} {ANY} Unsqueeze".split(),
-    onnx.TensorProto.INT64: f"{NUMBERS} {ANY} Unsqueeze".split(),
-    onnx.TensorProto.BOOL: f"{ANY} Unsqueeze And Not Or Where".split(),
-}
 
 
 def tuned(geometry="upright"):
@@ -91,17 +79,7 @@ STATIC = [name for name, stages in RECIPES.items() if not bs.Recipe(stages).uses
 @pytest.mark.parametrize("name", [*STATIC, "tuned"])
 def test_static_equals_the_core_and_suits_tensorrt(name):
     check("onnxruntime", name, K)
-    model = onnx.shape_inference.infer_shapes(exported(name, K)[1], strict_mode=True)
-    graphs = [model.graph, *(a.g for node in all_nodes(model.graph) for a in node.attribute)]
-    types = {each.name: each.data_type for graph in graphs for each in graph.initializer}
-    for value in (each for g in graphs for each in (*g.input, *g.value_info, *g.output)):
-        tensor = value.type.tensor_type
-        assert tensor.HasField("shape")
-        assert all(axis.dim_value > 0 for axis in tensor.shape.dim)
-        types[value.name] = tensor.elem_type
-    assert set(types.values()) <= set(TENSORRT)
-    for node in all_nodes(model.graph):
-        assert node.op_type in TENSORRT[types[node.input[0]]]
+    assert_suits_tensorrt(exported(name, K)[1])
 
 
 @pytest.mark.parametrize("runtime", ["openvino", "opencv"])
@@ -131,6 +109,7 @@ def test_rotated_boxes(name):
 
 def test_rotated_boxes_in_other_runtimes():
     check("opencv", "weighted", K, "rotated")
+    assert_suits_tensorrt(exported("weighted", K, "rotated")[1])
     check("openvino", "soft", None, "rotated")
 
 
@@ -147,6 +126,13 @@ def test_the_pictures_size_is_optional(size):
 def test_static_counts_minus_one_for_bad_candidates(box, score):
     run = runner(exported("soft", K)[1])
     assert detections(run, K, [A, box], [0.9, score], [0, 0]) is None
+
+
+def test_the_command_names_the_optional_input(cli, tmp_path):
+    curves = {"edge": Curve((0, 0.1), (-1, 0))}
+    bs.Recipe([bs.recipe.Rescore(0, curves)]).save(tmp_path / "recipe.json")
+    done = cli("export", "--recipe", tmp_path, "-o", tmp_path / "recipe.onnx")
+    assert "optional input image_size" in done.out
 
 
 def test_written_files(tmp_path):

@@ -26,7 +26,10 @@ def test_columns_of_any_type_and_stride(box_type, score_type, label_type, workin
     given = table.astype(box_type)[:, :4], table.astype(score_type)[:, 4]
     labels = table[:, 5].repeat(2).astype(label_type)[::2]
     expected = RECIPE(*(each.astype(working) for each in given), labels.astype(np.int64))
-    for found in RECIPE(*given, labels), *RECIPE.batch([given[0]] * 2, [given[1]] * 2, [labels] * 2):
+    for found in (
+        RECIPE(*given, labels),
+        *RECIPE.batch([given[0]] * 2, [given[1]] * 2, [labels] * 2),
+    ):
         assert found.boxes.dtype == found.scores.dtype == working
         assert_equal(vars(found), vars(expected))
 

@@ -164,7 +164,7 @@ class _Choice:
         return self.for_classes(dict(enumerate(layout.names)), layout.recipe)
 
     def for_classes(self, names: Mapping[int, str], usual: Recipe) -> Recipe:
-        from boxsieve.formats.recipe_classes import no_boxes
+        from boxsieve.formats.pairing.recipe_classes import no_boxes
 
         def class_id(word: str) -> int:
             if found := [label for label, name in names.items() if name == word]:
@@ -279,6 +279,12 @@ def _report(written: "Exported", recipe: Recipe, layout: "Layout | None") -> Non
         for port in ports
     ]
     print_table(["", "name", "type", "shape"], rows)
+    inputs = {port.name for port in written.inputs}
+    if recipe.uses_size and inputs == {"boxes", "scores", "labels"}:
+        print(
+            "For the recipe's full gain, also feed the optional input image_size: int64 height and "
+            "width. OpenVINO can do that only with --static."
+        )
     if listed := recipe.listed_classes:
         named = class_ids(listed, recipe.class_names)
         print(printable(f"Settings for each class go by these labels: {named}."))

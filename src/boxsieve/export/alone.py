@@ -66,7 +66,7 @@ def recipe_model(recipe: Recipe, opset: int = OPSET, static: int | None = None) 
         # Runtimes for static graphs take an input that has a default for a constant.
         unknown = None if static else [0, 0]
         size = graph.input("image_size", np.int64, [2], unknown) if image is None else image.shape()
-        size = size[:2].to(np.float64)
+        size = size[:2]
     if static:
         alive = ~(boxes.equals(0).to(np.float32).min(1) > 0) | ~(scores < _TINY)
     else:

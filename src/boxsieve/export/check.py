@@ -8,7 +8,7 @@ import numpy as np
 from boxsieve.boxes.detections import Detections
 from boxsieve.errors import InputError
 
-SCORE_TOLERANCE = 1e-4  # a static graph computes fitted stages in float32
+SCORE_TOLERANCE = 1e-4  # a graph computes fitted stages in float32, and the core in float64
 BOX_TOLERANCE = 1e-5  # as a share of the box's largest coordinate
 
 _VANISHING = 1e-30  # decayed this far, a score may reach 0 a step sooner or later

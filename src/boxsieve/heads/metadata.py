@@ -127,7 +127,7 @@ def _with_names(
     named = layout.replace(names=_agreed_names(in_order or layout.names, stated))
     if not in_order or fits(named, shapes):
         return named
-    from boxsieve.formats.classes import COCO_IDS
+    from boxsieve.formats.pairing.classes import COCO_IDS
 
     own_ids = [sorted(map(int, names))] if isinstance(names, Mapping) else []
     for ids in (*own_ids, COCO_IDS):

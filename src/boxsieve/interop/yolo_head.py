@@ -11,7 +11,7 @@ from boxsieve.boxes.arrays import to_numpy
 from boxsieve.boxes.detections import Detections
 from boxsieve.boxes.rotated import rotated_bounds
 from boxsieve.heads import Letterbox, masks_of, postprocess
-from boxsieve.interop.stand_in import StandIn, candidates_of
+from boxsieve.interop.stand_in import StandIn
 from boxsieve.recipe import Recipe
 
 _NO_STAGES = Recipe([])
@@ -54,20 +54,32 @@ class YoloHead:
             first, anchors = self.finished(output[0], pictures, output[-1])
             return (first, *output[1:]), anchors
         self.end2end |= output.shape[-1] == 6
-        by_anchor = output if self.end2end else output.transpose(1, 2)
-        further = self._further_channels(by_anchor.shape[2])
-        known, extra = by_anchor.split([by_anchor.shape[2] - further, further], dim=2)
-        rows, anchors = [], []
+        axis = 2 if self.end2end else 1
+        known, extra = output, None
+        if further := self._further_channels(output.shape[axis]):
+            known, extra = output.split([output.shape[axis] - further, further], axis)
+            extra = extra.movedim(axis, 2)
+        tables, anchors = [], []
         for position, decoded in enumerate(self._decoded(known)):
             masks = None
-            if self.stand_in.geometry == "mask" and self.args.task == "segment":
+            if (
+                extra is not None
+                and self.stand_in.geometry == "mask"
+                and self.args.task == "segment"
+            ):
                 masks = beside[position], extra[position]
-            leading, chosen = self._detections(decoded, pictures[position], masks)
-            anchors.append(torch.from_numpy(chosen).to(output.device))
-            own = torch.from_numpy(leading).to(output.device, torch.float32)
-            rows.append(torch.cat([own, extra[position, anchors[-1]].float()], dim=1))
+            table, chosen = self._detections(decoded, pictures[position], masks)
+            tables.append(table)
+            anchors.append(torch.from_numpy(chosen))
         # The padding has a score of 0, which never passes.
-        return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True), anchors
+        padded = np.zeros((len(tables), max(map(len, tables)), tables[0].shape[1]), np.float32)
+        for own, table in zip(padded, tables, strict=True):
+            own[: len(table)] = table
+        rows = torch.from_numpy(padded).to(output.device)
+        if extra is not None:
+            places = torch.nn.utils.rnn.pad_sequence(anchors, batch_first=True).to(output.device)
+            rows = torch.cat([rows, extra.take_along_dim(places[..., None], 1).float()], dim=2)
+        return rows, anchors
 
     def _further_channels(self, channels: int) -> int:
         """Those of keypoints and mask coefficients, which their own code decodes."""
@@ -75,9 +87,8 @@ class YoloHead:
             return 0
         return channels - (6 if self.end2end else 4 + len(self.names))
 
-    def _decoded(self, by_anchor: torch.Tensor) -> list[Detections]:
+    def _decoded(self, output: torch.Tensor) -> list[Detections]:
         """Each picture's candidates as arrays, in the input's pixels."""
-        output = by_anchor if self.end2end else by_anchor.transpose(1, 2)
         decoded = postprocess(
             to_numpy(output, "output") if output.is_cpu else output,
             layout=("end2end" if self.end2end else "yolo26") + "-obb" * (self.args.task == "obb"),
@@ -104,7 +115,9 @@ class YoloHead:
         if masks:
             prototypes, coefficients = masks
             shapes = masks_of(prototypes, coefficients[decoded.indices], moved, frame, "rle")
-        candidates = candidates_of(bounds, decoded.scores, decoded.labels, shapes)
+        candidates = Detections(
+            bounds, decoded.scores, decoded.labels, np.arange(len(given)), shapes
+        )
         size = frame.height, frame.width
         found = self.stand_in(
             candidates, size, self.args.conf, cut=self.cut, load_image=picture.load
@@ -113,9 +126,10 @@ class YoloHead:
             found = found[np.isin(found.labels, self.wanted)]
         if len(found) > self.args.max_det:
             found = found[: self.args.max_det]
-        boxes = given[found.indices]
+        boxes = given.take(found.indices, axis=0)
         if not masks:  # as a change, so that a box that hasn't moved keeps its bits
-            boxes += ((found.shapes if rotated else found.boxes) - moved[found.indices]) * gain
+            before = moved.take(found.indices, axis=0)
+            boxes += ((found.shapes if rotated else found.boxes) - before) * gain
         leading = np.column_stack([boxes[:, :4], found.scores, found.labels, boxes[:, 4:]])
         return leading, decoded.indices[found.indices]
 

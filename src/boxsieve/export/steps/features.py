@@ -76,17 +76,19 @@ def _support(scene: Scene, ours: Boxes, read: Collection[str]) -> Features:
 
 def _layout(scene: Scene, boxes: Boxes, size: Tensor) -> Features:
     """What the confident boxes together, and the picture's size, say about a box."""
-    scores = scene.scores
+    scores = scene.scores.to(np.float64)  # a mean of places far from the origin needs the digits
     weights = square((scores - 0.1 * _largest(scores, 0)).at_least(0))
     shares = weights / weights.sum(0).at_least(np.finfo(np.float32).tiny)
 
     def mean(values: Tensor) -> Tensor:
-        return (shares * values).sum(0).reshape(1)
+        return (shares * values.to(np.float64)).sum(0).reshape(1)
 
-    x, y, w, h = scene.shape.frame(boxes.columns)
+    x, y, w, h = scene.shape.frame(
+        {name: each.to(np.float64) for name, each in boxes.columns.items()}
+    )
     spread = mean(square(x - mean(x)) + square(y - mean(y)) + (square(w) + square(h)) / 12)
-    usual, for_each_box = mean(size), size * 0
-    given = scores.like([0, 0]) if scene.image_size is None else scene.image_size.to(np.float32)
+    spread, usual, for_each_box = spread.to(np.float32), mean(size).to(np.float32), size * 0
+    given = size.like([0, 0]) if scene.image_size is None else scene.image_size.to(np.float32)
     height, width = given.at_least(_LEAST_SIDE).split(2, 0)
     picture, bounds = (width * height).op("Log") * 0.5, boxes.columns
     gap_x, gap_y = (
@@ -99,7 +101,7 @@ def _layout(scene: Scene, boxes: Boxes, size: Tensor) -> Features:
     return {
         "relative_size": size - usual,
         "size_in_layout": size - spread.at_least(_LEAST_AREA).op("Log") * 0.5,
-        "size_variety": mean(square(size - usual)).op("Sqrt") + for_each_box,
+        "size_variety": mean(square(size - usual)).to(np.float32).op("Sqrt") + for_each_box,
         "size_in_picture": size - picture,
         "usual_size_in_picture": where(given.min(0) > 0, usual - picture, _UNKNOWN),
         "picture_aspect": (width / height).op("Log") + for_each_box,

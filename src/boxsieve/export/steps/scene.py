@@ -24,7 +24,7 @@ class Scene:
         rows: Where each was among the candidates. Of equal scores, the lower row wins.
         alive: In a static graph, which rows hold a box. The others have a box and a score of 0.
         image: ``(H, W, 3)``, if a step looks at it.
-        image_size: float64 height and width of the picture, if they are known.
+        image_size: The height and width of the picture, if they are known.
         one_class: All labels are known to be the same, which spares comparing them.
         ranked: The boxes are in the order of ``best_first``.
         by_row: Their rows ascend.
