@@ -18,7 +18,8 @@ import boxsieve as bs
 from boxsieve.cli import main
 from boxsieve.detector.card import Card
 from boxsieve.detector.checkpoint import save_detector
-from boxsieve.detector.network import Detector
+from boxsieve.detector.network import Detector, backbones, neck
+from boxsieve.detector.network.blocks import Conv
 from boxsieve.detector.sizing import Sizing
 from boxsieve.models import load_model
 
@@ -27,7 +28,16 @@ VERSION_1 = Path(__file__).parent / "version1" / "detector.onnx"
 
 
 @pytest.fixture(scope="module")
-def work(tmp_path_factory):
+def shallow():
+    """One layer in place of each CSP block, as torch's exporter takes long over every layer."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in backbones, neck:
+            patch.setattr(module, "CSP", lambda inputs, outputs, *_, **__: Conv(inputs, outputs))
+        yield
+
+
+@pytest.fixture(scope="module")
+def work(tmp_path_factory, shallow):
     """An untrained detector whose scores vary, pictures, a recipe and the export."""
     folder = tmp_path_factory.mktemp("detector")
     torch.manual_seed(0)
@@ -77,6 +87,19 @@ def test_the_network_can_be_taken_out_for_another_recipe(work):
     np.testing.assert_allclose(ours.boxes, theirs.boxes, atol=0.05)
     assert ours.labels.tolist() == theirs.labels.tolist()
     assert b"site-packages" not in (work / "model.onnx").read_bytes()
+
+
+def test_constant_shapes_in_opencv(work, cli, tmp_path):
+    out = tmp_path / "static.onnx"
+    assert cli("export", work, "--static", 50, "--input-size", 96, 96, "-o", out).code == 0
+    pixels = np.asarray(Image.open(work / "pictures" / "2.png"))
+    prepared = np.ascontiguousarray(pixels.transpose(2, 0, 1)[None] / np.float32(255))
+    boxes, scores, *_ = runner(out, "opencv")(
+        network_input=prepared, image_sizes=np.int64([[96, 96]])
+    )
+    native = load_model(work)(pixels)[:1]
+    np.testing.assert_allclose(boxes[:1], native.boxes, atol=0.05)
+    np.testing.assert_allclose(scores[:1], native.scores, atol=1e-4)
 
 
 def test_openvino_resizes_alike(work):
