@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+from importlib.util import find_spec
 from pathlib import Path
 
 
@@ -13,8 +14,11 @@ def test_the_demo_from_start_to_finish(cli, tmp_path, monkeypatch):
     assert report == Path("boxsieve-demo/rolls/report.html")
     assert "drawn rolls" in report.read_text("utf-8")
     assert len(list(Path("boxsieve-demo/before-after").glob("*.jpg"))) == 6
-    suggested = shlex.split(re.search(r"^ +boxsieve .*", done.out, re.M)[0])
-    assert all(Path(word).exists() for word in suggested if word.endswith(".json"))
+    suggested = shlex.split(" ".join(re.findall(r"^ +boxsieve .*", done.out, re.M)))
+    assert all(Path(word).exists() for word in suggested if word.startswith("boxsieve-demo"))
+    before, after = re.search(r"OWN MODEL.*?from\s([\d.]+)\sto\s([\d.]+)", done.out, re.S).groups()
+    assert float(after) > float(before) + 5
+    assert Path("boxsieve-demo/tuned-model/model.onnx").exists() == bool(find_spec("onnxruntime"))
 
     rows = re.findall(r"^(\w+) +([\d.]+) +[\d.]+ +(\d+) +(\d+)", done.out, re.M)
     rings, rolls = (

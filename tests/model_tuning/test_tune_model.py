@@ -234,6 +234,20 @@ def test_other_heads(cli, predicted, passes, tmp_path, task, further, options, f
         assert coco_ap(truth, berries(rows)) > 30
 
 
+def test_objects_that_only_tiles_show(cli, tmp_path):
+    truth, model = scene(tmp_path, 24), network(tmp_path / "m.onnx")
+    command = "tune", model, "--truth", truth, "-o", tmp_path / "tuned", *QUICK
+    assert "one pass finds no target. More passes" in cli(*command).err
+    assert "model.onnx alone finds no target" in cli(*command, "--max-passes=10").out
+
+
+def test_a_model_without_names_takes_those_of_the_truth(cli, tmp_path):
+    model, tuned = network(tmp_path / "m.onnx", metadata={}), tmp_path / "tuned"
+    options = {"layout": "yolov8", "class_map": {1: "berry"}, "trials": 3}
+    boxsieve.tune_model(model, scene(tmp_path), tuned, **options)
+    assert boxsieve.load_predictor(tuned).names == {0: "0", 1: "berry"}
+
+
 def test_a_head_without_nms_is_tuned_against_none(tmp_path):
     layout = tmp_path / "layout.json"
     layout.write_text('{"base": "yolov8", "nms": false, "top_k": 20}')

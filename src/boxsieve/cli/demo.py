@@ -2,12 +2,13 @@
 
 import shlex
 import textwrap
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from boxsieve.cli.progress import progress
+from boxsieve.cli.progress import jobs, progress
 from boxsieve.cli.tables import print_table, printable
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ def run(
     from boxsieve.demo.scenes import RING_PICTURES, ROLL_PICTURES, ring_set, roll_set
     from boxsieve.output import whole_folder
 
+    has_onnx = all(map(find_spec, ("onnx", "onnxruntime", "cv2")))
     with whole_folder(output) as folder:
         print(
             "These pictures are drawn, not photographed. Their candidates come from a\n"
@@ -42,6 +44,11 @@ def run(
         for scene in scenes:
             _compare(scene, folder / "before-after")
             _tune(scene, folder / scene.name, output / scene.name)
+        if has_onnx:
+            from boxsieve.demo.network import write_network
+
+            write_network(scenes[0].detector, "ring", folder / "rings" / "model.onnx")
+    _tune_model(scenes[0], output, has_onnx)
 
     def shown(*parts: str) -> str:
         return printable(str(output.joinpath(*parts)))
@@ -50,6 +57,7 @@ def run(
     print("The data are ordinary files, so try the other commands on them, such as")
     print(f"  boxsieve tune {candidates} --truth {truth} --min-recall 0.95 -o tuned\n")
     print(f"Before and after, where it changes most: {shown('before-after')}")
+    print(f"Report on the model: {shown('tuned-model', 'report.html')}")
     for scene in scenes:
         print(f"Report on {scene.name}: {shown(scene.name, 'report.html')}")
 
@@ -89,4 +97,31 @@ def _tune(scene: "DemoSet", folder: Path, final_folder: Path) -> None:
             recipe_path=final_folder / "recipe.json",
             subject=f"drawn {scene.name}",
         )
+    print(f"\n{textwrap.fill(f'Tuned: {result.verdict}', 80)}\n", flush=True)
+
+
+def _tune_model(rings: "DemoSet", output: Path, has_onnx: bool) -> None:
+    """The road from a model to a better one: with a file, or without the extra with a function."""
+    from boxsieve.model_tuning import tune_model
+
+    file, truth = (output / rings.name / name for name in ("model.onnx", "truth.json"))
+    tuned = output / "tuned-model"
+    if has_onnx:
+        paths = [
+            shlex.quote(printable(str(p))) for p in (file, truth, tuned, truth.parent / "images")
+        ]
+        print("YOUR OWN MODEL: here the ring detector is an ONNX file. Tune it, then run it, with")
+        print("  boxsieve tune {} --truth {} -o {}".format(*paths))
+        print("  boxsieve predict {2} {3} --draw drawn".format(*paths), flush=True)
+    else:
+        print("YOUR OWN MODEL: here the ring detector is a Python function. With the 'onnx' extra")
+        print("it is a file, which boxsieve tune turns into a better one.")
+        print(
+            printable(f"  boxsieve.tune_model(detect, {str(truth)!r}, {str(tuned)!r})"), flush=True
+        )
+    with jobs() as show:
+        model = file if has_onnx else rings.detector
+        result = tune_model(
+            model, truth, tuned, names=["ring"], trials=_TRIALS, progress=show
+        ).result
     print(f"\n{textwrap.fill(f'Tuned: {result.verdict}', 80)}\n", flush=True)

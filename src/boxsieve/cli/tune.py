@@ -52,7 +52,7 @@ def run(
     running: RunOptions = RunOptions(),  # noqa: B008
     reading: PairReading = PairReading(),  # noqa: B008
 ) -> None:
-    """Find the best recipe for labelled pictures, and measure its gain on unseen ones.
+    """Find the best recipe for a model or its candidates, and measure the gain on unseen pictures.
 
     Ctrl-C ends the search early and keeps its best result. The same command resumes it.
 
@@ -60,7 +60,7 @@ def run(
         source: A detector's .onnx file or a run of train, or else a file or a folder with a
             detector's output before any suppression.
         truth: COCO JSON, a YOLO folder or data.yaml, Pascal VOC, LabelMe or CSV.
-        output: The folder for recipe.json, report.html and the study, and for a model.onnx.
+        output: The folder for recipe.json, report.html and the study, and for model.onnx.
         goal: What to aim for: mAP (the default), AP50, F1, the least cost, or the least counting
             error a picture.
         min_recall: Aim instead for the fewest false positives at this recall, such as 0.95. For a
@@ -113,8 +113,8 @@ def run(
             options["groups"] = tune_options.groups(groups, known.pictures, reading.encoding)
         return options
 
-    is_model = source.suffix.lower() in _MODEL_SUFFIXES
-    if is_model := is_model or any((source / name).is_file() for name in (MODEL_FILE, TUNED_MODEL)):
+    holds_model = any((source / name).is_file() for name in (MODEL_FILE, TUNED_MODEL))
+    if is_model := holds_model or source.suffix.lower() in _MODEL_SUFFIXES:
         from boxsieve.formats.names import read_names
         from boxsieve.formats.pairing.recipe_classes import no_boxes
         from boxsieve.model_tuning.tuner import geometry_to_tune, tune_model
@@ -127,7 +127,10 @@ def run(
         known = replace(reading, names=None, geometry=geometry).truth(truth)
         options = search_options(no_boxes(model.names), known)
         if model.layout.name != "boxsieve":
-            print(printable(f"Layout {model.layout.name}; input {model.layout.preparation}"))
+            print(
+                printable(f"Layout {model.layout.name}; input {model.layout.preparation}"),
+                flush=True,
+            )
         with jobs() as show:
             result = tune_model(
                 model,
@@ -137,6 +140,7 @@ def run(
                 geometry=geometry,
                 class_map=dict(assignments(reading.class_map, "--class-map")),
                 pair_classes=reading.pair_classes,
+                skip_unmatched_classes=reading.skip_unmatched_classes,
                 inputs=inputs[1:],
                 progress=show,
                 **options,
@@ -161,7 +165,7 @@ def run(
     _print_result(result, told)
     print(f"\nStages: {result.recipe}\nRecipe: {output / TUNED_RECIPE}\nReport: {output / REPORT}")
     if is_model and (output / TUNED_MODEL).exists():
-        print(f"Model: {output / TUNED_MODEL}, which leaves the cut at a score to you")
+        print(f"Model: {output / TUNED_MODEL}, which returns low scores too, for you to cut")
         print(f"Next: boxsieve predict {shlex.quote(str(output))} PICTURES_OR_VIDEO --draw drawn")
 
 

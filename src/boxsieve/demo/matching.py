@@ -1,6 +1,7 @@
 """A template-matching detector. Like a dense network, it gives many boxes for each thing."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ _MARGIN = 2  # cells around a target that its template includes
 
 
 class TemplateMatcher:
-    """Slides the edges of labelled examples over pictures of the examples' size.
+    """Slides the edges of labelled examples over pictures.
 
     A place scores ``2 t·w / (t·t + w·w)`` for a template ``t`` and the window ``w`` under it.
     That is 1 for a perfect match and, unlike normalised correlation, lower for a faint copy.
@@ -40,15 +41,15 @@ class TemplateMatcher:
         """
         self.blur, self.power = blur, power
         self.min_score, self.max_candidates = min_score, max_candidates
-        self._templates: list[tuple[Field, NDArray[Any], NDArray[np.float64]]] = []
+        self.templates: list[tuple[Field, NDArray[np.float64]]] = []
+        self._spectra = cache(self._find_spectra)
         for example in examples:
             edges = self._edges(example.image)
             left, top, right, bottom = np.rint(example.boxes[0] / STRIDE).astype(int)
             left, top = left - _MARGIN, top - _MARGIN
             template = edges[top : bottom + _MARGIN, left : right + _MARGIN]
-            spectrum = np.fft.rfft2(template, edges.shape).conj()
             box = example.boxes[0] - STRIDE * np.array([left, top, left, top])
-            self._templates.append((template, spectrum, box))
+            self.templates.append((template, box))
 
     def __call__(self, image: NDArray[np.uint8]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Candidate boxes as ``x1, y1, x2, y2`` and their scores, best first."""
@@ -57,10 +58,10 @@ class TemplateMatcher:
         sums = np.pad(np.square(edges, dtype=np.float64).cumsum(0).cumsum(1), ((1, 0), (1, 0)))
         sums = sums.astype(np.float32)
         boxes, matches = [], []
-        for template, template_spectrum, box in self._templates:
+        for (template, box), own in zip(self.templates, self._spectra(edges.shape), strict=True):
             h, w = template.shape
             energy = sums[h:, w:] - sums[:-h, w:] - sums[h:, :-w] + sums[:-h, :-w]
-            product = np.fft.irfft2(spectrum * template_spectrum, edges.shape)
+            product = np.fft.irfft2(spectrum * own, edges.shape)
             match = 2 * product[: len(energy), : energy.shape[1]]
             match /= energy + np.square(template).sum()
             rows, columns = np.nonzero(_peaks(match) & (match > self.min_score ** (1 / self.power)))
@@ -69,6 +70,9 @@ class TemplateMatcher:
         scores = np.concatenate(matches).astype(np.float64) ** self.power
         best = np.argsort(-scores, kind="stable")[: self.max_candidates]
         return np.concatenate(boxes)[best].round(2), scores[best].round(4)
+
+    def _find_spectra(self, shape: tuple[int, ...]) -> list[NDArray[Any]]:
+        return [np.fft.rfft2(template, shape).conj() for template, _ in self.templates]
 
     def _edges(self, image: NDArray[np.uint8]) -> Field:
         """Changes of brightness from left to right, which the shading of a roll hardly has."""

@@ -18,13 +18,14 @@ LABEL = 1
 
 @dataclass(frozen=True, eq=False)
 class DemoSet:
-    """Drawn pictures with their truth and candidates. Picture ids count from 1."""
+    """Drawn pictures, their truth, and a detector with its candidates. Picture ids count from 1."""
 
     name: str
     summary: str
     images: Sequence[NDArray[np.uint8]]
     truth: Truth
     candidates: ScoredBoxes
+    detector: TemplateMatcher
 
     def load_image(self, picture: Picture) -> NDArray[np.uint8]:
         """The pixels of one of the set's pictures."""
@@ -103,4 +104,4 @@ def _detect(
         labels=np.full(len(scores), LABEL),
         class_names=truth.class_names,
     )
-    return DemoSet(name, summary, [scene.image for scene in scenes], truth, candidates)
+    return DemoSet(name, summary, [scene.image for scene in scenes], truth, candidates, detector)

@@ -1,5 +1,6 @@
 """The file that a model came from, and its copy with a recipe at the end."""
 
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -45,24 +46,26 @@ class ModelFile:
         """Whether the copy can do all that the recipe and the views do."""
         return recipe.geometry != "mask" and not views.tile and not (views.mirror and self.is_onnx)
 
-    def export(self, recipe: Recipe, views: Views, path: Path) -> None:
+    def export(self, recipe: Recipe, views: Views, names: Mapping[int, str], path: Path) -> None:
         """The copy gives the whole ranking, so that it has the AP that was measured."""
         from boxsieve.export import append_recipe
         from boxsieve.export.detector import export_detector
 
         model = self._model
-        if not self.is_onnx:
+        if not isinstance(model.network, OnnxNetwork):
             export_detector(model, recipe, path, views.mirror, self.files)
             return
+        layout = model.layout
+        if names and not layout.names:  # it takes those of the truth
+            columns = range(model.network.class_count(layout))
+            layout = layout.replace(names=[names.get(column, str(column)) for column in columns])
         append_recipe(
             self.path,
             recipe,
             path,
-            layout=model.layout,
+            layout=layout,
             score_threshold=model.score_threshold,
-            multi_label=model.layout.multi_label
-            if model.multi_label is None
-            else model.multi_label,
+            multi_label=model.multi_label,
             whole_ranking=True,
         )
 

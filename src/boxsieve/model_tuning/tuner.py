@@ -13,6 +13,7 @@ import numpy as np
 from boxsieve.boxes.columns import Geometry
 from boxsieve.boxes.sets import ScoredBoxes, Source, Truth
 from boxsieve.errors import InputError
+from boxsieve.evaluate.matching import match
 from boxsieve.formats import align, read_names, read_truth
 from boxsieve.formats.names import Names
 from boxsieve.formats.pairing.classes import ClassMap
@@ -33,6 +34,7 @@ from boxsieve.tune import TuneResult, checks, tune
 from boxsieve.tune.result import figure
 from boxsieve.tune.tuner import sample_pictures
 
+_TUNE_OPTIONS = inspect.signature(tune).parameters
 _PICTURES_COUNTED = 10
 _TRIALS_AFTER_INTERRUPT = 16
 
@@ -63,6 +65,7 @@ def tune_model(
     geometry: Geometry | None = None,
     class_map: ClassMap | None = None,
     pair_classes: str | None = None,
+    skip_unmatched_classes: bool = False,
     inputs: Iterable[Path | None] = (),
     progress: Progress = lambda job, done, total: None,
     notify: Callable[[str], None] = lambda sentence: None,
@@ -82,20 +85,24 @@ def tune_model(
         geometry: The shapes to tune on. By default a rotated head's own, and else upright boxes.
         class_map: From a class of the model to one of the truth, each by id or by name.
         pair_classes: As for :func:`boxsieve.formats.align`.
+        skip_unmatched_classes: Likewise. It goes without saying where both sides have names.
         inputs: Further files that no output may replace.
         progress: Called with the name of the present job, its steps done and their total.
         notify: Called with each warning as soon as it is known.
-        options: Those of :func:`boxsieve.tune.tune`. Its ``baseline`` is by default no NMS for a
-            DETR or an end-to-end head, NMS at 0.7 for a file from ultralytics, and else at 0.5.
+        options: Those of :func:`boxsieve.tune.tune`, and for a file those of ``load_model``, such
+            as ``layout``. The ``baseline`` is by default no NMS for a DETR or an end-to-end head,
+            NMS at 0.7 for a file from ultralytics, and else NMS at 0.5.
 
     Raises:
         InputError: An option is wrong, the classes don't meet, or the model finds next to nothing.
     """
-    options = inspect.signature(tune).bind_partial(**options).arguments
+    loading = {name: options.pop(name) for name in [*options] if name not in _TUNE_OPTIONS}
     if max_passes < 1:
         raise InputError(f"max_passes must be at least 1, not {max_passes}")
     if isinstance(model, str | os.PathLike):
-        model = load_model(model, names=names)
+        model = load_model(model, names=names, **loading)
+    elif loading:
+        raise InputError(f"{some([*loading])} is no option of tune, and the model is no file")
     runner = Predictor(model, batch=batch, geometry=geometry or "upright").model
     class_names = runner.names if names is None else read_names(names)
     file, geometry = ModelFile.of(runner), geometry_to_tune(runner, geometry)
@@ -122,7 +129,8 @@ def tune_model(
         path=files[0] if files else None, class_ids="given" if class_names else "positions"
     )
     found = replace(found, class_names=class_names, source=source)
-    known, paired = _paired(found, known.select_pictures(positions), class_map, pair_classes)
+    pairing = class_map, pair_classes, skip_unmatched_classes
+    known, paired = _paired(found, known.select_pictures(positions), *pairing)
     for note in (notes := notes + paired):
         notify(note)
 
@@ -132,37 +140,45 @@ def tune_model(
     if isinstance(options["baseline"], Recipe):
         options["baseline"] = options["baseline"].for_classes(known.class_names)
 
-    def tuned(views: Views, **changes: Any) -> TuneResult:
-        everything = list(range(len(known.pictures)))
-        plain, seen = (survey.candidates(each, everything) for each in (WHOLE, views))
-        job = "Tuning" if views == chosen else "Tuning for one pass"
+    everything = list(range(len(known.pictures)))
+    plain = replace(survey.candidates(WHOLE, everything), source=source)
+
+    def tuned(views: Views, job: str, **changes: Any) -> TuneResult:
         given = {"progress": partial(progress, job), "notify": notify, **options, **changes}
-        today = None if views == WHOLE else plain
-        result = tune(replace(seen, source=source), known, baseline_candidates=today, **given)
+        if views == WHOLE:
+            result = tune(plain, known, **given)
+        else:
+            seen = replace(survey.candidates(views, everything), source=source)
+            result = tune(seen, known, baseline_candidates=plain, **given)
         return _for_deployment(result, runner, views if result.improved else WHOLE, is_capped)
 
-    views = chosen = survey.choose()
-    result = one_pass = tuned(views)
-    if views != WHOLE:
+    views, one_pass = survey.choose(), None
+    is_blind = not match(plain, known).found.any()
+    if is_blind and views == WHOLE and (advice := survey.advice()):
+        raise InputError(f"{source.path or 'the model'}: one pass finds no target. {advice[0]}")
+    result = tuned(views, "Tuning")
+    if views != WHOLE and not is_blind:
         brief = {"trials": _TRIALS_AFTER_INTERRUPT} if result.interrupted else {}
-        one_pass = tuned(WHOLE, choose=None, notify=lambda _: None, **brief)
-        gains_less = result.chosen.gain.value <= one_pass.chosen.gain.value
-        if not result.improved or (gains_less and not options.get("choose")):
+        one_pass = tuned(WHOLE, "Tuning for one pass", choose=None, notify=lambda _: None, **brief)
+        if result.chosen.gain.value <= one_pass.chosen.gain.value and not options.get("choose"):
             result, views = one_pass, WHOLE
+    views = views if result.improved else WHOLE
 
     verdict, export = result.verdict, None
     if views != WHOLE:
         verdict += f" It looks at {views}, in at most {survey.passes(views)} passes."
     if file and file.can_export:
         held, remark = _what_the_file_holds(file, runner, result, views, one_pass)
-        verdict, export = verdict + remark, partial(file.export, *held)
+        verdict, export = verdict + remark, partial(file.export, *held, known.class_names)
     notes = [*notes, *survey.advice(), *result.notes]
     result = replace(result, verdict=verdict, notes=tuple(notes), views=survey.points(views))
     if folder:
         progress("Writing the folder", 0, 0)
         write_folder(folder, result, load_image, views, export)
     recipe = with_cut(result.recipe, None)
-    return TunedModel(result, views, Predictor(runner, recipe, views, names=known.class_names))
+    return TunedModel(
+        result, views, Predictor(runner, recipe, views, names=known.class_names or None)
+    )
 
 
 def geometry_to_tune(model: Runner, asked: Geometry | None) -> Geometry:
@@ -181,12 +197,14 @@ def _pictures_to_run(
     """The network needn't see pictures that the search would leave out."""
     everything = list(range(len(truth.pictures)))
     counted = evenly(everything, _PICTURES_COUNTED)
-    if isinstance(model, Model) and not store.has(WHOLE, counted):
+    if (
+        isinstance(model, Model)
+        and model.layout.name != "boxsieve"
+        and not store.has(WHOLE, counted)
+    ):
         check_on_truth(model, truth)
     expected = len(store.candidates(WHOLE, counted).scores) * len(everything) // len(counted)
-    most = options.get(
-        "max_candidates", inspect.signature(tune).parameters["max_candidates"].default
-    )
+    most = options.get("max_candidates", _TUNE_OPTIONS["max_candidates"].default)
     sample, notes = sample_pictures(expected, truth, options.get("groups"), most)
     if sample and options.get("groups") is not None:
         options["groups"] = [options["groups"][position] for position in sample]
@@ -194,14 +212,14 @@ def _pictures_to_run(
 
 
 def _paired(
-    found: ScoredBoxes, truth: Truth, class_map: ClassMap | None, pairing: str | None
+    found: ScoredBoxes, truth: Truth, class_map: ClassMap | None, pairing: str | None, skip: bool
 ) -> tuple[Truth, list[str]]:
     """The truth under the model's class ids and names."""
     owner = found.source.path or "the model"
     if not len(found.scores):
         raise InputError(f"{owner}: it finds nothing in any of the pictures")
     names = found.class_names
-    is_told = bool(class_map or pairing or (names and truth.class_names))
+    is_told = bool(skip or class_map or pairing or (names and truth.class_names))
     paired, truth = align(
         replace(found, columns={"own": found.labels}),
         truth,
@@ -241,14 +259,14 @@ def _for_deployment(result: TuneResult, model: Runner, views: Views, is_capped: 
 
 
 def _what_the_file_holds(
-    file: ModelFile, model: Runner, result: TuneResult, views: Views, one_pass: TuneResult
+    file: ModelFile, model: Runner, result: TuneResult, views: Views, one_pass: TuneResult | None
 ) -> tuple[tuple[Recipe, Views], str]:
     """The recipe and the views of the exported model, and the verdict's sentence if they differ."""
     if file.holds(result.recipe, views):
         return (result.recipe, views), ""
-    if not file.holds(one_pass.recipe, WHOLE):
-        remark = f" {TUNED_MODEL} alone can't compare masks, and keeps the usual recipe on boxes."
-        return (model.usual_recipe, WHOLE), remark
+    if one_pass is None or not file.holds(one_pass.recipe, WHOLE):
+        lack = "can't compare masks" if result.recipe.geometry == "mask" else "finds no target"
+        return (model.usual_recipe, WHOLE), f" {TUNED_MODEL} alone {lack}, and is left untuned."
     return (one_pass.recipe, WHOLE), (
         f" {TUNED_MODEL} alone makes one pass, with a recipe of its own: its {one_pass.goal_label} "
         f"is {figure(one_pass.goal, one_pass.chosen.score)}."
