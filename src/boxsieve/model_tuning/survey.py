@@ -23,7 +23,7 @@ _TILES_ACROSS = (2, 3, 4, 6, 9, 13, 20)
 _TILE_STEP, _SMALLEST_TILE = 32, 64
 _MOST_ENLARGEMENT = 4
 # A view over the budget is tried only to tell the user of it, so only if that is quick.
-_ADVISED_PASSES, _ADVISED_SECONDS = 20, 30
+_ADVISED_PASSES, _ADVISED_SECONDS = 20, 60
 
 
 def evenly(positions: Positions, count: int) -> list[int]:
@@ -93,8 +93,8 @@ class Survey:
             )
         if self._is_cut_short:
             notes.append(
-                "Some tiles or mirror images would take too long to try just to tell of them. "
-                "A larger --max-passes tries all that it allows."
+                "Some tiles or mirror images weren't tried, as they are over --max-passes and "
+                "would take long. Raise it to try them."
             )
         return notes
 

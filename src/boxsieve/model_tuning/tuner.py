@@ -33,6 +33,7 @@ from boxsieve.recipe import Recipe, TopK
 from boxsieve.tune import TuneResult, checks, tune
 from boxsieve.tune.result import figure
 from boxsieve.tune.tuner import sample_pictures
+from boxsieve.tune.verdict import usage_notes
 
 _TUNE_OPTIONS = inspect.signature(tune).parameters
 _PICTURES_COUNTED = 10
@@ -170,7 +171,9 @@ def tune_model(
     if file and file.can_export:
         held, remark = _what_the_file_holds(file, runner, result, views, one_pass)
         verdict, export = verdict + remark, partial(file.export, *held, known.class_names)
-    notes = [*notes, *survey.advice(), *result.notes]
+    # A predictor sees to the candidates, the class ids and the picture's size.
+    needless = [note for note in usage_notes(result.recipe) if "threshold" not in note]
+    notes += [*survey.advice(), *(note for note in result.notes if note not in needless)]
     result = replace(result, verdict=verdict, notes=tuple(notes), views=survey.points(views))
     if folder:
         progress("Writing the folder", 0, 0)
