@@ -4,6 +4,9 @@ import shlex
 from importlib.util import find_spec
 from pathlib import Path
 
+from boxsieve.cli.demo import _tune_model
+from boxsieve.demo import ring_set, write_files
+
 
 def test_the_demo_from_start_to_finish(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -46,3 +49,11 @@ def test_an_output_that_is_a_file_is_refused(cli, tmp_path):
     assert (done.code, done.out) == (1, "")
     assert "this is a file" in done.err
     assert (tmp_path / "notes").read_text() == "mine"
+
+
+def test_without_the_extra_the_model_is_a_function(tmp_path, capsys):
+    rings = ring_set(10)
+    write_files(tmp_path, [rings])
+    _tune_model(rings, tmp_path, has_onnx=False)
+    assert "raises AP" in " ".join(capsys.readouterr().out.split())
+    assert (tmp_path / "tuned-model/report.html").exists()

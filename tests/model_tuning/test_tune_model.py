@@ -18,6 +18,7 @@ import boxsieve
 from boxsieve.errors import InputError
 from boxsieve.inference import Views
 from boxsieve.models import OnnxNetwork, load_model
+from boxsieve.report.gallery import exhibits
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -304,3 +305,15 @@ def test_it_needs_no_torch(tmp_path):
     command = "tune", network(tmp_path / "m.onnx"), "--truth", scene(tmp_path), "-o", tmp_path / "t"
     subprocess.run([sys.executable, "-c", code, *map(str, (*command, *QUICK))], check=True)
     assert (tmp_path / "t/model.onnx").exists()
+
+
+def test_each_side_of_the_report_explains_its_own_passes(tmp_path):
+    model, truth = network(tmp_path / "m.onnx"), scene(tmp_path, 32)
+    result = boxsieve.tune_model(model, truth, max_passes=10, trials=3).result
+    assert "tile" in result.candidates.columns
+    before, after = exhibits(result, None)[0].panels
+    for ours, theirs in zip(before.marks, after.marks, strict=True):
+        is_target = ours.kind in ("found", "missed")
+        assert is_target or ("other side" in ours.why) != ("other side" in theirs.why)
+    finders = [after.marks[mark.cause].kind for mark in after.marks if mark.kind == "found"]
+    assert set(finders) == {"hit"}
