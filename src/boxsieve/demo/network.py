@@ -1,5 +1,6 @@
 """The template matcher as an ONNX network, to stand in for a user's own model."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -37,14 +38,15 @@ def write_network(matcher: TemplateMatcher, class_name: str, path: Path) -> None
         "power": matcher.power,
         "boxes": np.vstack([(boxes[:2] + boxes[2:]) / 2, boxes[2:] - boxes[:2]])[None],
     }
-    node, sliding = helper.make_node, {"strides": [_STEP] * 2, "pads": [0, 0, pad, pad]}
+    node = helper.make_node
+    slide = partial(node, "Conv", strides=[_STEP] * 2, pads=[0, 0, pad, pad])
     nodes = [
         node("Conv", ["images", "luma"], ["grey"], strides=[STRIDE] * 2),
         node("Pad", ["grey", "margin"], ["padded"], mode="edge"),
         node("Conv", ["padded", "slope"], ["edges"]),
         node("Mul", ["edges", "edges"], ["squares"]),
-        node("Conv", ["edges", "templates"], ["products"], **sliding),
-        node("Conv", ["squares", "windows", "energies"], ["sums"], **sliding),
+        slide(["edges", "templates"], ["products"]),
+        slide(["squares", "windows", "energies"], ["sums"]),
         node("Div", ["products", "sums"], ["matches"]),
         node("ThresholdedRelu", ["matches"], ["strong"], alpha=0.3),
         node("Pow", ["strong", "power"], ["maps"]),
