@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from timing import print_table
 
-from boxsieve import HardNMS, Recipe
+from boxsieve import DiouNMS, HardNMS, HybridNMS, Recipe, SoftNMS
 from boxsieve.boxes.sets import BoxSet, ScoredBoxes, Truth
 from boxsieve.evaluate import average_precision, evaluate
 from boxsieve.formats import read_pair
@@ -60,7 +60,11 @@ def scaled(boxes: BoxSet, factor: float, size_factor: float | None) -> BoxSet:
         else replace(each, width=None, height=None)
         for each in boxes.pictures
     ]
-    return replace(boxes, boxes=boxes.boxes * factor, pictures=pictures)
+    shapes = None if boxes.shapes is None else boxes.shapes * [*[factor] * 4, 1]
+    tiles = {name: column * factor for name, column in boxes.columns.items() if name == "tile"}
+    return replace(
+        boxes, boxes=boxes.boxes * factor, shapes=shapes, columns=tiles, pictures=pictures
+    )
 
 
 def changed_inputs(candidates: ScoredBoxes, truth: Truth) -> Iterator[tuple[str, Pair]]:
@@ -191,7 +195,25 @@ def classes(sets: Sets, run: partial[TuneResult]) -> None:
     print_table("From plain NMS at 0.25 to the goal f1", ["set", "class", "recall", "F1"], rows)
 
 
-PARTS = {f.__name__: f for f in (safety, small, nothing_to_gain, intervals, copies, classes)}
+def article(sets: Sets, _: partial[TuneResult]) -> None:
+    """The methods and settings that the article on Soft-NMS and DIoU-NMS compares."""
+    recipes = {f"DIoU-NMS {at}": Recipe([DiouNMS(at)]) for at in (0.5, 0.55, 0.6)}
+    recipes |= {f"hard NMS {at}": Recipe([HardNMS(at)]) for at in (0.55, 0.6)}
+    recipes |= {"Soft-NMS": Recipe([SoftNMS(sigma=0.5)]), "hybrid": Recipe([HybridNMS()])}
+    recipes["hybrid with its score filters"] = Recipe.preset("article")
+
+    def cell(recipe: Recipe, candidates: ScoredBoxes, truth: Truth) -> str:
+        ours, plain = (average_precision(r.apply(candidates)[0], truth) for r in (recipe, PLAIN))
+        return f"{100 * (ours.ap - plain.ap):+.1f} / {100 * (ours.ap50 - plain.ap50):+.1f}"
+
+    rows = [[name, *(cell(r, *new) for _, new in sets.values())] for name, r in recipes.items()]
+    print_table("Gains in AP / AP50 over plain NMS", ["method", *sets], rows)
+
+
+PARTS = {
+    part.__name__: part
+    for part in (safety, small, nothing_to_gain, intervals, copies, classes, article)
+}
 
 
 def main() -> None:
@@ -200,10 +222,12 @@ def main() -> None:
     parser.add_argument("--only", choices=PARTS, action="append")
     parser.add_argument("--within-tune", action="store_true")
     parser.add_argument("--trials", type=int, default=500)
+    parser.add_argument("--geometry", choices=("upright", "rotated"), default="upright")
     options = parser.parse_args()
 
     def read(folder: Path, split: str) -> Pair:
-        return read_pair(folder / f"{split}.candidates.json.gz", folder / f"{split}.truth.json")
+        files = folder / f"{split}.candidates.json.gz", folder / f"{split}.truth.json"
+        return read_pair(*files, geometry=options.geometry)
 
     sets = {
         folder.name: halves(read(folder, "tune"), 0)

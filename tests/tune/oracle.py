@@ -1,4 +1,4 @@
-"""The fitted stages in plain NumPy, written from their definition in docs/tuning.md."""
+"""The fitted stages in plain NumPy, written from their definition in docs/fitted-stages.md."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The stages that the tuner fits to a box's neighbourhood. docs/tuning.md defines the features."""
+"""The stages that the tuner fits to a box's neighbourhood; see docs/fitted-stages.md."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
