@@ -7,7 +7,7 @@ With ``--within-tune``, half of ``tune`` stands in for ``test``: use that to cho
 """
 
 import argparse
-import sys
+import runpy
 from collections.abc import Iterator
 from dataclasses import astuple, replace
 from functools import partial
@@ -25,6 +25,7 @@ from boxsieve.tune.groups import find_groups
 
 Pair = tuple[ScoredBoxes, Truth]
 Sets = dict[str, tuple[Pair, Pair]]
+ROOT = Path(__file__).parents[1]
 PLAIN = Recipe([HardNMS(0.5)])
 SCALES, FLOORS, EARLIER_NMS = (1 / 3, 0.7, 2), (0.03, 0.05, 0.1, 0.25, 0.5), (0.45, 0.7, 0.8, 0.9)
 
@@ -116,12 +117,10 @@ def small(sets: Sets, run: partial[TuneResult]) -> None:
 
 
 def nothing_to_gain(_: Sets, run: partial[TuneResult]) -> None:
-    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-    from tune import scenes
-
-    new = scenes.nothing_to_gain(10**6, 600)
+    scene = runpy.run_path(str(ROOT / "tests" / "tune" / "scenes.py"))["nothing_to_gain"]
+    new = scene(10**6, 600)
     shapes = {seed: (12, 5) if seed % 2 else (30, 1) for seed in range(100, 160)}
-    results = [run(*scenes.nothing_to_gain(s, *shape), seed=s) for s, shape in shapes.items()]
+    results = [run(*scene(s, *shape), seed=s) for s, shape in shapes.items()]
     row = [
         str(len(results)),
         f"{np.mean([gain(result.recipe, *new) for result in results]):+.3f}",

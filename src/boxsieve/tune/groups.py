@@ -20,7 +20,7 @@ FOLDS = 5
 _NEIGHBOURS = 4
 # The mean IoU of two pictures' targets. A target or two can meet by chance.
 _ALIKE, _ALIKE_BY_CHANCE, _FEW_TARGETS = 0.6, 0.85, 2
-_BOXES_COMPARED = 200
+_BOXES_ASKED, _BOXES_COMPARED = 6, 200
 _MOST_GROUPS = 30
 
 Numbers = NDArray[np.int64]
@@ -133,12 +133,15 @@ def _alike_layouts(targets: Truth) -> Numbers:
         for step in range(1, _NEIGHBOURS)
         for first, second in zip(labelled[:-step], labelled[step:], strict=True)
     ]
-    summaries = np.array([[*layouts[i].mean(axis=0), *layouts[i].std(axis=0)] for i in labelled])
-    nearest = KDTree(summaries).query(summaries, min(3 * _NEIGHBOURS + 1, len(labelled)))[1]
+    # Where names say nothing, a frame's neighbours are those with a box nearest to one of its own.
+    owners = targets.picture_of_row()
+    asked = np.flatnonzero(np.arange(len(owners)) - targets.offsets[owners] < _BOXES_ASKED)
+    count = min(_NEIGHBOURS + 1, len(owners))
+    nearest = KDTree(targets.boxes).query(targets.boxes[asked], count)[1]
+    near = np.column_stack([owners[asked].repeat(count), owners[nearest.ravel()]])
     pairs += [
-        (first, labelled[other], _ALIKE if len(layouts[first]) > _FEW_TARGETS else _ALIKE_BY_CHANCE)
-        for first, others in zip(labelled, nearest.reshape(len(labelled), -1), strict=True)
-        for other in others
+        (first, other, _ALIKE if len(layouts[first]) > _FEW_TARGETS else _ALIKE_BY_CHANCE)
+        for first, other in np.unique(near, axis=0)
     ]
     return np.array(
         [(a, b) for a, b, least in pairs if a == b or _likeness(layouts[a], layouts[b]) > least]
