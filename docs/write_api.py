@@ -14,8 +14,17 @@ from typing import Any
 from boxsieve.recipe import Stage, settings_of
 
 PAGE = Path(__file__).with_name("api.md")
-MODULES = ("", "formats", "evaluate", "pictures", "tune", "report", "export", "losses")
-CONTAINERS = ("boxsieve.boxes.sets", ("ScoredBoxes", "Truth", "BoxSet", "Picture"))
+# Each module's public names, where those aren't its ``__all__``.
+MODULES: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("", "formats", "evaluate", "pictures", "tune", "report", "export"), ()),
+    "c_library": ("export_for_c",),
+    "models": ("load_model",),
+    "inference": ("Model", "Predictor", "Views", "predict"),
+    "model_tuning": ("TunedModel",),
+    "losses": (),
+    "boxes.sets": ("ScoredBoxes", "Truth", "BoxSet", "Picture"),
+    "boxes.masks": ("Masks",),
+}
 INTRODUCTION = """# API reference
 
 Every public name, from its docstring. Names that aren't here may change. The
@@ -74,7 +83,8 @@ def members(owner: str, item: type) -> Iterator[str]:
 
 def page() -> str:
     parts = [INTRODUCTION.strip()]
-    for path, chosen in [*((f"boxsieve.{m}".rstrip("."), None) for m in MODULES), CONTAINERS]:
+    for inner, chosen in MODULES.items():
+        path = f"boxsieve.{inner}".rstrip(".")
         module = importlib.import_module(path)
         parts.append(f"## {path}")
         for name in sorted(chosen or module.__all__, key=lambda each: (each[0].isupper(), each)):
