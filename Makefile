@@ -97,9 +97,9 @@ lint: $(VENV)/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# CANDIDATES is a list of files; without it the boxes are generated.
+# docs/benchmarks.md lists the ARGS; without any the boxes are generated.
 benchmark: $(VENV)/.benchmark
-	$(BIN)/python benchmarks/per_picture.py $(CANDIDATES)
+	$(BIN)/python benchmarks/run.py $(ARGS)
 
 # Dependency groups need pip 25.1.
 $(VENV)/.pip build/lowest/.pip build/small/.pip build/wheel/.pip:

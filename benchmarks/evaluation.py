@@ -1,28 +1,22 @@
-"""Time ``boxsieve eval`` beside hotcoco and pycocotools, from the files to the printed AP.
+"""``boxsieve eval`` beside hotcoco, from the files to the printed AP. Needs Linux or macOS.
 
-    python benchmarks/evaluation.py [--peers hotcoco pycocotools]
-
-Each measurement is a new process. The peers compute COCO's usual summary, with the same limit of
-detections, and ours the kinds of error too. Needs Linux or macOS.
+hotcoco computes COCO's usual summary with the same limit of detections, and ours the errors too.
 """
 
-import argparse
 import json
-import multiprocessing
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from files import measure
-from timing import print_table
+from files import best_of_two, cost_row, run_apart
+from scenes import Sources
+from timing import Row
 
-IMPORTS = {
-    "hotcoco": "from hotcoco import COCO, COCOeval",
-    "pycocotools": "from pycocotools.coco import COCO; from pycocotools.cocoeval import COCOeval",
-}
 PEER = """
 import sys
+from hotcoco import COCO, COCOeval
 truth = COCO(sys.argv[2])
 run = COCOeval(truth, truth.loadRes(sys.argv[1]), "bbox")
 run.params.maxDets = [1, 10, int(sys.argv[3])]
@@ -42,9 +36,9 @@ class Work(NamedTuple):
 
 
 WORK = {
-    "crowds": Work(100, 1000, 1500, 1, 2000),
+    "1,000 targets a picture": Work(40, 1000, 1500, 1, 2000),
     "like COCO's validation set": Work(5000, 7, 100, 80, 100),
-    "many classes": Work(400, 12, 100, 1200, 100),
+    "1,200 classes": Work(400, 12, 100, 1200, 100),
 }
 
 
@@ -77,28 +71,12 @@ def write_pair(found: Path, known: Path, work: Work) -> None:
     known.write_text(json.dumps(truth))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--peers", nargs="*", choices=IMPORTS, default=["hotcoco"])
-    peers = parser.parse_args().peers
-    rows = []
+def rows(_: Sources) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         found, known = Path(folder, "detections.json"), Path(folder, "truth.json")
         for name, work in WORK.items():
-            # A child's peak memory starts at its parent's, so this process has to stay small.
-            writer = multiprocessing.Process(target=write_pair, args=(found, known, work))
-            writer.start()
-            writer.join()
-            costs = [measure("-m", "boxsieve", "eval", found, "--truth", known)]
-            costs += [measure("-c", IMPORTS[p] + PEER, found, known, work.limit) for p in peers]
-            sizes = work.pictures * np.array([1, work.targets, work.detections])
-            rows.append(
-                [name, *(f"{size:,}" for size in (*sizes, work.classes))]
-                + [f"{c.seconds:.2f} s ({c.cpu_seconds:.2f}), {c.megabytes:,.0f} MB" for c in costs]
-            )
-    header = ["input", "pictures", "targets", "detections", "classes", "boxsieve", *peers]
-    print_table("Time (CPU time) and peak memory", header, rows)
-
-
-if __name__ == "__main__":
-    main()
+            run_apart(write_pair, found, known, work)
+            ours = best_of_two("-m", "boxsieve", "eval", found, "--truth", known)
+            theirs = best_of_two("-c", PEER, found, known, work.limit)
+            title = f"{work.pictures * work.detections:,} detections, {name}"
+            yield cost_row(title, ours, "hotcoco", theirs)

@@ -1,17 +1,12 @@
-"""Time ``boxsieve apply`` on a large file of each format, beside ``json.load`` alone.
+"""``boxsieve apply`` on a large file of each format, beside ``json.load``. Needs Linux or macOS.
 
-    python benchmarks/files.py [CANDIDATES] [--rows 500000 5000000]
-
-The large file repeats the pictures of CANDIDATES under new ids, or else is generated to resemble a
-COCO validation run. Each measurement is a new process on one thread. Needs Linux or macOS.
+The file repeats a set's pictures under new ids, or is generated to resemble a COCO validation run.
 """
 
-import argparse
 import gzip
 import json
 import multiprocessing
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -19,10 +14,14 @@ from collections.abc import Callable, Iterator
 from itertools import cycle, groupby
 from operator import itemgetter
 from pathlib import Path
+from subprocess import DEVNULL, Popen
 from typing import NamedTuple
 
 import numpy as np
+from scenes import Sources
+from timing import Row
 
+ROWS = 500_000
 JSON_LOAD = "import json, sys; json.load(open(sys.argv[1]))"
 
 
@@ -82,18 +81,23 @@ def write_others(path: Path) -> None:
         np.savetxt(path.with_suffix("") / f"{picture.id}.txt", table[found.rows(position)], "%g")
 
 
-def megabytes_of(path: Path) -> float:
-    return sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path])) / 1e6
-
-
 def measure(*arguments: object) -> Cost:
     start = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=sys.stderr) as process:
+    with Popen([sys.executable, *map(str, arguments)], stdout=DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"failed: {arguments}")
     megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes)
+
+
+def best_of_two(*arguments: object) -> Cost:
+    return min(measure(*arguments) for _ in range(2))
+
+
+def cost_row(title: str, ours: Cost, peer: str, theirs: Cost) -> Row:
+    title, peer = f"{title}, in {ours.megabytes:,.0f} MB", f"{peer}, in {theirs.megabytes:,.0f} MB"
+    return Row(title, peer, theirs.seconds, ours.seconds)
 
 
 def run_apart(function: Callable[..., None], *arguments: object) -> None:
@@ -103,32 +107,19 @@ def run_apart(function: Callable[..., None], *arguments: object) -> None:
     process.join()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("candidates", nargs="?", type=Path, help="COCO results to repeat")
-    parser.add_argument("--rows", type=int, nargs="+", default=[500_000, 5_000_000])
-    parser.add_argument("--method", default="hard")
-    options = parser.parse_args()
-    lines = ["| candidates | file, MB | what | time, s | CPU time, s | peak memory, MB |"]
-    lines.append("|---:|---:|---|---:|---:|---:|")
-    for rows in options.rows:
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "candidates.json")
-            run_apart(write_results, path, rows, options.candidates)
-            run_apart(write_others, path)
-            costs = [("`json.load`", path, measure("-c", JSON_LOAD, path))]
-            for name, suffix in (("COCO results", ".json"), ("CSV", ".csv"), ("YOLO text", "")):
-                source, output = path.with_suffix(suffix), Path(folder, f"detections{suffix}")
-                command = ("apply", source, "-o", output, "--method", options.method)
-                cost = measure("-m", "boxsieve", *command, "--threads", 1)
-                costs.append((f"`boxsieve apply`, {name}", source, cost))
-            lines += [
-                f"| {rows:,} | {megabytes_of(source):.0f} | {name} | {cost.seconds:.2f} "
-                f"| {cost.cpu_seconds:.2f} | {cost.megabytes:,.0f} |"
-                for name, source, cost in costs
-            ]
-    print("\n".join(lines))
+def rows(sources: Sources) -> Iterator[Row]:
+    source = sources.files("everyday", "test")[0] if sources.is_shared("everyday") else None
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "candidates.json")
+        run_apart(write_results, path, ROWS, source)
+        run_apart(write_others, path)
 
+        def apply(suffix: str) -> Cost:
+            command = "-m", "boxsieve", "apply", path.with_suffix(suffix), "--method=hard"
+            outputs = (Path(folder, f"detections{turn}{suffix}") for turn in range(2))
+            return min(measure(*command, "--threads=1", "-o", output) for output in outputs)
 
-if __name__ == "__main__":
-    main()
+        as_json, loading = apply(".json"), best_of_two("-c", JSON_LOAD, path)
+        yield cost_row(f"{ROWS:,} rows of COCO results", as_json, "`json.load` alone", loading)
+        for name, suffix in ("CSV", ".csv"), ("YOLO text", ""):
+            yield cost_row(f"the same as {name}", apply(suffix), "ours on COCO results", as_json)

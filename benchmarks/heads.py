@@ -1,31 +1,20 @@
-"""Raw heads in every type and order, and masks from prototypes, each beside what it replaces.
+"""Raw heads in every type and order, and masks from prototypes, each beside what it replaces."""
 
-python benchmarks/heads.py [CANDIDATES]
-
-The masks' peer is ultralytics, which must be installed.
-"""
-
-import argparse
-import os
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 import torchvision
-from scenes import Scene, generated, read_scenes
-from timing import Work, best_seconds, machine, print_table, readable
+from scenes import Scene, Sources
+from timing import Row, race
 
 import boxsieve
 from boxsieve.heads import Preparation, masks_of
 
 ANCHORS, CLASSES, SIDE = 8400, 80, 640
 SCALE, ZERO_POINT = 1 / 255, -128
-
-# What is timed, the peer's name, the peer and boxsieve.
-Contest = tuple[str, str, Work, Work]
 
 
 def yolov8_output(scene: Scene) -> np.ndarray:
@@ -57,7 +46,7 @@ def by_opencv(integers: np.ndarray, threshold: float) -> np.ndarray:
     return boxes[list(cv2.dnn.NMSBoxesBatched(boxes, scores, labels, threshold, 0.5))]
 
 
-def heads(scene: Scene) -> Iterator[Contest]:
+def heads(scene: Scene) -> Iterator[Row]:
     """One output at a time, in the cache as when a network has just written it."""
     output = yolov8_output(scene)
     forms = {
@@ -69,51 +58,60 @@ def heads(scene: Scene) -> Iterator[Contest]:
     integers = np.round(shares / SCALE + ZERO_POINT).astype(np.int8)
     for threshold in 0.25, 0.001:
         ours = partial(boxsieve.postprocess, layout="yolov8", score_threshold=threshold, threads=1)
-        title = f"YOLOv8 head, 8,400 × 80, above {threshold}"
+        title = f"`postprocess`, YOLOv8, 8,400 × 80, above {threshold}"
         for name, form in forms.items():
             theirs = partial(by_torch, form, threshold)
             np.testing.assert_allclose(len(ours(form)[0]), len(theirs()), rtol=0.02)
-            yield f"{title}, {name}", "torch", theirs, partial(ours, form)
+            yield race(f"{title}, {name}", partial(ours, form), {"torch": theirs})
         options = {"fractions": True, "quantization": (SCALE, ZERO_POINT), "input_size": SIDE}
         theirs, own = partial(by_opencv, integers, threshold), partial(ours, integers, **options)
         np.testing.assert_allclose(len(own()[0]), len(theirs()), rtol=0.02)
-        yield f"{title}, int8", "NumPy and OpenCV", theirs, own
+        yield race(f"{title}, int8", own, {"NumPy and OpenCV": theirs})
 
 
-def masks() -> Iterator[Contest]:
+def masks() -> Iterator[Row]:
     """Boxes with sides of 30 to 300 pixels."""
-    os.environ["YOLO_OFFLINE"] = "1"
     from ultralytics.utils.ops import process_mask
 
     random, letterbox = np.random.default_rng(0), Preparation().letterbox(SIDE, SIDE)
     prototypes = random.normal(size=(32, 20, 20)).astype(np.float32).repeat(8, 1).repeat(8, 2)
-    for count in 100, 300:
-        coefficients = random.normal(size=(count, 32)).astype(np.float32)
-        sides = random.uniform(30, 300, (count, 2))
-        corners = random.uniform(0, SIDE - sides)
-        arrays = prototypes, coefficients, np.float32(np.hstack([corners, corners + sides]))
-        theirs = partial(process_mask, *map(torch.from_numpy, arrays), (SIDE, SIDE), upsample=True)
-        assert (theirs().numpy() != masks_of(*arrays, letterbox)).mean() < 1e-6
-        for form in "dense", "rle":
-            ours = partial(masks_of, *arrays, letterbox, form)
-            yield f"{count} masks at 640 × 640, {form}", "process_mask", theirs, ours
+    coefficients = random.normal(size=(100, 32)).astype(np.float32)
+    sides = random.uniform(30, 300, (100, 2))
+    corners = random.uniform(0, SIDE - sides)
+    arrays = prototypes, coefficients, np.float32(np.hstack([corners, corners + sides]))
+    theirs = partial(process_mask, *map(torch.from_numpy, arrays), (SIDE, SIDE), upsample=True)
+    assert (theirs().numpy() != masks_of(*arrays, letterbox)).mean() < 1e-6
+    for form in "dense", "rle":
+        ours = partial(masks_of, *arrays, letterbox, form)
+        yield race(f"100 masks of 640 × 640 from prototypes, {form}", ours, {"ultralytics": theirs})
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("candidates", nargs="?", type=Path)
-    path = parser.parse_args().candidates
-    scenes = read_scenes(path) if path else generated(1, 1000, CLASSES)
-    typical = sorted(scenes, key=lambda scene: len(scene.boxes))[len(scenes) // 2]
+def in_ultralytics(scene: Scene) -> Iterator[Row]:
+    """Its whole postprocessing, `Results` included, with an equal recipe and with its own NMS."""
+    from ultralytics import YOLO
+
+    output = torch.from_numpy(yolov8_output(scene))
+    picture, pixels = np.zeros((SIDE, SIDE, 3), np.uint8), torch.zeros(1, 3, SIDE, SIDE)
+    models = YOLO("yolo11n.yaml"), YOLO("yolo11n.yaml")
+    boxsieve.use_recipe(models[0], boxsieve.Recipe([boxsieve.HardNMS(0.7)]))
+
+    @torch.inference_mode()
+    def finish(model: YOLO) -> None:
+        model.predictor.postprocess(output, pixels, [picture])
+
+    for conf in 0.25, 0.001:
+        for model in models:
+            model.predict(picture, conf=conf, verbose=False)
+        torch.set_num_threads(1)
+        ours, theirs = (partial(finish, model) for model in models)
+        title = f"ultralytics' postprocessing under `use_recipe`, above {conf}"
+        yield race(title, ours, {"its own NMS": theirs})
+
+
+def rows(sources: Sources) -> Iterator[Row]:
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    rows = []
-    for work, peer, *ways in (*heads(typical), *masks()):
-        # Not by turns: a virtual machine takes back idle memory, and is slow to return it.
-        theirs, ours = (best_seconds({work: way}, 0.8)[work] for way in ways)
-        rows.append([work, peer, readable(theirs), readable(ours), f"{theirs / ours:.3g}×"])
-    print_table(machine(), ["work", "peer", "its time", "boxsieve", "ratio"], rows)
-
-
-if __name__ == "__main__":
-    main()
+    scene = sources.typical("everyday")
+    yield from heads(scene)
+    yield from masks()
+    yield from in_ultralytics(scene)

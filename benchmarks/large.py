@@ -1,105 +1,102 @@
-"""One huge picture: speed beside the libraries that have an index, growth, memory, import time.
+"""Huge pictures: tiled from a set's, or full of region proposals. Also Ctrl-C and the import."""
 
-python benchmarks/large.py [CANDIDATES]
-"""
-
-import argparse
 import multiprocessing
+import signal
 import subprocess
 import sys
+import time
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scenes import Scene, generated, read_scenes, tiled
-from timing import best_seconds, machine, print_table, readable
+from scenes import Scene, Sources, tiled
+from timing import WALL, Row, in_turn, race
 
 import boxsieve
 
-SIZES = (100_000, 1_000_000)
-INDEXED_FORMS = ("lsnms/tree", "lsnms/tree, split", "powerboxes/tree", "powerboxes/tree, split")
+METHODS = ("nms", "diou_nms", "soft_nms", "anisotropic_nms")
 
 
-def methods(scene: Scene) -> dict[str, partial]:
-    angles = np.random.default_rng(0).uniform(0, np.pi, len(scene.boxes))
-    functions = {
-        "hard": boxsieve.nms,
-        "DIoU": boxsieve.diou_nms,
-        "Soft": boxsieve.soft_nms,
-        "anisotropic": partial(boxsieve.anisotropic_nms, angles=angles),
-    }
-    return {
-        name: partial(function, scene.boxes, scene.scores, labels=scene.labels)
-        for name, function in functions.items()
-    }
+def call(method: str, scene: Scene) -> partial:
+    return partial(getattr(boxsieve, method), scene.boxes, scene.scores, labels=scene.labels)
 
 
-def beside_peers(scene: Scene) -> list[str]:
-    """With one class there is nothing to split, and both of a library's forms are the same."""
-    from peers import hard_forms
-    from per_picture import differing_share
-
-    forms, ours = hard_forms(scene, only_indexed=True), methods(scene)["hard"]
-    for name, call in forms.items():
-        differing_share([ours()], [call], name)
-    timed = best_seconds({name: call.work for name, call in forms.items()} | {"boxsieve": ours})
-    theirs = [timed.get(form, timed[form.removesuffix(", split")]) for form in INDEXED_FORMS]
-    cells = [f"{readable(each)} ({each / timed['boxsieve']:.0f}×)" for each in theirs]
-    return [f"{len(scene.boxes):,}", *cells, readable(timed["boxsieve"])]
-
-
-def extra_bytes(scene: Scene, method: str) -> int:
+def extra_bytes(method: str, scene: Scene) -> int:
     """How far the call raises the peak of resident memory, in a process of its own on Linux."""
 
     def kilobytes(field: str) -> int:
         return int(Path("/proc/self/status").read_text().partition(field)[2].split()[0])
 
-    call = methods(scene)[method]
     Path("/proc/self/clear_refs").write_text("5")
     before = kilobytes("VmRSS:")
-    call()
+    call(method, scene)()
     return 1024 * (kilobytes("VmHWM:") - before)
 
 
-def growth(small: Scene, large: Scene) -> list[list[str]]:
-    rows = []
-    for (name, few), many in zip(methods(small).items(), methods(large).values(), strict=True):
-        timed = best_seconds({"few": few, "many": many}, 0.6)
-        memory = "not measured"
-        if sys.platform == "linux":
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                memory = f"{fresh.submit(extra_bytes, large, name).result() / len(large.boxes):.0f}"
-        ratio = f"{timed['many'] / timed['few']:.1f}×"
-        rows.append([name, readable(timed["few"]), readable(timed["many"]), ratio, memory])
-    return rows
+def growth(method: str, small: Scene, large: Scene) -> Row:
+    title = f"`{method}`, {len(large.boxes):,} boxes"
+    if sys.platform == "linux":
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            extra = fresh.submit(extra_bytes, method, large).result()
+        title += f", in {extra / len(large.boxes):.0f} bytes a box"
+    tenths = in_turn([call(method, small)] * 10)
+    return race(title, call(method, large), {"ten times a tenth": tenths})
 
 
-def import_times() -> str:
-    timed = best_seconds(
-        {
-            name: partial(subprocess.run, [sys.executable, "-c", f"import {name}"], check=True)
-            for name in ("sys", "numpy", "boxsieve")
-        },
-        budget=1,
+def proposals(count: int) -> Scene:
+    """Sides of 32 to 512 on 1333 × 800."""
+    random = np.random.default_rng(0)
+    centres, sides = (
+        random.uniform(0, [1333, 800], (count, 2)),
+        2 ** random.uniform(5, 9, (count, 2)),
     )
-    numpy, ours = timed["numpy"] - timed["sys"], timed["boxsieve"] - timed["sys"]
-    return f"import numpy {readable(numpy)}, import boxsieve {readable(ours)}: {ours / numpy:.2f}×"
+    boxes = np.hstack([centres - sides / 2, centres + sides / 2])
+    return Scene(np.float32(boxes), random.random(count, np.float32), None)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("candidates", nargs="?", type=Path)
-    path = parser.parse_args().candidates
-    scenes = read_scenes(path) if path else generated(50, 1700, 3)
-    small, large = (tiled(scenes, size) for size in SIZES)
-    print(machine())
-    header = ["boxes", *(form.replace("/tree", "") for form in INDEXED_FORMS), "boxsieve"]
-    print_table("Hard NMS", header, [beside_peers(small), beside_peers(large)])
-    header = ["method", *(f"{size:,}" for size in SIZES), "growth", "extra bytes a box"]
-    print_table("Ten times the boxes", header, growth(small, large))
-    print(f"\n{import_times()}")
+def interruption() -> Row:
+    """The slowest of five, in a call that would take many seconds."""
+    work, delays = call("matrix_nms", proposals(500_000)), []
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    for after in np.linspace(0.05, 0.3, 5):
+        due = time.perf_counter() + after
+        signal.setitimer(signal.ITIMER_REAL, after)
+        with suppress(KeyboardInterrupt):
+            work()
+        delays.append(time.perf_counter() - due)
+    signal.signal(signal.SIGALRM, before)
+    return Row("from Ctrl-C to the end of a long call", "our limit", 0.2, max(delays))
 
 
-if __name__ == "__main__":
-    main()
+def rows(sources: Sources) -> Iterator[Row]:
+    from peers import checked_hard_nms  # not in the processes that measure memory
+
+    scenes = sources.scenes("cells")
+    small, large = tiled(scenes, 100_000), tiled(scenes, 1_000_000)
+    for scene in small, large:
+        peers = checked_hard_nms([scene], only_indexed=True)
+        yield race(f"`nms`, {len(scene.boxes):,} boxes", call("nms", scene), peers)
+    for method in METHODS:
+        yield growth(method, small, large)
+    for count in 8193, 50_000, 500_000:
+        scene = proposals(count)
+        ours = partial(call("nms", scene), 0.7)
+        peers = {"ours with `max_output`, which goes by score": partial(ours, max_output=count - 1)}
+        if count < 10_000:
+            peers = checked_hard_nms([scene], 0.7)
+        yield race(f"`nms` at 0.7, {count:,} dense proposals", ours, peers)
+    yield interruption()
+    ours, theirs = (
+        partial(subprocess.run, [sys.executable, "-c", f"import {name}"], check=True)
+        for name in ("boxsieve", "numpy")
+    )
+    yield race(
+        "starting Python with `import boxsieve`",
+        ours,
+        {"`import numpy`": theirs},
+        budget=1,
+        clock=WALL,
+    )

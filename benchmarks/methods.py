@@ -1,4 +1,4 @@
-"""Every method's AP and time a picture, at its default settings.
+"""Every method's AP at its default settings.
 
 python benchmarks/methods.py CANDIDATES TRUTH [CANDIDATES TRUTH ...]
 """
@@ -6,8 +6,7 @@ python benchmarks/methods.py CANDIDATES TRUTH [CANDIDATES TRUTH ...]
 import argparse
 from pathlib import Path
 
-from scenes import read_scenes
-from timing import best_seconds, machine, print_table
+from timing import print_table
 
 import boxsieve
 from boxsieve import ClusterNMS, Recipe
@@ -34,20 +33,8 @@ METHODS = {
 
 def column(candidates: Path, truth: Path) -> list[str]:
     found, known = read_pair(candidates, truth)
-    scenes = read_scenes(candidates)
-    recipes = {name: Recipe([stage]) for name, stage in METHODS.items()}
-    seconds = best_seconds(
-        {
-            name: lambda r=recipe: [r(*scene) for scene in scenes]
-            for name, recipe in recipes.items()
-        },
-        budget=0.1,
-    )
-    return [
-        f"{100 * average_precision(recipe.apply(found)[0], known).ap:.1f} · "
-        f"{1e6 * seconds[name] / len(scenes):.0f} µs"
-        for name, recipe in recipes.items()
-    ]
+    results = (Recipe([stage]).apply(found)[0] for stage in METHODS.values())
+    return [f"{100 * average_precision(each, known).ap:.1f}" for each in results]
 
 
 def main() -> None:
@@ -56,7 +43,7 @@ def main() -> None:
     files = parser.parse_args().files
     columns = [column(*pair) for pair in zip(files[::2], files[1::2], strict=True)]
     header = ["method", *(path.resolve().parent.name for path in files[::2])]
-    print_table(machine(), header, [list(row) for row in zip(METHODS, *columns, strict=True)])
+    print_table("AP", header, [list(row) for row in zip(METHODS, *columns, strict=True)])
 
 
 if __name__ == "__main__":

@@ -18,11 +18,16 @@ import torch
 import torchvision
 from onnx import TensorProto, helper
 from scenes import Scene
+from timing import Work, in_turn
+
+import boxsieve
 
 torch.set_num_threads(1)
 cv2.setNumThreads(1)
 
 IOU = 0.5
+# Ties and rounding at the threshold make peers differ on a few boxes; more means a wrong set-up.
+MOST_DIFFERING = 0.01
 
 
 class Call(NamedTuple):
@@ -32,35 +37,65 @@ class Call(NamedTuple):
     rows: Callable[[Any], Any] = np.asarray
 
 
-def hard_forms(scene: Scene, only_indexed: bool = False) -> dict[str, Call]:
-    """Calls by "library/form". ``only_indexed`` leaves out those that take quadratic time."""
+def checked_hard_nms(
+    scenes: list[Scene], iou: float = IOU, check: bool = True, only_indexed: bool = False
+) -> dict[str, Work]:
+    """Each form of each peer on all the scenes, once it has kept the boxes that we keep."""
+    forms = [hard_forms(scene, iou, only_indexed) for scene in scenes]
+    peers = {name: [each[name] for each in forms] for name in forms[0]}
+    kept = [boxsieve.nms(boxes, scores, iou, labels=labels) for boxes, scores, labels in scenes]
+    for name, calls in peers.items() if check else ():
+        _check(kept, calls, name)
+    return {name: in_turn([call.work for call in calls]) for name, calls in peers.items()}
+
+
+def checked_soft_nms(scenes: list[Scene]) -> Work:
+    calls, rounded = zip(*map(opencv_soft, scenes), strict=True)
+    pairs = zip(rounded, scenes, strict=True)
+    kept = [boxsieve.soft_nms(boxes, s.scores, labels=s.labels)[0] for boxes, s in pairs]
+    _check(kept, list(calls), "OpenCV's Soft-NMS")
+    return in_turn([call.work for call in calls])
+
+
+def _check(ours: list[np.ndarray], calls: list[Call], name: str) -> None:
+    theirs = [call.rows(call.work()).astype(np.int64) for call in calls]
+    differing = sum(len(np.setxor1d(a, b)) for a, b in zip(ours, theirs, strict=True))
+    if (share := differing / sum(map(len, ours))) > MOST_DIFFERING:
+        raise SystemExit(f"{name} differs on {share:.1%} of the kept boxes")
+
+
+def hard_forms(scene: Scene, iou: float, only_indexed: bool) -> dict[str, Call]:
+    """Calls by "library: form". ``only_indexed`` leaves out those that take quadratic time."""
     boxes, scores, labels = scene
     apart, scores64 = _shifted_apart(scene), scores.astype(np.float64)
+    scores = scores.astype(np.float32)
     positive = boxes.astype(np.float64) - boxes.min()  # lsnms refuses negative coordinates
     forms = {
-        "lsnms/tree": Call(partial(lsnms.nms, positive, scores64, IOU, class_ids=labels)),
-        "powerboxes/tree": Call(partial(powerboxes.rtree_nms, apart, scores64, IOU, 0.0)),
+        "lsnms: tree": Call(partial(lsnms.nms, positive, scores64, iou, class_ids=labels)),
+        "powerboxes: tree": Call(partial(powerboxes.rtree_nms, apart, scores64, iou, 0.0)),
     }
     if only_indexed:
-        return forms | _class_by_class(scene, only_indexed)
+        return forms | _class_by_class(scene, iou, only_indexed)
     apart32, tensor = apart.astype(np.float32), torch.from_numpy
     feed = {"boxes": apart32[None], "scores": scores[None, None]}
     forms |= {
-        "powerboxes/float64": Call(partial(powerboxes.nms, apart, scores64, IOU, 0.0)),
-        "powerboxes/float32": Call(partial(powerboxes.nms, apart32, scores64, IOU, 0.0)),
-        "torchvision/nms": Call(partial(torchvision.ops.nms, tensor(apart32), tensor(scores), IOU)),
-        "OpenCV/boxes": Call(partial(cv2.dnn.NMSBoxes, _xywh(apart), scores, 0.0, IOU)),
-        "ONNX Runtime/one class": Call(partial(_session().run, None, feed), _onnx_rows),
+        "powerboxes: float64": Call(partial(powerboxes.nms, apart, scores64, iou, 0.0)),
+        "powerboxes: float32": Call(partial(powerboxes.nms, apart32, scores64, iou, 0.0)),
+        "torchvision: nms": Call(
+            partial(torchvision.ops.nms, tensor(apart32), tensor(scores), iou)
+        ),
+        "OpenCV: boxes": Call(partial(cv2.dnn.NMSBoxes, _xywh(apart), scores, 0.0, iou)),
+        "ONNX Runtime: one class": Call(partial(_session(iou).run, None, feed), _onnx_rows),
     }
     if labels is not None:
         by_class = np.zeros((1, labels.max() + 1, len(boxes)), np.float32)
         by_class[0, labels, np.arange(len(boxes))] = scores
         feed = {"boxes": boxes[None], "scores": by_class}
-        forms["ONNX Runtime/classes"] = Call(partial(_session().run, None, feed), _onnx_rows)
-        forms["torchvision/batched"] = Call(
-            partial(torchvision.ops.batched_nms, tensor(boxes), tensor(scores), tensor(labels), IOU)
+        forms["ONNX Runtime: classes"] = Call(partial(_session(iou).run, None, feed), _onnx_rows)
+        forms["torchvision: batched"] = Call(
+            partial(torchvision.ops.batched_nms, tensor(boxes), tensor(scores), tensor(labels), iou)
         )
-    return forms | _class_by_class(scene, only_indexed)
+    return forms | _class_by_class(scene, iou, only_indexed)
 
 
 def opencv_soft(scene: Scene) -> tuple[Call, np.ndarray]:
@@ -74,12 +109,12 @@ def opencv_soft(scene: Scene) -> tuple[Call, np.ndarray]:
     return _joined(groups, calls), boxes
 
 
-def _class_by_class(scene: Scene, only_indexed: bool) -> dict[str, Call]:
+def _class_by_class(scene: Scene, iou: float, only_indexed: bool) -> dict[str, Call]:
     if scene.labels is None:
         return {}
     groups = _class_rows(scene)
     parts = [Scene(scene.boxes[rows], scene.scores[rows], None) for rows in groups]
-    forms = [hard_forms(part, only_indexed) for part in parts]
+    forms = [hard_forms(part, iou, only_indexed) for part in parts]
     return {f"{name}, split": _joined(groups, [f[name] for f in forms]) for name in forms[0]}
 
 
@@ -113,10 +148,10 @@ def _onnx_rows(outputs: list[np.ndarray]) -> np.ndarray:
 
 
 @cache
-def _session() -> onnxruntime.InferenceSession:
+def _session(iou: float) -> onnxruntime.InferenceSession:
     constants = [
         helper.make_tensor("most", TensorProto.INT64, [1], [2**31]),
-        helper.make_tensor("iou", TensorProto.FLOAT, [1], [IOU]),
+        helper.make_tensor("iou", TensorProto.FLOAT, [1], [iou]),
         helper.make_tensor("floor", TensorProto.FLOAT, [1], [0.0]),
     ]
     graph = helper.make_graph(

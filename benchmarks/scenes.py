@@ -9,6 +9,12 @@ import numpy as np
 from boxsieve.boxes.columns import Geometry
 from boxsieve.formats import read_candidates
 
+FIRST_SETS = ("pedestrians", "insulators", "everyday", "ballscrew", "cells")
+OTHER_SETS = ("vehicles_detr", "vehicles", "vehicles_tiled", "shelves", "shelves_tiled")
+ROTATED_SET = "rotated_thermal"
+# The boxes and the classes of a generated picture.
+STAND_INS = {"pedestrians": (200, 1), "everyday": (1000, 80), "cells": (1700, 3)}
+
 
 class Scene(NamedTuple):
     """One picture's float32 candidates. ``labels`` is None where the set has one class."""
@@ -18,17 +24,45 @@ class Scene(NamedTuple):
     labels: np.ndarray | None
 
 
-def load_sets(paths: list[Path]) -> dict[str, list[Scene]]:
-    """Each file's pictures, under its folder's name; generated ones if there are no files."""
-    if not paths:
-        return {
-            "generated, 1 class": generated(50, 200, 1),
-            "generated, 3 classes": generated(50, 1700, 3),
-            "generated, 80 classes": generated(50, 1000, 80),
-        }
-    folders = [path.resolve().parent.name for path in paths]
-    names = folders if len(set(folders)) == len(paths) else [str(path) for path in paths]
-    return {name: read_scenes(path) for name, path in zip(names, paths, strict=True)}
+class Sources(NamedTuple):
+    """The arguments of run.py."""
+
+    data: Path | None
+    candidates: list[Path] | None
+    model: Path | None
+    recipes: Path
+    plot: Path | None
+
+    def files(self, name: str, split: str) -> tuple[Path, Path]:
+        folder = (self.data or Path()) / name
+        return folder / f"{split}.candidates.json.gz", folder / f"{split}.truth.json"
+
+    def is_shared(self, name: str) -> bool:
+        return self.data is not None and self.files(name, "test")[0].exists()
+
+    def scenes(self, name: str) -> list[Scene]:
+        """A set's test pictures, or without it generated ones like them."""
+        if not self.is_shared(name):
+            return generated(50, *STAND_INS[name])
+        return read_scenes(self.files(name, "test")[0], geometry_of(name))
+
+    def typical(self, name: str) -> Scene:
+        scenes = sorted(self.scenes(name), key=lambda scene: len(scene.boxes))
+        return scenes[len(scenes) // 2]
+
+    def sets(self) -> dict[str, list[Scene]]:
+        """All that have upright boxes."""
+        if self.candidates:
+            return {str(path): read_scenes(path) for path in self.candidates}
+        names = list(filter(self.is_shared, FIRST_SETS + OTHER_SETS)) or STAND_INS
+        return {self.title(name): self.scenes(name) for name in names}
+
+    def title(self, name: str) -> str:
+        return name if self.is_shared(name) else f"generated like {name}"
+
+
+def geometry_of(name: str) -> Geometry:
+    return "rotated" if name == ROTATED_SET else "upright"
 
 
 def read_scenes(path: Path, geometry: Geometry = "upright") -> list[Scene]:

@@ -1,12 +1,7 @@
-"""Rotated boxes and masks beside other libraries, on one thread.
+"""Rotated boxes and masks beside other libraries."""
 
-python benchmarks/shapes.py [CANDIDATES WITH "rbox"]
-"""
-
-import argparse
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -14,8 +9,9 @@ import powerboxes
 import supervision
 import ultrafast_pycocotools.mask
 from pycocotools import mask as coco
-from scenes import Scene, generated, read_scenes
-from timing import Contest, Work, beside_fastest, in_turn, machine
+from scenes import ROTATED_SET, Scene, Sources, generated
+from timing import Row, Work, in_turn, race
+from tuned import tuned_contenders
 
 import boxsieve
 
@@ -49,7 +45,7 @@ def rotated_nms(scenes: list[Scene]) -> dict[str, Work]:
             "boxsieve": partial(
                 boxsieve.nms, *scene[:2], IOU, labels=scene.labels, geometry="rotated"
             ),
-            "powerboxes, tree": partial(powerboxes.rtree_rotated_nms, boxes, scores, IOU, 0.0),
+            "powerboxes: tree": partial(powerboxes.rtree_rotated_nms, boxes, scores, IOU, 0.0),
         }
         if len(boxes) <= 2000:
             rectangles = [((x, y), (w, h), angle) for x, y, w, h, angle in boxes.tolist()]
@@ -71,46 +67,36 @@ def ellipses(count: int) -> tuple[Scene, np.ndarray]:
     return scene, masks.view(bool)
 
 
-def contests(candidates: Path | None) -> Iterator[Contest]:
-    """Each one's title, its contenders, and how many pictures they go through."""
-    if candidates:
-        scenes = read_scenes(candidates, "rotated")
-        yield f"rotated NMS on {candidates.parent.name}", rotated_nms(scenes), len(scenes)
+def rows(sources: Sources) -> Iterator[Row]:
+    cv2.setNumThreads(1)
+    if sources.is_shared(ROTATED_SET):
+        scenes = sources.scenes(ROTATED_SET)
+        peers = rotated_nms(scenes)
+        plain = race(f"rotated `nms`, {ROTATED_SET}", peers.pop("boxsieve"), peers, len(scenes))
+        yield plain
+        peers = {name: work for name, work in peers.items() if name.startswith(plain.peer)}
+        for title, work in tuned_contenders(sources, ROTATED_SET).items():
+            row = race(f"{title}, {ROTATED_SET}", work, peers, len(scenes))
+            yield row._replace(peer=f"{row.peer}, hard NMS")
     for count in (2000, 20_000):
-        scenes = [long_parallel(count)]
-        yield f"rotated NMS, {count:,} long parallel boxes", rotated_nms(scenes), len(scenes)
+        peers = rotated_nms([long_parallel(count)])
+        yield race(f"rotated `nms`, {count:,} long parallel boxes", peers.pop("boxsieve"), peers)
     scene = long_parallel(2000)
     boxes = in_degrees(scene)
-    pairwise = {
-        "boxsieve": partial(boxsieve.box_iou, scene.boxes, scene.boxes, geometry="rotated"),
-        "powerboxes": partial(powerboxes.rotated_iou_distance, boxes, boxes),
-    }
-    yield "rotated IoU, 2,000 × 2,000", pairwise, 1
+    ours = partial(boxsieve.box_iou, scene.boxes, scene.boxes, geometry="rotated")
+    theirs = partial(powerboxes.rotated_iou_distance, boxes, boxes)
+    yield race("rotated `box_iou`, 2,000 × 2,000", ours, {"powerboxes": theirs})
     for count in (100, 300):
         scene, masks = ellipses(count)
-        theirs = supervision.Detections(scene.boxes, mask=masks, confidence=scene.scores)
-        dense = {
-            "boxsieve": partial(boxsieve.mask_nms, masks, scene.scores, IOU),
-            "supervision": partial(theirs.with_nms, IOU, class_agnostic=True),
-        }
-        yield f"mask NMS, {count} dense masks of 640 × 640", dense, 1
+        found = supervision.Detections(scene.boxes, mask=masks, confidence=scene.scores)
+        ours = partial(boxsieve.mask_nms, masks, scene.scores, IOU)
+        theirs = partial(found.with_nms, IOU, class_agnostic=True)
+        yield race(f"`mask_nms`, {count} dense masks of 640 × 640", ours, {"supervision": theirs})
     records = coco.encode(np.asfortranarray(masks.transpose(1, 2, 0), np.uint8))
     pairs = records, records, [0] * len(records)
-    from_runs = {
-        "boxsieve": partial(boxsieve.mask_nms, records, scene.scores, IOU),
+    peers = {
         "pycocotools' IoU alone": partial(coco.iou, *pairs),
         "ultrafast-pycocotools' IoU alone": partial(ultrafast_pycocotools.mask.iou, *pairs),
     }
-    yield f"mask NMS, {len(records)} masks as RLE", from_runs, 1
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("candidates", nargs="?", type=Path)
-    cv2.setNumThreads(1)
-    print(machine())
-    beside_fastest("Rotated boxes and masks", contests(parser.parse_args().candidates))
-
-
-if __name__ == "__main__":
-    main()
+    ours = partial(boxsieve.mask_nms, records, scene.scores, IOU)
+    yield race(f"`mask_nms`, {len(records)} masks as RLE", ours, peers)

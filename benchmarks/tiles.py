@@ -1,6 +1,6 @@
-"""Stitching beside the merging of SAHI and supervision: AP at each one's best setting, and time.
+"""Stitching beside the merging of SAHI and supervision. run.py times it, and this gives the AP.
 
-python benchmarks/tiles.py DATA [--only accuracy|speed] [--recipe SET=RECIPE ...]
+python benchmarks/tiles.py DATA [--recipe SET=RECIPE ...]
 
 DATA has folders of tiled candidates, each with tune and test splits.
 """
@@ -17,13 +17,15 @@ import numpy as np
 import supervision
 from sahi.postprocess import combine
 from sahi.prediction import ObjectPrediction
-from timing import Contest, beside_fastest, machine, print_table
+from scenes import Sources
+from timing import Row, in_turn, print_table, race
 
 import boxsieve
 from boxsieve import Detections, HardNMS, Recipe, Stitch
 from boxsieve.boxes.sets import ScoredBoxes, Truth
 from boxsieve.evaluate import evaluate
 from boxsieve.formats import read_pair
+from boxsieve.inference import Slicer
 
 # The folder, whether its pass over the whole picture is used, and the detections that count.
 SETS = {
@@ -128,7 +130,21 @@ def survey(count: int) -> Detections:
     return Detections(np.float32(parts[seen]), np.float32(scores), rows * 0, rows, None, columns)
 
 
-def contests() -> Iterator[Contest]:
+def slicing() -> Row:
+    """A detector that takes no time shows what the slicers themselves cost."""
+    picture = np.random.default_rng(0).integers(0, 256, (4000, 4000, 3), np.uint8)
+    corners = np.random.default_rng(0).uniform(0, 600, (50, 2))
+    boxes = np.hstack([corners, corners + 30])
+    scores, labels = np.linspace(0.3, 1, 50), np.zeros(50, int)
+    ours = Slicer(lambda _: (boxes, scores, labels), 640, overlap=128, whole=False)
+    theirs = supervision.InferenceSlicer(
+        lambda _: supervision.Detections(boxes.copy(), confidence=scores, class_id=labels), 640, 128
+    )
+    title = "`Slicer` without its detector, 64 tiles of 50 boxes"
+    return race(title, partial(ours, picture), {"supervision": partial(theirs, picture)})
+
+
+def rows(_: Sources) -> Iterator[Row]:
     def ours(found: Detections) -> Callable[[], object]:
         return partial(boxsieve.stitch, found.boxes, found.scores, tiles=found.columns["tile"])
 
@@ -136,26 +152,21 @@ def contests() -> Iterator[Contest]:
         found = survey(count)
         greedy = partial(SAHI["GREEDYNMM"](0.5, "IOS"), as_sahi(found))
         greedy()  # it compiles itself at its first call
-        contenders = {"boxsieve": ours(found), "SAHI's greedy merge": greedy}
-        yield f"stitching {len(found):,} boxes", contenders, 1
-    few, many = survey(100_000), survey(1_000_000)
-    tenths = {"boxsieve": ours(many), "ten times a tenth": lambda: [ours(few)() for _ in range(10)]}
-    yield f"stitching {len(many):,} boxes", tenths, 1
+        yield race(f"`stitch`, {len(found):,} boxes", ours(found), {"SAHI's greedy merge": greedy})
+    many, tenths = survey(1_000_000), in_turn([ours(survey(100_000))] * 10)
+    yield race(f"`stitch`, {len(many):,} boxes", ours(many), {"ten times a tenth": tenths})
+    yield slicing()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--only", choices=("accuracy", "speed"))
     parser.add_argument("--recipe", action="append", default=[], help="tuned on that set")
     arguments = parser.parse_args()
     tuned = {name: Path(path) for name, path in (each.split("=") for each in arguments.recipe)}
-    if arguments.only != "speed":
-        header = ["AP on test", "hard NMS", "SAHI", "supervision", "stitch", "tuned"]
-        rows = [accuracy(arguments.data, name, tuned.get(name)) for name in SETS]
-        print_table("Settings chosen on tune", header, rows)
-    if arguments.only != "accuracy":
-        beside_fastest(machine(), contests())
+    header = ["AP on test", "hard NMS", "SAHI", "supervision", "stitch", "tuned"]
+    found = [accuracy(arguments.data, name, tuned.get(name)) for name in SETS]
+    print_table("Settings chosen on tune", header, found)
 
 
 if __name__ == "__main__":

@@ -3,25 +3,39 @@
 import math
 import platform
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import boxsieve
 
 Work = Callable[[], object]
-Contest = tuple[str, Mapping[str, Work], int]
+Clock = Callable[[], float]
+# CPU time leaves out what other programs take. Work on several threads or processes needs WALL.
+CPU, WALL = time.process_time, time.perf_counter
 
 
-def best_seconds(contenders: Mapping[str, Work], budget: float = 0.3) -> dict[str, float]:
+class Row(NamedTuple):
+    """A line of the table. The times are in seconds."""
+
+    work: str
+    peer: str
+    theirs: float
+    ours: float
+
+
+def best_seconds(
+    contenders: Mapping[str, Work], budget: float = 0.3, clock: Clock = CPU
+) -> dict[str, float]:
     """Each contender's best time, from about ``budget`` seconds each and at least two rounds."""
     best = dict.fromkeys(contenders, math.inf)
     spent = dict.fromkeys(contenders, 0.0)
     for turn in range(1, 6):
         for name, work in contenders.items():
             while spent[name] < budget * turn / 5 or (turn <= 2 and spent[name] < 10):
-                start = time.perf_counter()
+                start = clock()
                 work()
-                seconds = time.perf_counter() - start
+                seconds = clock() - start
                 best[name] = min(best[name], seconds)
                 spent[name] += seconds
                 if spent[name] >= budget * turn / 5:
@@ -39,15 +53,32 @@ def in_turn(calls: list[Work]) -> Work:
     return work
 
 
-def beside_fastest(title: str, contests: Iterable[Contest]) -> None:
-    """Print a row for each contest: its name, its contenders, and their number of pictures."""
-    print_table(title, ["work", "fastest other", "its time", "boxsieve", "ratio"], [])
-    for name, contenders, pictures in contests:
-        seconds = best_seconds(contenders)
-        ours = seconds.pop("boxsieve")
-        other = min(seconds, key=seconds.__getitem__)
-        times = (readable(each / pictures) for each in (seconds[other], ours))
-        print("|", " | ".join([name, other, *times, f"{seconds[other] / ours:.1f}×"]), "|")
+def by_library(seconds: Mapping[str, float]) -> dict[str, float]:
+    """Of the contenders that are named "library: form", each library's fastest."""
+    best: dict[str, float] = {}
+    for name, own in seconds.items():
+        library = name.partition(": ")[0]
+        best[library] = min(best.get(library, math.inf), own)
+    return best
+
+
+def fastest_of(seconds: Mapping[str, float]) -> tuple[str, float]:
+    return min(by_library(seconds).items(), key=lambda each: each[1])
+
+
+def race(
+    title: str,
+    ours: Work,
+    peers: Mapping[str, Work],
+    per: int = 1,
+    budget: float = 0.15,
+    clock: Clock = CPU,
+) -> Row:
+    """Ours beside the fastest peer, for one of the ``per`` pictures that each goes through."""
+    seconds = best_seconds({**peers, "boxsieve": ours}, budget, clock)
+    own = seconds.pop("boxsieve")
+    peer, theirs = fastest_of(seconds)
+    return Row(title, peer, theirs / per, own / per)
 
 
 def readable(seconds: float) -> str:
@@ -64,8 +95,11 @@ def machine() -> str:
     return f"{names[0] if names else platform.machine()}, {boxsieve.get_instruction_set()} kernels"
 
 
-def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
+def as_table(header: list[str], rows: list[list[str]]) -> str:
     """As Markdown, ready for the docs."""
-    print(f"\n{title}\n")
-    for cells in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(cells) + " |", flush=True)
+    lines = header, ["---"] * len(header), *rows
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
+    print(f"\n{title}\n\n{as_table(header, rows)}", flush=True)

@@ -1,4 +1,4 @@
-// The table of features, and those that need no look at other boxes. docs/tuning.md defines each one.
+// The table of features, and those that need no look at other boxes. docs/fitted-stages.md defines each one.
 // Always in double precision: the fitted curves can be steep, and would magnify rounding.
 #pragma once
 

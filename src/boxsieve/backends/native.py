@@ -16,7 +16,7 @@ _run = _core.run
 _UNEXPLAINED = "the core refused input that passed the checks; was it changed during the call?"
 
 
-def run(plan: Plan, want: int, *fields: Any) -> Any:
+def run(plan: Plan, want: int, fields: tuple[Any, ...]) -> Any:
     """Run one picture, given as the fields of ``Inputs``. ``want`` is a constant of ``steps``."""
     # The core doesn't check the values of a picture or of angles.
     as_given = plan.takes_arrays and (len(fields) < 4 or fields[3] is fields[4] is None)

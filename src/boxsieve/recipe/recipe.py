@@ -221,21 +221,8 @@ class Recipe:
         if models is not None:
             check_models(self.stages + self.baseline, models)
         plan = self._plan(geometry, labels is not None, cut)
-        return Detections(
-            *run(
-                plan,
-                DETECTIONS,
-                boxes,
-                scores,
-                labels,
-                image,
-                angles,
-                models,
-                image_size,
-                None,
-                tiles,
-            )
-        )
+        fields = boxes, scores, labels, image, angles, models, image_size, None, tiles
+        return Detections(*run(plan, DETECTIONS, fields))
 
     def explain(
         self,

@@ -137,7 +137,7 @@ def anisotropic_nms(
         class_groups,
         *settings,
     )
-    return run(plan, INDICES, boxes, scores, labels, image, angles)
+    return run(plan, INDICES, (boxes, scores, labels, image, angles))
 
 
 def estimate_angles(image: Any, boxes: Array, direction: str = "tensor") -> Array:

@@ -110,4 +110,4 @@ def cluster_nms(
     plan = plan_for(
         ClusterNMS, geometry, None, top_k, max_output, across_classes, class_groups, *settings
     )
-    return Detections(*run(plan, DETECTIONS, boxes, scores, labels))
+    return Detections(*run(plan, DETECTIONS, (boxes, scores, labels)))

@@ -75,4 +75,4 @@ def diou_nms(
         threshold,
         beta,
     )
-    return run(plan, INDICES, boxes, scores, labels)
+    return run(plan, INDICES, (boxes, scores, labels))

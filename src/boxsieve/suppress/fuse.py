@@ -115,7 +115,7 @@ def fuse_boxes(
             None if labels is None else np.concatenate([model.labels for model in filled]),
             models=np.arange(count).repeat([len(model.boxes) for model in models]),
         )
-        result = run(plan, DETECTIONS, *joined)
+        result = run(plan, DETECTIONS, joined)
     except ValueError:
         _blame_a_model(parts, plan.geometry)
         raise

@@ -103,9 +103,10 @@ def nms(
         type(iou_threshold) is float
         and score_threshold is top_k is max_output is class_groups is None
         and across_classes is False
-        and (overlap, geometry) == ("iou", "upright")
+        and overlap == "iou"
+        and geometry == "upright"
     ):
-        return run(_plain_plan(iou_threshold), INDICES, boxes, scores, labels)
+        return run(_plain_plan(iou_threshold), INDICES, (boxes, scores, labels))
     plan = plan_for(
         HardNMS,
         geometry,
@@ -117,7 +118,7 @@ def nms(
         iou_threshold,
         overlap,
     )
-    return run(plan, INDICES, boxes, scores, labels)
+    return run(plan, INDICES, (boxes, scores, labels))
 
 
 def batched_nms(boxes: Array, scores: Array, idxs: Array, iou_threshold: PerClassLike) -> Array:
@@ -155,7 +156,7 @@ def mask_nms(
     """
     options = score_threshold, top_k, max_output, across_classes, class_groups
     plan = plan_for(HardNMS, "mask", *options, iou_threshold, overlap)
-    return run(plan, INDICES, masks, scores, labels)
+    return run(plan, INDICES, (masks, scores, labels))
 
 
 @lru_cache(maxsize=64)

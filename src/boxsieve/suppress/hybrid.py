@@ -73,4 +73,4 @@ def hybrid_nms(
         sigma,
         floor,
     )
-    return run(plan, SCORES, boxes, scores, labels)
+    return run(plan, SCORES, (boxes, scores, labels))

@@ -81,4 +81,4 @@ def matrix_nms(
         sigma,
         floor,
     )
-    return run(plan, SCORES, boxes, scores, labels)
+    return run(plan, SCORES, (boxes, scores, labels))

@@ -94,4 +94,4 @@ def soft_nms(
         iou_threshold,
         floor,
     )
-    return run(plan, SCORES, boxes, scores, labels)
+    return run(plan, SCORES, (boxes, scores, labels))

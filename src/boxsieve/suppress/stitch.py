@@ -102,4 +102,4 @@ def stitch(
         cut_factor,
     )
     fields = boxes, scores, labels, None, None, None, image_size, None, tiles
-    return Detections(*run(plan, DETECTIONS, *fields))
+    return Detections(*run(plan, DETECTIONS, fields))

@@ -68,4 +68,4 @@ def weighted_nms(
         class_groups,
         iou_threshold,
     )
-    return Detections(*run(plan, DETECTIONS, boxes, scores, labels))
+    return Detections(*run(plan, DETECTIONS, (boxes, scores, labels)))
