@@ -83,7 +83,9 @@ inline void check_fitted(const Step& step) {
     expect(all_within(step.numbers, kFinite), "its numbers must be finite");
     for (const PerClass& setting : step.settings) check_setting(setting, kFinite);
     std::size_t taken = 0;
-    for (Numbers rest{step.numbers.data(), step.numbers.data() + step.numbers.size()}; rest.left();) {
+    Numbers rest{step.numbers.data(), step.numbers.data() + step.numbers.size()};
+    expect(kShare.holds(*rest.take(1).next), "its numbers must begin with a faint score from 0 to 1");
+    while (rest.left()) {
         const std::size_t conditions = rest.whole_below(rest.left());
         const std::size_t settings = rest.whole_below(step.settings.size() - taken + 1);
         const std::size_t own = rest.whole_below(rest.left());

@@ -44,11 +44,13 @@ public:
             lowest_score = std::min(lowest_score, columns.scores[row]);
     }
 
-    // Indexes the classes that boxes will ask about.
-    __attribute__((noinline)) void prepare(const ByClass& asking) {
+    // Indexes the classes that boxes will ask about. Sums follow the index, so it must be `steady` if they
+    // are not to depend on how many boxes ask.
+    __attribute__((noinline)) void prepare(const ByClass& asking, bool steady) {
         for (const ClassRows& one : asking) {
             const ClassRows* own = rows_of(one.label);
-            if (own && !of(own).field) indexed_[own - classes_.begin()] = indexed(*own, one.count);
+            if (own && !of(own).field)
+                indexed_[own - classes_.begin()] = indexed(*own, steady ? ~0u : one.count);
         }
     }
 

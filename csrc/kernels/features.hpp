@@ -63,29 +63,31 @@ constexpr FeatureSet kLayoutFeatures = set_of(Feature::relative_size, Feature::p
                                        set_of(Feature::size) | set_of(Feature::usual_size_in_picture);
 
 // From the confident boxes together, and from the picture's size. Where that is NaN, so is what needs
-// it, which no condition admits.
+// it, which no condition admits. Boxes up to `faint` count only if there are no others.
 inline void describe_layout(Arena& arena, const FeatureTable& table, const Place* places,
-                            const double* scores, double best_score, double width, double height) {
+                            const double* scores, double best_score, double faint, double width,
+                            double height) {
     Arena::Scope scope(arena);
     const u32 count = table.count();
     const auto squared = [](double value) { return value * value; };
     double* sizes = table[Feature::size];
     u32 *confident = arena.take<u32>(count), *end = confident;
-    const double faint = 0.1 * std::max(best_score, 0.0);
+    const double base = 0.1 * std::max(best_score, 0.0);
+    const double least = best_score > faint ? std::max(base, faint) : base;
     for (u32 row = 0; row < count; ++row) {
         sizes[row] = std::log(places[row].solid_width() * places[row].solid_height()) / 2;
-        *end = row, end += scores[row] - faint > 0;
+        *end = row, end += scores[row] > least;
     }
     double weights = 0, size = 0, x = 0, y = 0, variety = 0, spread = 0;
     for (const u32* row = confident; row < end; ++row) {
-        const double weight = squared(scores[*row] - faint);
+        const double weight = squared(scores[*row] - base);
         weights += weight, size += weight * sizes[*row], x += weight * places[*row].x,
             y += weight * places[*row].y;
     }
     const auto mean = [weights](double sum) { return weights > 0 ? sum / weights : 0; };
     size = mean(size), x = mean(x), y = mean(y);
     for (const u32* row = confident; row < end; ++row) {
-        const double weight = squared(scores[*row] - faint);
+        const double weight = squared(scores[*row] - base);
         const Place& p = places[*row];
         variety += weight * squared(sizes[*row] - size);
         spread +=

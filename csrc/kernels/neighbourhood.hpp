@@ -8,18 +8,19 @@
 namespace boxsieve::BOXSIEVE_ISA {
 
 // `Shape` is of doubles. `current` gives the other columns, and has at least one box. The candidates are
-// prepared for its `classes`.
+// prepared for its `classes`. A box with a score up to `faint` has no say in the features of a better one.
 template <class Shape>
 class Neighbourhoods {
 public:
     Neighbourhoods(Arena& arena, const Shape* boxes, const Picture<double>& current, const ByClass& classes,
-                   Candidates<Shape>& candidates)
+                   Candidates<Shape>& candidates, double faint = -kInfinity<double>)
         : table(arena, current.count),
           arena_(arena),
           boxes_(boxes),
           current_(current),
           ours_(classes),
           candidates_(candidates),
+          faint_(faint),
           places_(arena.take<Place>(current.count)),
           best_(u32(std::max_element(current.scores, current.scores + current.count) - current.scores)) {
         for (u32 row = 0; row < current.count; ++row) places_[row] = Place::of(boxes[row]);
@@ -67,7 +68,7 @@ private:
 
     void lay_out() {
         if (std::exchange(laid_out_, true)) return;
-        describe_layout(arena_, table, places_, current_.scores, current_.scores[best_], width(),
+        describe_layout(arena_, table, places_, current_.scores, current_.scores[best_], faint_, width(),
                         current_.height);
     }
 
@@ -127,16 +128,17 @@ private:
             const u32 row = field.row(slot);
             const double score = current_.scores[row], area = std::max(boxes_[row].area(), kLeastArea);
             if (!(score > 0)) continue;
+            const bool is_rival = has_rivals && score > faint_;
             each_touching(
                 arena_, field,
                 boxes_[row], [&](u32 block, Doubles shared, Doubles either) __attribute__((always_inline)) {
                     const Doubles behind = score - max(scores[block], 0.0);
                     const Mask<double> same = kinds[block] == class_of[row], near = shared > 0.0;
                     const Lanes led = (same & near & (behind > 0.0)).lanes();
-                    if (!led && !(has_rivals && near.lanes() & ~same.lanes())) return;
+                    if (!led && !(is_rival && near.lanes() & ~same.lanes())) return;
                     const Doubles u = shared / either;
                     Told& t = told[block];
-                    t.rival = max(t.rival, where(same, 0.0, u * score));
+                    if (is_rival) t.rival = max(t.rival, where(same, 0.0, u * score));
                     if (!led) return;
                     const Doubles lead =
                         where(Mask<double>::of(led), min(behind * 4.0 / (score + 1e-6), 1.0), 0.0);
@@ -161,6 +163,7 @@ private:
     const Picture<double> current_;
     const ByClass& ours_;
     Candidates<Shape>& candidates_;
+    const double faint_;
     Place* places_;
     u32 best_;
     bool laid_out_ = false;
@@ -180,7 +183,7 @@ inline bool describe_boxes(Geometry geometry, const Picture<double>& current,
         const ByClass classes(arena, current.labels, current.count, first_rows(arena, current.count),
                               current.count);
         Candidates<Shape> indexed(arena, Shape::read(arena, candidates), candidates);
-        indexed.prepare(classes);
+        indexed.prepare(classes, false);
         Neighbourhoods<Shape> around(arena, Shape::read(arena, current), current, classes, indexed);
         around.describe(~FeatureSet{0}, 1);
         for (std::size_t feature = 0; feature < kFeatures; ++feature)

@@ -6,9 +6,9 @@
 
 namespace boxsieve::BOXSIEVE_ISA {
 
-// A step's numbers list its cases, and a picture gets the first whose conditions it meets. A case is
-// its counts of conditions, of settings and of own numbers; a feature, its lowest and its highest
-// value for each condition; and the own numbers.
+// A step's numbers are the score up to which a box is faint, or 0 for none, and then its cases. A picture
+// gets the first whose conditions it meets. A case is its counts of conditions, of settings and of own
+// numbers; a feature, its lowest and its highest value for each condition; and the own numbers.
 //
 // Refine's own numbers are the features that it reads. Its settings are their lowest values, their
 // highest, and for each axis the weights of 1, the two votes and the features. The axes are the shifts in
@@ -19,7 +19,7 @@ namespace boxsieve::BOXSIEVE_ISA {
 class FittedCase {
 public:
     explicit FittedCase(const Step& step)
-        : step_(step), settings_(step.settings.data()), head_(step.numbers.data()) {}
+        : step_(step), settings_(step.settings.data()), head_(step.numbers.data() + 1) {}
 
     bool exists() const { return head_ < step_.numbers.data() + step_.numbers.size(); }
     void next() { settings_ += setting_count(), head_ = end(); }
@@ -158,6 +158,9 @@ void run_fitted(Scene<Shape>& scene, const Step& step) {
     if (!scene.count) return;
     Shape* boxes = step.method == Method::refine ? scene.edit_boxes() : nullptr;
     T* scores = boxes ? nullptr : scene.edit_scores();
+    scene.order_by_row();  // sums must not depend on whether an earlier step had to rank
+    const bool has_faint = step.numbers[0] > 0;
+    const double faint = has_faint ? T(step.numbers[0]) : -kInfinity<double>;
     Arena& arena = scene.arena;
     const Picture<T>& input = scene.input;
     const auto columns = [&](const T* own_scores, const u32* rows, u32 count) {
@@ -177,10 +180,10 @@ void run_fitted(Scene<Shape>& scene, const Step& step) {
         scene.indexed_candidates =
             arena.make<Candidates<Wide>>(arena, widened(arena, scene.candidates, nullptr, input.count),
                                          columns(input.scores, nullptr, input.count));
-    scene.indexed_candidates->prepare(classes);
+    scene.indexed_candidates->prepare(classes, has_faint);
     Arena::Scope scope(arena);  // only now, as the index outlasts this step
     Neighbourhoods<Wide> around(arena, widened(arena, scene.boxes, rows, count), current, classes,
-                                *scene.indexed_candidates);
+                                *scene.indexed_candidates, faint);
     const FittedCase fitted = chosen_case(step, around);
     if (!fitted.exists()) return;
     const std::int64_t* labels = current.labels ? current.labels : arena.zeros<std::int64_t>(count);
@@ -191,9 +194,8 @@ void run_fitted(Scene<Shape>& scene, const Step& step) {
             return;
         }
     const double* found = fitted.scores(arena, around.table, labels);
-    std::uint8_t* kept = scene.no_rows();
-    for (u32 i = 0; i < count; ++i) scores[rows[i]] = T(found[i]), kept[rows[i]] = 1;
-    scene.keep_rescored(kept);
+    for (u32 i = 0; i < count; ++i)
+        scores[rows[i]] = T(current.scores[i] > faint ? found[i] : std::min(found[i], faint));
 }
 
 }  // namespace boxsieve::BOXSIEVE_ISA

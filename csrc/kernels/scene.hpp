@@ -56,7 +56,7 @@ public:
         if (!own_boxes_) boxes = own_boxes_ = arena.copy(boxes, input.count);
         return own_boxes_;
     }
-    // A step that writes scores ends with keep_rescored.
+    // A step that writes scores ends with keep_rescored, or begins with order_by_row.
     T* edit_scores() {
         if (!own_scores_) scores = own_scores_ = arena.copy(scores, input.count);
         return own_scores_;
@@ -87,6 +87,15 @@ public:
         }
         count = kept;
         ranked_ = false;
+    }
+
+    __attribute__((noinline)) void order_by_row() {
+        ranked_ = false;
+        if (std::is_sorted(rows, rows + count)) return;
+        Arena::Scope scope(arena);
+        std::uint8_t* present = no_rows();
+        for (u32 i = 0; i < count; ++i) present[rows[i]] = 1;
+        keep_rescored(present);
     }
 
     // Sets aside the boxes that aren't `visible`, until the next call. No scope may be open in the arena.

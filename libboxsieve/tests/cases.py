@@ -29,7 +29,9 @@ def fitted_stages():
         bs.Refine({1: model, 2: model}, BOX_FEATURES),
         bs.SoftNMS(),
         bs.Rescore(
-            when={"lowest_score": [5, 6]}, otherwise=bs.Rescore({0: 1, "default": 0}, curves)
+            faint=0.1,
+            when={"lowest_score": [5, 6]},
+            otherwise=bs.Rescore({0: 1, "default": 0}, curves),
         ),
     ]
 

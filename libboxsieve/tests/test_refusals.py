@@ -51,7 +51,7 @@ def test_bad_files():
         with_step(option=2): "step 0: its option is unknown",
         with_step(settings=[]): "step 0: it has the wrong number of settings",
         with_step(settings=[negative] * 3): "step 0: a setting is out of its range",
-        with_step(method="rescore", settings=[], numbers=[2, 0, 0, 1]): "step 0: its numbers",
+        with_step(method="rescore", settings=[], numbers=[0, 2, 0, 0]): "step 0: its numbers",
     }
     assert_refused([(on_candidates(text, BOXES, SCORES), words) for text, words in files.items()])
 

@@ -31,7 +31,9 @@ def tuned(geometry="upright"):
     stages = [
         bs.SoftNMS(),
         replace(refine, when=when, otherwise=replace(other_refine, when={"closest_pair": (0, 0)})),
-        replace(rescore, curves=rescore.curves | sized, when=when, otherwise=other_rescore),
+        replace(
+            rescore, curves=rescore.curves | sized, when=when, otherwise=other_rescore, faint=0.1
+        ),
     ]
     thresholds = {1: 0.1, "default": 0.05}
     return bs.Recipe(stages, classes=[0, 1, 7], thresholds=thresholds, geometry=geometry).cut()

@@ -42,7 +42,7 @@ def support_features(box, candidates, scores):
     return features
 
 
-def competition_features(row, boxes, scores, labels):
+def competition_features(row, boxes, scores, labels, faint):
     scores, same = scores.clip(0), labels == labels[row]
     lead = (4 * (scores - scores[row]) / (scores + 1e-6)).clip(0, 1) * same
     u, shared = ious(boxes[row], boxes), intersections(boxes[row], boxes)
@@ -53,13 +53,15 @@ def competition_features(row, boxes, scores, labels):
         "overlap": (u * lead).max(),
         "covered": (shared / sizes[row] * lead * scores).max(),
         "covers": (shared / sizes * lead * scores).max(),
-        "rival": (u * scores * ~same).max(),
+        "rival": (u * scores * ~same * (scores > faint)).max(),
     }
 
 
-def picture_features(boxes, scores, labels, candidates, image_size):
+def picture_features(boxes, scores, labels, candidates, image_size, faint):
     """A column for each feature that rests on the whole picture."""
     weights = (scores - 0.1 * max(scores.max(), 0)).clip(0) ** 2
+    if scores.max() > faint:
+        weights *= scores > faint
     centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
     sizes = np.log(np.maximum(sides, 1e-6).prod(axis=1)) / 2
     usual = np.average(sizes, weights=weights)
@@ -85,24 +87,24 @@ def picture_features(boxes, scores, labels, candidates, image_size):
     return {name: np.broadcast_to(values, len(boxes)) for name, values in table.items()}
 
 
-def features(current, candidates, image_size=None):
+def features(current, candidates, image_size=None, faint=0):
     """One dictionary for each current box. Both arguments are (boxes, scores, labels)."""
     boxes, scores, labels = (np.asarray(column, dtype=np.float64) for column in current)
     candidates = [np.asarray(column, dtype=np.float64) for column in candidates]
     all_boxes, all_scores, all_labels = candidates
-    shared = picture_features(boxes, scores, labels, candidates, image_size)
+    shared = picture_features(boxes, scores, labels, candidates, image_size, faint)
     return [
         support_features(box, all_boxes[all_labels == label], all_scores[all_labels == label])
-        | competition_features(row, boxes, scores, labels)
+        | competition_features(row, boxes, scores, labels, faint)
         | {name: values[row] for name, values in shared.items()}
         for row, (box, label) in enumerate(zip(boxes, labels, strict=True))
     ]
 
 
-def refine(current, candidates, models, names, image_size=None):
+def refine(current, candidates, models, names, image_size=None, faint=0):
     """The moved boxes. ``models`` maps labels and "default" to objects with a model's fields."""
     moved = []
-    described = features(current, candidates, image_size)
+    described = features(current, candidates, image_size, faint)
     for box, label, seen in zip(current[0], current[2], described, strict=True):
         model = models.get(int(label), models["default"])
         inputs = np.clip([seen[name] for name in names], model.low, model.high)
@@ -123,11 +125,13 @@ def refine(current, candidates, models, names, image_size=None):
     return np.reshape(moved, (-1, 4))
 
 
-def rescore(current, candidates, bias, curves, image_size=None):
+def rescore(current, candidates, bias, curves, image_size=None, faint=0):
     """The new scores. ``bias`` maps labels and "default" to numbers."""
+    described = features(current, candidates, image_size, faint)
     sums = [
         bias.get(int(label), bias["default"])
         + sum(np.interp(seen[name], curve.at, curve.adds) for name, curve in curves.items())
-        for label, seen in zip(current[2], features(current, candidates, image_size), strict=True)
+        for label, seen in zip(current[2], described, strict=True)
     ]
-    return 1 / (1 + np.exp(-np.array(sums)))
+    scores = 1 / (1 + np.exp(-np.array(sums)))
+    return np.where(current[1] <= faint, scores.clip(max=faint), scores) if faint else scores

@@ -1,13 +1,15 @@
 """Refine and Rescore against their definition, and their place in recipe files."""
 
 import json
+from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
 from tune import oracle
 
-from boxsieve import HardNMS, Recipe, Refine, Rescore, SoftNMS
+from boxsieve import HardNMS, Recipe, Refine, Rescore, SoftNMS, TopK, WeightedNMS
 from boxsieve.errors import InputError
 from boxsieve.suppress.rescore import BOX_FEATURES, SCORE_FEATURES, SIZED_FEATURES, BoxModel, Curve
 
@@ -48,14 +50,20 @@ def columns(detections):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("count", [1, 2, 16, 17, 50, 150, 700])
-def test_both_stages_equal_the_oracle(count, dtype, on_each_build):
+@pytest.mark.parametrize(
+    ("count", "faint"), [*product([1, 2, 16, 17, 50, 150, 700], [0]), (150, 0.25), (17, 1)]
+)
+def test_both_stages_equal_the_oracle(count, faint, dtype, on_each_build):
     rng = np.random.default_rng(count)
     candidates = crowd(rng, count, dtype)
     models = {7: box_model(rng, BOX_FEATURES), "default": box_model(rng, BOX_FEATURES)}
     bias, lines = {-4: 1.0, "default": -0.5}, curves(rng, SCORE_FEATURES)
     tolerance = {"rtol": 1e-6, "atol": 1e-6} if dtype == np.float32 else {"rtol": 1e-9}
-    stages = [SoftNMS(score_threshold=0), Refine(models, BOX_FEATURES), Rescore(bias, lines)]
+    stages = [
+        SoftNMS(score_threshold=0),
+        Refine(models, BOX_FEATURES, faint=faint),
+        Rescore(bias, lines, faint=faint),
+    ]
 
     soft, moved, final = (
         on_each_build(partial(Recipe(stages[:end]), image_size=SIZE), *candidates)
@@ -66,15 +74,41 @@ def test_both_stages_equal_the_oracle(count, dtype, on_each_build):
     assert moved.scores.tolist() == soft.scores.tolist()
     np.testing.assert_allclose(
         moved.boxes,
-        oracle.refine(columns(soft), candidates, models, BOX_FEATURES, SIZE),
+        oracle.refine(columns(soft), candidates, models, BOX_FEATURES, SIZE, faint),
         **tolerance,
     )
-    expected = oracle.rescore(columns(moved), candidates, bias, lines, SIZE)
+    expected = oracle.rescore(columns(moved), candidates, bias, lines, SIZE, faint)
     np.testing.assert_allclose(
         final.scores[np.argsort(final.indices)], expected[np.argsort(moved.indices)], **tolerance
     )
     assert (np.diff(final.scores) <= 0).all()
     assert final.boxes.dtype == dtype
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "first", [[SoftNMS()], [SoftNMS(), TopK(60)], [HardNMS()], [WeightedNMS()], []]
+)
+@pytest.mark.parametrize("faints", [(0.1, 0.1), (0.1, 0.3), (0.3, 0.1), (0, 0.1), (0.1, 0.7)])
+def test_a_cut_that_skips_faint_boxes_gives_the_same_bits(first, faints, dtype):
+    rng = np.random.default_rng(0)
+    moved = Refine({"default": box_model(rng, BOX_FEATURES)}, BOX_FEATURES, faint=faints[0])
+    scored = Rescore(1, curves(rng, SCORE_FEATURES), faint=faints[1])
+    recipe = Recipe([*first, moved, scored], thresholds={7: 0.5, "default": 0.3})
+    for count, power in product([1, 30, 300], [1, 8]):
+        boxes, scores, labels = crowd(rng, count, dtype)
+        scores **= power
+        scores[::7], scores[3::20] = 0.1, 0.3
+        whole = recipe(boxes, scores, labels, image_size=SIZE)
+        whole = whole[whole.scores > np.where(whole.labels == 7, 0.5, 0.3).astype(dtype)]
+        cut = recipe(boxes, scores, labels, image_size=SIZE, cut=True)
+        np.testing.assert_equal(columns(cut), columns(whole))
+
+
+def test_a_cut_reaches_soft_nms_through_the_fitted_stages():
+    recipe = Recipe([SoftNMS(), Refine(faint=0.1), Rescore(faint=0.1)])
+    floors = [recipe.cut(at).plan.steps[0].settings[-1] for at in (0.05, 0.4)]
+    assert floors == [0.001, 0.1]
 
 
 @pytest.mark.parametrize("name", ["usual_size_in_picture", "lowest_score", "closest_pair"])
@@ -103,8 +137,8 @@ def test_a_model_that_reads_the_size_stands_aside_without_it():
     assert (recipe(*candidates, image_size=SIZE).scores > 0.6).all()
 
 
-@pytest.mark.parametrize("count", [0, 1, 3, 40, 200])
-def test_an_export_takes_the_same_cases(count):
+@pytest.mark.parametrize(("count", "faint"), [(0, 0.1), (1, 0), (3, 1), (40, 0), (200, 0.1)])
+def test_an_export_takes_the_same_cases(count, faint):
     pytest.importorskip("onnxruntime")
     from export.models import assert_same, runner
 
@@ -114,7 +148,7 @@ def test_an_export_takes_the_same_cases(count):
     when = {"closest_pair": (0.9, 1), "lowest_score": (0, 0.01), "usual_size_in_picture": (-3, 0)}
     moved = Refine({"default": box_model(rng, BOX_FEATURES)}, BOX_FEATURES, when=when)
     scored = Rescore(0, curves(rng, SCORE_FEATURES), when=when, otherwise=Rescore(1, curves(rng)))
-    recipe = Recipe([HardNMS(), moved, scored])
+    recipe = Recipe([HardNMS(), replace(moved, faint=faint), replace(scored, faint=faint)])
     boxes, scores, labels = crowd(rng, count, np.float32)
     boxes[3:4] = [0, 0, 300, 300]
     model = runner(recipe_model(recipe))
@@ -189,6 +223,7 @@ MODEL = json.loads(json.dumps(box_model(np.random.default_rng(0))._asdict()))
         ({"stage": "refine", "features": ["rival"]}, "unknown key 'rival'"),
         ({"stage": "refine", "when": {"lowest_score": [1, 0]}}, "the lower first"),
         ({"stage": "refine", "otherwise": {"stage": "rescore"}}, "must be a refine stage"),
+        ({"stage": "rescore", "otherwise": {"stage": "rescore", "faint": 0.1}}, "whole stage"),
         ({"stage": "rescore", "curves": {"colour": {}}}, "unknown key 'colour'"),
         ({"stage": "rescore", "curves": {"size": {"at": [], "adds": []}}}, "one length"),
         ({"stage": "rescore", "curves": {"size": {"at": [1, 1], "adds": [0, 1]}}}, "must rise"),

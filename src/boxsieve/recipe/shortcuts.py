@@ -7,6 +7,7 @@ from typing import NamedTuple
 from boxsieve.backends.steps import NO_LIMIT, ClusterForm, Method, PerClass, Scope, Step
 from boxsieve.suppress.settings import values_of
 
+_FITTED = (Method.REFINE, Method.RESCORE)
 _FILTERED_FIRST = (Method.HARD, Method.MATRIX, Method.CLUSTER)
 # In these, no score rises, and no box has a say in what becomes of a better one.
 _BEST_FIRST = (*_FILTERED_FIRST, Method.SOFT, Method.ELLIPSE, Method.TOP_K)
@@ -40,6 +41,9 @@ def _needed_before(step: Step, after: _Needed) -> _Needed:
         return _Needed(max(after.floor, min(values_of(cut))), limit)
     if step.method == Method.TOP_K:
         return after._replace(limit=min(after.limit, max(step.limit, 1)))
+    if step.method in _FITTED:
+        faint = step.numbers[0]
+        return _Needed(faint) if 0 < faint <= after.floor else _Needed()
     if step.method == Method.CALIBRATE:
         return after
     return _Needed(after.floor) if _is_best_first(step) else _Needed()
@@ -48,13 +52,14 @@ def _needed_before(step: Step, after: _Needed) -> _Needed:
 def _shortened(step: Step, needed: _Needed) -> list[Step]:
     if step.method in (Method.HARD, Method.SOFT):
         step = step._replace(limit=min(step.limit, needed.limit))
-    if needed.floor == -math.inf or not _is_best_first(step):
+    floor = _needed_before(step, needed).floor
+    if floor == -math.inf:
         return [step]
     if step.method == Method.SOFT:
-        *decay, floor = step.settings
-        return [step._replace(settings=(*decay, _at_least(floor, needed.floor)))]
-    first = Step(Method.SCORE_FILTER, (needed.floor,), stage=step.stage, scope=step.scope)
-    return [first, step] if step.method in _FILTERED_FIRST else [step]
+        *decay, own = step.settings
+        return [step._replace(settings=(*decay, _at_least(own, floor)))]
+    first = Step(Method.SCORE_FILTER, (floor,), stage=step.stage, scope=step.scope)
+    return [first, step] if step.method in _FILTERED_FIRST + _FITTED else [step]
 
 
 def _is_best_first(step: Step) -> bool:

@@ -90,6 +90,13 @@ class FittedStage(Stage):
     otherwise: Any = setting(
         None, "A stage of the same kind, which then takes its place.", kind="model", since=2
     )
+    faint: float = setting(
+        0.0,
+        "A box that arrives with a score up to this has no say in a better box's features, and its "
+        "score can't rise above this. So a cut can skip it. 0 is off.",
+        limits=(0, 1),
+        since=2,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -98,6 +105,8 @@ class FittedStage(Stage):
         ranges = {name: _range(given[name], name) for name in PICTURE_FEATURES if name in given}
         object.__setattr__(self, "when", FrozenDict(ranges) or None)
         object.__setattr__(self, "otherwise", self._checked_otherwise())
+        if self.otherwise is not None and self.otherwise.faint:
+            raise InputError("faint holds for the whole stage, so it can't be set in otherwise")
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -112,7 +121,7 @@ class FittedStage(Stage):
 
     def steps(self) -> tuple[Step, ...]:
         settings: list[PerClass] = []
-        numbers: list[float] = []
+        numbers = [self.faint]
         uses_size = False
         for case in self.cases():
             ranges = dict(case.when or {})

@@ -21,11 +21,11 @@ _UNKNOWN = 1e30  # outside every range
 Features = dict[str, Tensor]
 
 
-def describe(ranked: Scene, read: Collection[str]) -> Features:
+def describe(ranked: Scene, read: Collection[str], faint: float) -> Features:
     """``wide`` and ``narrow`` are the votes, a row for each box. Only ``read`` costs time."""
     boxes = _packed(ranked)
-    features = _support(ranked, boxes, read) | _competition(ranked) | _input(ranked)
-    return features | _layout(ranked, boxes, features["size"])
+    features = _support(ranked, boxes, read) | _competition(ranked, faint) | _input(ranked)
+    return features | _layout(ranked, boxes, features["size"], faint)
 
 
 def _packed(scene: Scene, **numbers: Tensor) -> Boxes:
@@ -74,10 +74,13 @@ def _support(scene: Scene, ours: Boxes, read: Collection[str]) -> Features:
     return features
 
 
-def _layout(scene: Scene, boxes: Boxes, size: Tensor) -> Features:
+def _layout(scene: Scene, boxes: Boxes, size: Tensor, faint: float) -> Features:
     """What the confident boxes together, and the picture's size, say about a box."""
     scores = scene.scores.to(np.float64)  # a mean of places far from the origin needs the digits
     weights = square((scores - 0.1 * _largest(scores, 0)).at_least(0))
+    if faint:
+        counts = (scene.scores > faint) | ~(_largest(scene.scores, 0) > faint)
+        weights = weights * counts.to(np.float64)
     shares = weights / weights.sum(0).at_least(np.finfo(np.float32).tiny)
 
     def mean(values: Tensor) -> Tensor:
@@ -125,7 +128,7 @@ def _input(ranked: Scene) -> Features:
     return {"lowest_score": lowest, "closest_pair": closest}
 
 
-def _competition(ranked: Scene) -> Features:
+def _competition(ranked: Scene, faint: float) -> Features:
     """What the other current boxes say about a box."""
     scores = ranked.scores.op("Relu")
     firsts = first_of_class(ranked)
@@ -136,11 +139,12 @@ def _competition(ranked: Scene) -> Features:
         others = (a.kind - b.kind).abs().at_most(1)
         lead = ((b.score - a.score) * (4 / (b.score + 1e-6))).clip(0, 1 - others)
         weighted = pairs.intersection * lead * b.score
+        as_rival = b.score.only(b.score > faint) if faint else b.score
         return [
             (pairs.iou * lead).max(1),
             weighted.max(1) / a.area.without_axis(1).at_least(_LEAST_AREA),
             (weighted / b.area.at_least(_LEAST_AREA)).max(1),
-            (pairs.iou * b.score * others).max(1),
+            (pairs.iou * as_rival * others).max(1),
         ]
 
     columns = with_neighbours(boxes, boxes, 4, measure).columns(4)

@@ -23,8 +23,11 @@ class _Case(NamedTuple):
 
 def refine(scene: Scene, step: Step) -> Scene:
     scene, cases, axes = scene.best_first(), list(_cases(step)), scene.shape.width
+    faint = step.numbers[0]
     read = sorted({number for case in cases for number in case.numbers})
-    features = describe(scene, ["wide", "narrow", *(FEATURES[int(number)] for number in read)])
+    features = describe(
+        scene, ["wide", "narrow", *(FEATURES[int(number)] for number in read)], faint
+    )
     tables = [_box_model(case, read, axes) for case in cases]
     unmoved = [0.0] * len(tables[0])
     settings = scene.settings([*tables, unmoved], _first_met(cases, features, scene))
@@ -46,7 +49,8 @@ def rescore(scene: Scene, step: Step) -> Scene:
     scene, cases = scene.best_first(), list(_cases(step))
     curves = [list(_curves(case.numbers)) for case in cases]
     read = sorted({name for each in curves for name, points in each if len(points) > 1})
-    features = describe(scene, read)
+    faint = step.numbers[0]
+    features = describe(scene, read, faint)
     met = _first_met(cases, features, scene)
     chosen = met.at_most(len(cases) - 1)
     sums = scene.settings([case.settings for case in cases], chosen).without_axis(1)
@@ -67,12 +71,14 @@ def rescore(scene: Scene, step: Step) -> Scene:
         values = as_rows([features[name] for name in read])[places.without_axis(1).to(np.int64)]
         sums += ((values.clip(starts, ends) - starts) * slopes).sum(0)
     scores = 1 / (1 + (0 - sums).op("Exp"))
+    if faint:
+        scores = where(scene.scores > faint, scores, scores.at_most(faint))
     return scene.rescored(where(met < len(cases), scores, scene.scores))
 
 
 def _cases(step: Step) -> Iterator[_Case]:
-    """As ``case_for`` in the core reads them."""
-    settings, numbers = step.settings, step.numbers
+    """As ``FittedCase`` in the core reads them."""
+    settings, numbers = step.settings, step.numbers[1:]
     while numbers:
         conditions, count, own = map(int, numbers[:3])
         end = 3 + 3 * conditions
