@@ -76,9 +76,9 @@ def rows(sources: Sources) -> Iterator[Row]:
 
     scenes = sources.scenes("cells")
     small, large = tiled(scenes, 100_000), tiled(scenes, 1_000_000)
-    for scene in small, large:
+    for scene in small, large:  # a longer budget, as the first call after a peer has cold memory
         peers = checked_hard_nms([scene], only_indexed=True)
-        yield race(f"`nms`, {len(scene.boxes):,} boxes", call("nms", scene), peers)
+        yield race(f"`nms`, {len(scene.boxes):,} boxes", call("nms", scene), peers, budget=0.6)
     for method in METHODS:
         yield growth(method, small, large)
     for count in 8193, 50_000, 500_000:
@@ -87,7 +87,7 @@ def rows(sources: Sources) -> Iterator[Row]:
         peers = {"ours with `max_output`, which goes by score": partial(ours, max_output=count - 1)}
         if count < 10_000:
             peers = checked_hard_nms([scene], 0.7)
-        yield race(f"`nms` at 0.7, {count:,} dense proposals", ours, peers)
+        yield race(f"`nms` at 0.7, {count:,} dense proposals", ours, peers, budget=1)
     yield interruption()
     ours, theirs = (
         partial(subprocess.run, [sys.executable, "-c", f"import {name}"], check=True)

@@ -51,6 +51,7 @@ BOXSIEVE_INLINE bool is_blank(const std::uint8_t* line, u32 length) {
 // Reads each pixel once. `zeros(count)` gives the memory for the words.
 template <class Zeros>
 BitMask pack_pixels(const MaskSource& source, u64* scratch, Zeros&& zeros) {
+    constexpr int kLinesAhead = 8;
     const u32 lines = source.by_columns ? source.width : source.height;
     const u32 length = source.by_columns ? source.height : source.width;
     const u32 whole = length / kStripWidth, strips = (length + kStripWidth - 1) / kStripWidth;
@@ -59,6 +60,9 @@ BitMask pack_pixels(const MaskSource& source, u64* scratch, Zeros&& zeros) {
     u32 first_line = lines, end_line = 0, area = 0;
     for (u32 line = 0; line < lines; ++line) {
         const std::uint8_t* pixels = source.pixels + line * source.line_stride;
+        if (line + kLinesAhead < lines)  // or memory would idle while a line is packed
+            for (u32 at = 0; at < length; at += 64)
+                __builtin_prefetch(pixels + kLinesAhead * source.line_stride + at);
         if (is_blank(pixels, length)) continue;
         const u32 before = area;
         for (u32 strip = 0; strip < strips; ++strip) {
