@@ -123,15 +123,21 @@ def open_stored(
         bare = bare or bool(own) or recipe is not None
         model, inside, mirror = _open_onnx(path, device, bare, layout, named, options)
         recipe = recipe or inside
-    elif path.suffix.lower() in (".pt", ".pth", ".tflite", ".engine", ".xml"):
-        raise InputError(f"{path}: export this model to ONNX, and give that file")
     else:
+        refuse_other_formats(path)
         path = path / MODEL_FILE if path.is_dir() else path
         model = _as_told(load_trained(path, device), layout, named, options)
     if isinstance(model, Model):
         origin = NetworkFile(model.network, path, path.stat().st_mtime_ns)
         model = replace(model, file=origin, **own)
     return Stored(model, recipe, views or Views(mirror=mirror), [path, *files])
+
+
+def refuse_other_formats(path: Path) -> None:
+    """The files of other frameworks, which are never opened."""
+    if (suffix := path.suffix.lower()) in (".pt", ".pth", ".tflite", ".engine", ".xml"):
+        hint = f"; for ultralytics: yolo export model={path} format=onnx" * (suffix == ".pt")
+        raise InputError(f"{path}: export this model to ONNX, and give that file{hint}")
 
 
 class OnnxNetwork:

@@ -4,9 +4,11 @@ The made-up network takes 64 × 64 pixels. Every fourth pixel offers a box of 12
 by how red it is. In pictures of 256 × 256, that fits squares of 48, or of 24 in tiles of 128.
 """
 
+import html
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 
@@ -139,7 +141,13 @@ def test_a_model_becomes_a_better_one(cli, predicted, tmp_path):
     assert done.code == 0, done.err
     assert "a gain over hard NMS at 0.7" in done.out
     assert "no targets of 1 class that the model finds ('leaf')" in done.err
-    assert (tuned / "report.html").read_text("utf-8").count("data:image/jpeg") == 8
+    assert done.out.count("(chosen)") == 2  # a method and a view
+    page = (tuned / "report.html").read_text("utf-8")
+    assert page.count("data:image/jpeg") == 8
+    assert page.count('<tr class="chosen">') == 1
+    export = shlex.split(html.unescape(re.search(r"boxsieve (export .*?)</pre>", page)[1]))
+    assert "It cuts at" in cli(*export[:-1], tmp_path / "final.onnx").out
+    assert "goes after --recipe" in cli("export", tuned, "-o", tmp_path / "final.onnx").err
     rows = predicted(tuned, truth)
     assert any(row["category_id"] == 0 for row in rows)
     ap = coco_ap(truth, berries(rows))
@@ -271,7 +279,7 @@ def test_a_function_stands_in_for_the_file(tmp_path):
     assert made.result.baseline.name == "Plain NMS"
     assert not (tuned / "model.onnx").exists()
     assert not (tuned / "cache").exists()
-    assert "Predictor(model, recipe, views)" in (tuned / "report.html").read_text("utf-8")
+    assert "Predictor(model, recipe.cut(), views)" in (tuned / "report.html").read_text("utf-8")
     assert (made.predictor(np.asarray(Image.open(tmp_path / "1.png"))).labels == 1).sum() == 3
 
 
@@ -291,6 +299,27 @@ def test_refusals(cli, tmp_path, options, message):
     assert done.code == 1
     assert message in done.err
     assert not (tuned / "recipe.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--min-recall=95"], "at most 1"),
+        (["--min-recall=berry=95"], "at most 1"),
+        (["--trials=0"], "trials must be"),
+        (["--goal=cost"], "go together"),
+        (["--baseline=70"], "baseline must be"),
+        (["--groups=png"], "groups"),
+        (["--threads=0"], "--threads"),
+    ],
+)
+def test_a_bad_search_is_refused_before_the_network_runs(cli, passes, tmp_path, options, message):
+    model, tuned = network(tmp_path / "m.onnx"), tmp_path / "tuned"
+    done = cli("tune", model, "--truth", scene(tmp_path), "-o", tuned, *options)
+    assert done.code in (1, 2)
+    assert message in done.err
+    assert not passes
+    assert not tuned.exists()
 
 
 def test_the_model_itself_is_never_replaced(cli, tmp_path):

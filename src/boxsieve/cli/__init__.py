@@ -14,9 +14,9 @@ from boxsieve.output import protecting
 # The summaries stand here so that --help needn't load any command.
 COMMANDS = {
     "demo": "Compare the methods and tune a recipe on drawn pictures.",
-    "inspect": "Show what a file of truth or candidates holds.",
-    "apply": "Turn candidates into detections, by a method or a recipe.",
-    "eval": "Score detections against the truth.",
+    "inspect": "Show what a file of ground truth or candidates holds.",
+    "apply": "Turn candidates into detections, by an NMS method or a recipe.",
+    "eval": "Score detections against the ground truth: mAP and errors.",
     "tune": "Find the best recipe for a model or its candidates, with a report.",
     "synth": "Paste a few labelled examples into a labelled set.",
     "anchors": "Fit nine anchors to the truth's boxes.",
@@ -33,7 +33,7 @@ TUNER_MODULES = ("jinja2", "optuna", "plotly", "scipy", "sqlalchemy", "threadpoo
 def build_app(chosen: str | None = None) -> App:
     app = App(
         name="boxsieve",
-        help="Turn a detector's raw candidate boxes into the right final boxes.",
+        help="Turn a detector's raw candidates (its boxes before NMS) into the right final boxes.",
         result_action="return_value",
     )
     for position, (command, summary) in enumerate(COMMANDS.items()):

@@ -41,7 +41,7 @@ def run(
         method: The method, whose settings are listed below.
         recipe: A recipe file, such as tune writes, or the preset "article".
         cut: Keep only the detections above the recipe's operating thresholds. Without it the
-            output is the whole ranking, as AP needs.
+            output is the whole ranking, as mAP needs.
         top_k: Only this many candidates of a picture, the best, take part.
         max_output: Keep at most this many detections of a picture.
         explain: Also write a .csv that says what became of every candidate, and why.

@@ -38,11 +38,11 @@ def run(
     as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
     reading: PairReading = PairReading(),  # noqa: B008
 ) -> None:
-    """Score detections against truth: AP, precision, recall, and the errors by class and kind.
+    """Score detections against the ground truth: mAP, precision, recall, and kinds of error.
 
     Args:
         detections: Final boxes, in any format that apply reads or writes.
-        truth: The labelled boxes, in any format that boxsieve reads.
+        truth: The ground truth, in any format that boxsieve reads.
         score_threshold: Precision, recall and the counts take the scores above this, 0.25 by
             default. AP takes all. It can differ by class, named by id or name: 0.3,person=0.5.
         match_iou: The least IoU at which a detection finds a target, for those counts.
@@ -122,8 +122,8 @@ def _print_classes(result: "Evaluation", every_class: bool) -> None:
 
 def _print_summary(result: "Evaluation", truth: "Truth") -> None:
     print(
-        f"\nAP{_SHAPES[truth.geometry]} is in percent, over the best {result.max_detections:,} "
-        "detections of a class in a picture."
+        f"\nAP{_SHAPES[truth.geometry]} is mAP50-95 in percent, over the best "
+        f"{result.max_detections:,} detections of a class in a picture."
     )
     sizes = [f"{each.size} {_percent(each.ap)}" for each in result.sizes if each.targets]
     if len(sizes) > 1:
@@ -133,11 +133,11 @@ def _print_summary(result: "Evaluation", truth: "Truth") -> None:
     print(
         f"\nThe other columns take scores above {above} and match at IoU {result.match_iou:g}:\n"
         f"{result.misses_per_picture:.2f} misses and {result.false_boxes_per_picture:.2f} false "
-        f"boxes a picture, whose count is off by {result.count_error:.2f}."
+        f"positives a picture, whose count is off by {result.count_error:.2f}."
     )
     if result.false_boxes:
         kinds = zip(astuple(result.errors)[:-1], _ERROR_HEADERS, strict=False)
-        print(f"False boxes: {', '.join(f'{number:,} {kind}' for number, kind in kinds)}.")
+        print(f"False positives: {', '.join(f'{number:,} {kind}' for number, kind in kinds)}.")
     if result.good_pictures or result.missed_bad_pictures:
         print(
             f"As pass or fail: {result.missed_bad_pictures:,} of {result.bad_pictures:,} bad "
@@ -164,7 +164,7 @@ def _print_confusion(result: "Evaluation") -> None:
     names: dict[int | None, str] = {each.label: each.name for each in result.classes}
     cells = {(cell.truth, cell.detected): cell.count for cell in result.confusion}
     if len(names) <= _MAX_MATRIX:
-        print("\nThe truth, down the side, and what it was detected as\n")
+        print("\nThe ground truth, down the side, and what it was detected as\n")
         rows = [
             [name, *(f"{cells.get((row, column), 0):,}" for column in [*names, None])]
             for row, name in (names | {None: "(nothing)"}).items()

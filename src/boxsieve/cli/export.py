@@ -71,9 +71,9 @@ def run(
         recipe: A recipe file, such as tune writes, or the preset "article".
         method: Or one method, whose settings are listed below. By default, hard NMS at 0.5, or
             none for a model that needs none.
-        min_score: Give only detections that score above this. By default, those above the recipe's
-            operating thresholds, if it has any.
-        whole_ranking: Give all detections, however weak, as is right for measuring AP.
+        min_score: The confidence threshold. By default the recipe's operating thresholds, if it has
+            any.
+        whole_ranking: Give all detections, however weak, as is right for measuring mAP.
         top_k: Only this many candidates of a picture, the best, take part.
         max_output: Give at most this many detections of a picture.
         static: Write constant shapes, for this many candidates, with padded outputs and
@@ -88,8 +88,8 @@ def run(
     if min_score is not None and (whole_ranking or not 0 <= min_score <= 1):
         rule = "go without --whole-ranking" if whole_ranking else f"be from 0 to 1, not {min_score}"
         raise InputError(f"--min-score must {rule}")
-    if model and not model.exists():
-        raise InputError(f"{model}: no such model")
+    if model:
+        _check_model(model)
     is_trained = model is not None and (model.is_dir() or model.suffix == ".safetensors")
     has_head = not is_trained and bool(model or (for_c and own.layout))
     shared = ["candidate_threshold", *["input_size"] * bool(static)] if is_trained else []
@@ -142,6 +142,21 @@ def run(
                 **overrides,
             )
     _report(written, chosen, layout)
+
+
+def _check_model(path: Path) -> None:
+    from boxsieve.detector.model import MODEL_FILE
+    from boxsieve.models import TUNED_RECIPE, refuse_other_formats
+
+    if not path.exists():
+        raise InputError(f"{path}: no such model")
+    refuse_other_formats(path)
+    is_tuned = (path / TUNED_RECIPE).is_file() and not (path / MODEL_FILE).exists()
+    if is_tuned or path.suffix.lower() == ".json":
+        raise InputError(
+            f"{path}: a recipe or a folder from tune goes after --recipe; before that, give the "
+            "original model, or none for the recipe alone"
+        )
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def run(
     as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
     reading: _EitherReading = _EitherReading(),
 ) -> None:
-    """Show what was read from a file of truth or candidates.
+    """Show what was read from a file of ground truth or candidates.
 
     Args:
         path: A file or a folder, in any format that the other commands read.

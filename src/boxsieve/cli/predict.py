@@ -94,8 +94,8 @@ def run(
         draw: A folder for copies of the sources with the boxes drawn.
         recipe: A recipe file, as tune writes it. By default the one that the model comes with, or
             else hard NMS at 0.5, or none for a model that needs none.
-        min_score: Keep boxes that score above this. By default the recipe's operating thresholds,
-            or else 0.25. Give 0 to measure AP.
+        min_score: The confidence threshold. By default the recipe's operating thresholds, or else
+            0.25. Give 0 to measure mAP.
         candidates: Write the raw candidates, without any suppression, for tune or apply.
         max_candidates: The most candidates of one picture or tile. By default 10,000.
         output_format: By default, the one that the output's name shows.

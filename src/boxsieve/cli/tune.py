@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
+from boxsieve.backends.options import MOST_THREADS
 from boxsieve.backends.steps import class_table
 from boxsieve.cli import tune_options
 from boxsieve.cli.model_options import ModelOptions, RunOptions, changed_options
@@ -47,7 +48,9 @@ def run(
     max_microseconds: float | None = None,
     max_candidates: int = 1_000_000,
     storage: str | None = None,
-    threads: int | None = None,
+    threads: Annotated[
+        int | None, Parameter(validator=validators.Number(gte=1, lte=MOST_THREADS))
+    ] = None,
     own: ModelOptions = ModelOptions(),  # noqa: B008
     running: RunOptions = RunOptions(),  # noqa: B008
     reading: PairReading = PairReading(),  # noqa: B008
@@ -59,7 +62,8 @@ def run(
     Args:
         source: A detector's .onnx file or a run of train, or else a file or a folder with a
             detector's output before any suppression.
-        truth: COCO JSON, a YOLO folder or data.yaml, Pascal VOC, LabelMe or CSV.
+        truth: The ground truth: a YOLO data.yaml (its val split) or folder, COCO JSON, Pascal VOC,
+            CVAT, CSV and more.
         output: The folder for recipe.json, report.html and the study, and for model.onnx.
         goal: What to aim for: mAP (the default), AP50, F1, the least cost, or the least counting
             error a picture.
@@ -165,7 +169,8 @@ def run(
     _print_result(result, told)
     print(f"\nStages: {result.recipe}\nRecipe: {output / TUNED_RECIPE}\nReport: {output / REPORT}")
     if is_model and (output / TUNED_MODEL).exists():
-        print(f"Model: {output / TUNED_MODEL}, which returns low scores too, for you to cut")
+        uncut = ", which returns low scores too, for you to cut" * (result.goal in ("ap", "ap50"))
+        print(f"Model: {output / TUNED_MODEL}{uncut}")
         print(f"Next: boxsieve predict {shlex.quote(str(output))} PICTURES_OR_VIDEO --draw drawn")
 
 
@@ -180,7 +185,7 @@ def _print_result(result: "TuneResult", told: list[str]) -> None:
     show = partial(figure, result.goal)
     rows = [
         [
-            entry.name,
+            entry.name + " (chosen)" * (entry.gain is result.chosen.gain),
             show(entry.score),
             show(entry.gain.value, "+"),
             f"{show(entry.gain.low, '+')} to {show(entry.gain.high, '+')}",
@@ -219,7 +224,8 @@ def _print_operating_point(result: "TuneResult") -> None:
     sides = {result.baseline.name: result.evaluation_before}
     if result.improved:
         sides["The recipe"] = result.evaluation_after
-    head = ["at its thresholds", "precision", "recall", "F1", "misses", "false boxes", "count off"]
+    head = ["at tuned thresholds", "precision", "recall", "F1"]
+    head += ["misses", "false positives", "count error"]
     rows = [
         [
             name,
@@ -234,11 +240,8 @@ def _print_operating_point(result: "TuneResult") -> None:
     _, labels, thresholds = class_table(result.recipe.thresholds or 0)
     shown = [f"{result.truth.class_name(k)} {t:g}" for k, t in zip(labels, thresholds, strict=True)]
     more = ", …" if len(shown) > _THRESHOLDS_SHOWN else ""
-    print(
-        printable(
-            f"Counts are for one picture. Thresholds: {', '.join(shown[:_THRESHOLDS_SHOWN])}{more}."
-        )
-    )
+    listed = printable(", ".join(shown[:_THRESHOLDS_SHOWN]))
+    print(f"Counts are for one picture. The recipe's confidence thresholds: {listed}{more}.")
     if after.good_pictures:
         print(
             f"As a pass/fail test, it misses {after.missed_bad_pictures} of {after.bad_pictures} "

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -31,6 +31,7 @@ from boxsieve.output import PathLike
 from boxsieve.pictures import picture_loader
 from boxsieve.recipe import Recipe, TopK
 from boxsieve.tune import TuneResult, checks, tune
+from boxsieve.tune.groups import number_groups
 from boxsieve.tune.result import figure
 from boxsieve.tune.tuner import sample_pictures
 from boxsieve.tune.verdict import usage_notes
@@ -115,7 +116,7 @@ def tune_model(
     known = truth if isinstance(truth, Truth) else read_truth(truth, geometry=geometry)
     if known.geometry != geometry:
         raise InputError(f'the truth has the geometry "{known.geometry}", not "{geometry}"')
-    checks.check_truth(known)
+    _check_search(known, options)
     folder, files = None if output is None else Path(output), file.files if file else []
     if folder:
         inputs = [*inputs, *files, known.source.path]
@@ -192,6 +193,24 @@ def geometry_to_tune(model: Runner, asked: Geometry | None) -> Geometry:
     if asked not in (None, "upright", model.layout.geometry):
         raise InputError(f'{model.source}: it gives no shapes of the geometry "{asked}"')
     return "mask" if asked == "mask" else usual
+
+
+def _check_search(truth: Truth, options: Mapping[str, Any]) -> None:
+    """Refuse what ``tune`` would, before the network runs."""
+    given = {name: each.default for name, each in _TUNE_OPTIONS.items()} | dict(options)
+    recall, cost = given["min_recall"], given["miss_cost"]
+    implied = "recall" if recall is not None else "ap" if cost is None else "cost"
+    checks.check_goal(given["goal"] or implied, recall, cost)
+    checks.check_options(
+        given["trials"], given["seed"], given["max_microseconds"], given["max_candidates"]
+    )
+    checks.baseline_stages(given["baseline"])
+    checks.check_truth(truth)
+    if recall is not None:  # its classes are known only once the model's are paired
+        for value in recall.values() if isinstance(recall, Mapping) else [recall]:
+            checks.wanted_recalls(value, truth)
+    if given["groups"] is not None:
+        number_groups(given["groups"])
 
 
 def _pictures_to_run(

@@ -55,6 +55,9 @@ def write_report(
     usage = words.usage(result.recipe, str(recipe_path))
     if result.views:
         usage = words.model_usage(Path(recipe_path), has_model)
+        is_one_pass = any(view.chosen and view.passes == 1 for view in result.views)
+        if has_model and source and is_one_pass and result.recipe.geometry != "mask":
+            usage |= words.export_usage(source, Path(recipe_path).parent)
     page = _render(result, load_image, usage, subject or (source.name if source else ""))
     with whole_file(path, [source, result.truth.source.path]) as temporary:
         temporary.write_text(page, "utf-8", errors="replace")
@@ -133,13 +136,15 @@ def _rows(result: TuneResult) -> list[_Row]:
     """The methods and the baseline, best first."""
     entries = sorted([result.baseline, *result.methods], key=lambda entry: -entry.gain.value)
     ends = np.array([[0, each.gain.low, each.gain.value, each.gain.high] for each in entries])
-    finite = ends[np.isfinite(ends)]
+    # A row far behind all others, as no NMS often is, waits at the edge and doesn't set the scale.
+    scaled = ends[:-1] if len(ends) > 1 and ends[-1, 3] < np.nanmin(ends[:-1]) else ends
+    finite = scaled[np.isfinite(scaled)]
     places = np.interp(np.nan_to_num(ends), [finite.min() - 1e-9, finite.max() + 1e-9], [4, 96])
     return [
         _Row(
             entry,
             words.outline(entry.recipe, result.truth.class_names),
-            entry.recipe is result.recipe,
+            entry.gain is result.chosen.gain,  # the chosen entry is a copy, with a finished recipe
             entry is result.baseline,
             *place,
         )

@@ -85,18 +85,26 @@ def model_usage(recipe_path: Path, has_model: bool) -> dict[str, str]:
             "Run it on pictures or video": command,
             "Use it in Python": (
                 "import boxsieve\n\n"
-                f"predictor = boxsieve.load_predictor({quoted(str(folder))})\n"
+                f"recipe = boxsieve.Recipe.load({quoted(str(recipe_path))})\n"
+                f"predictor = boxsieve.load_predictor({quoted(str(folder))}, recipe=recipe)\n"
                 "detections = predictor(picture)"
             ),
         }
     return {
         "Use it in Python": (
             "from boxsieve import Recipe\nfrom boxsieve.inference import Predictor, Views\n\n"
-            f"recipe = Recipe.load({quoted(str(recipe_path))}).cut()\n"
+            f"recipe = Recipe.load({quoted(str(recipe_path))})\n"
             f"views = Views.load({quoted(str(folder / VIEWS_FILE))})\n"
-            "detections = Predictor(model, recipe, views)(picture)"
+            "detections = Predictor(model, recipe.cut(), views)(picture)"
         )
     }
+
+
+def export_usage(model: Path, folder: Path) -> dict[str, str]:
+    """The line for a file that cuts by itself, which a tuned folder's ``model.onnx`` may not."""
+    paths = (shlex.quote(str(path)) for path in (model, folder))
+    command = "boxsieve export {} --recipe {} -o final.onnx".format(*paths)
+    return {"Export it with its thresholds (add any --layout and --names)": command}
 
 
 def duration(microseconds: float) -> str:
