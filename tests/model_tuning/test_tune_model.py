@@ -161,6 +161,16 @@ def test_a_model_becomes_a_better_one(cli, predicted, tmp_path):
     assert "has a recipe already" in again.err
 
 
+def test_a_lower_threshold_replaces_that_of_a_counting_goal(cli, predicted, tmp_path):
+    truth, model, tuned = scene(tmp_path), network(tmp_path / "m.onnx"), tmp_path / "tuned"
+    done = cli("tune", model, "--truth", truth, "-o", tuned, "--goal=f1", *QUICK)
+    assert "low scores too" not in done.out
+    threshold = boxsieve.Recipe.load(tuned / "recipe.json").thresholds[1]
+    assert min(row["score"] for row in berries(predicted(tuned, truth))) < threshold
+    done = cli("export", model, "--recipe", tuned, "--whole-ranking", "-o", tmp_path / "all.onnx")
+    assert not done.out.splitlines()[0].endswith(f"score_filter(threshold={threshold:g})")
+
+
 def test_candidates_are_kept_until_what_made_them_changes(passes, tmp_path, monkeypatch):
     truth, model = scene(tmp_path), network(tmp_path / "m.onnx")
 

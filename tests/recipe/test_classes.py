@@ -68,6 +68,16 @@ def test_cut_keeps_what_is_above_the_thresholds():
         Recipe([HardNMS()])(boxes, scores, cut=True)
 
 
+@pytest.mark.parametrize("last", [0.6, {1: 0.6, "default": 0.25}])
+def test_other_thresholds_replace_a_last_filter_that_holds_the_old_ones(last):
+    floored = [SoftNMS(), ScoreFilter(0.03)]
+    whole = Recipe(floored, classes=[1], thresholds={1: 0.6, "default": 0.25})
+    counting = whole.replace(stages=[*floored, ScoreFilter(last)])
+    assert counting.uncut() == counting.cut().uncut() == whole.uncut() == whole
+    assert counting.cut(0.1) == whole.cut(0.1)
+    assert Recipe(floored).cut(0.01).stages == (*floored, ScoreFilter(0.01))
+
+
 def test_version_2_is_saved_whole_and_renumbered_whole(tmp_path):
     TUNED.save(tmp_path / "r.json")
     loaded = Recipe.load(tmp_path / "r.json")

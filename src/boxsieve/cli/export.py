@@ -199,7 +199,7 @@ class _Choice:
         else:
             core = usual.replace(class_names=names)
         if self.whole_ranking or self.min_score is not None:
-            core = core.replace(thresholds=None)
+            core = core.uncut().replace(thresholds=None)
         before = [] if self.top_k is None else [TopK(self.top_k)]
         cut = [] if self.min_score is None else [ScoreFilter(self.min_score)]
         limit = [] if self.max_output is None else [TopK(self.max_output)]

@@ -41,7 +41,7 @@ def export_recipe(
         recipe: If it uses the picture, so does the model.
         path: The file to write.
         static: Write constant shapes, for this many candidates. Fill unused rows with zeros.
-        whole_ranking: Don't cut the detections at the recipe's score thresholds.
+        whole_ranking: Add no cut at the recipe's operating thresholds.
         inputs: Files that must not be replaced.
 
     Raises:

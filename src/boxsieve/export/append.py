@@ -67,7 +67,7 @@ def append_recipe(
         class_names: The name of each column of scores, to match the recipe's classes with. By
             default those in the model's metadata.
         input_size: A height and a width to try the model with, if it takes any.
-        whole_ranking: Don't cut the detections at the recipe's operating thresholds.
+        whole_ranking: Add no cut at the recipe's operating thresholds.
         static: Write constant shapes, for this many candidates of a picture, the best.
         inputs: Further files that must not be replaced.
         overrides: Other fields of the layout or its preparation, such as ``fractions``.

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from functools import cached_property
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any, Self
 
@@ -160,12 +161,26 @@ class Recipe:
     def cut(self, thresholds: PerClassLike | None = None) -> Self:
         """The recipe that ends in these score thresholds, or else in its own if it has any."""
         if thresholds is not None:
-            return self.replace(thresholds=thresholds).cut()
+            return self.uncut().replace(thresholds=thresholds).cut()
         if self.thresholds is None:
             return self
         last = (ScoreFilter(self.thresholds),)
         is_cut = self.stages[-1:] == last and (self.classes is None or self.baseline[-1:] == last)
         return self if is_cut else self.between(after=last)
+
+    def uncut(self) -> Self:
+        """The recipe without the last score filters that only hold its thresholds."""
+        if self.thresholds is None:
+            return self
+        cuts = [ScoreFilter(self.thresholds)]
+        if isinstance(self.thresholds, Mapping):  # one number stands for a table that has no other
+            own = {self.thresholds.get(label) for label in self.classes or ()}
+            cuts += [ScoreFilter(value) for value in own if value is not None and len(own) == 1]
+        stages, baseline = (
+            list(dropwhile(cuts.__contains__, each[::-1]))[::-1]
+            for each in (self.stages, self.baseline)
+        )
+        return self.replace(stages=stages, baseline=baseline)
 
     def for_classes(self, class_names: ClassNames) -> Self:
         """The same recipe for a detector that numbers the same class names in another way."""

@@ -23,8 +23,7 @@ function addSlider({ stops, pictures, scopes, rest, endsInCut }) {
     const common = stops[moved.get(all)];
     const entries = movedClasses().map(([scope, stop]) => `${scope.label}: ${stops[stop]}`);
     const table = `{${[common === undefined ? rest : `"default": ${common}`, ...entries].join(", ")}}`;
-    const uncut = endsInCut ? "stages=recipe.stages[:-1], " : "";
-    return `recipe = recipe.replace(${uncut}thresholds=${entries.length ? table : common})`;
+    return `recipe = recipe${endsInCut ? ".uncut()" : ""}.replace(thresholds=${entries.length ? table : common})`;
   }
 
   function show() {
