@@ -22,14 +22,14 @@ def test_missing_triton_is_named_and_changes_nothing(monkeypatch):
 
 
 @pytest.mark.parametrize(("given", "chosen"), [("", "core"), (" Triton ", "triton")])
-def test_the_environment_chooses_and_arrays_load_no_gpu_library(given, chosen):
+def test_the_environment_chooses_and_arrays_load_no_torch(given, chosen):
     if chosen == "triton":
         pytest.importorskip("triton")
     code = (
         "import sys, boxsieve; boxsieve.nms([[0, 0, 1, 1]], [1]);"
         "boxsieve.Recipe([]).batch([[[0, 0, 1, 1]]], [[1]]);"
-        "print(boxsieve.get_gpu_backend(), {'torch', 'triton'} & set(sys.modules))"
+        "print(boxsieve.get_gpu_backend(), 'torch' in sys.modules, 'triton' in sys.modules)"
     )
     environment = os.environ | {"BOXSIEVE_GPU_BACKEND": given}
     output = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
-    assert output.split() == [chosen, "set()"]
+    assert output.split() == [chosen, "False", str(chosen == "triton")]  # to check its version
