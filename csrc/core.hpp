@@ -117,9 +117,9 @@ struct Result {
 // What the fitted steps know of a box.
 BOXSIEVE_ENUM(Feature, score, relative_score, peak, support, agreement, wide_spread, narrow_spread, overlap,
               covered, covers, rival, aspect, size, relative_size, size_in_layout, size_variety,
-              size_in_picture, picture_aspect, edge, usual_size_in_picture, lowest_score, closest_pair,
-              wide_x, wide_y, wide_width, wide_height, wide_angle, narrow_x, narrow_y, narrow_width,
-              narrow_height, narrow_angle, cut);
+              size_in_picture, picture_aspect, edge, usual_size_in_picture, usual_aspect, lowest_score,
+              closest_pair, wide_x, wide_y, wide_width, wide_height, wide_angle, narrow_x, narrow_y,
+              narrow_width, narrow_height, narrow_angle, cut);
 constexpr std::size_t kFeatures = std::size_t(Feature::cut) + 1;
 
 // In head.hpp.

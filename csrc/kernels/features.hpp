@@ -60,7 +60,8 @@ struct Place {
 };
 
 constexpr FeatureSet kLayoutFeatures = set_of(Feature::relative_size, Feature::picture_aspect) |
-                                       set_of(Feature::size) | set_of(Feature::usual_size_in_picture);
+                                       set_of(Feature::size) |
+                                       set_of(Feature::usual_size_in_picture, Feature::usual_aspect);
 
 // From the confident boxes together, and from the picture's size. Where that is NaN, so is what needs
 // it, which no condition admits. Boxes up to `faint` count only if there are no others.
@@ -78,7 +79,7 @@ inline void describe_layout(Arena& arena, const FeatureTable& table, const Place
         sizes[row] = std::log(places[row].solid_width() * places[row].solid_height()) / 2;
         *end = row, end += scores[row] > least;
     }
-    double weights = 0, size = 0, x = 0, y = 0, variety = 0, spread = 0;
+    double weights = 0, size = 0, x = 0, y = 0, variety = 0, spread = 0, aspect = 0;
     for (const u32* row = confident; row < end; ++row) {
         const double weight = squared(scores[*row] - base);
         weights += weight, size += weight * sizes[*row], x += weight * places[*row].x,
@@ -89,6 +90,7 @@ inline void describe_layout(Arena& arena, const FeatureTable& table, const Place
     for (const u32* row = confident; row < end; ++row) {
         const double weight = squared(scores[*row] - base);
         const Place& p = places[*row];
+        aspect += weight * std::log(p.solid_width() / p.solid_height());
         variety += weight * squared(sizes[*row] - size);
         spread +=
             weight * (squared(p.x - x) + squared(p.y - y) + (squared(p.width) + squared(p.height)) / 12);
@@ -99,6 +101,7 @@ inline void describe_layout(Arena& arena, const FeatureTable& table, const Place
     table.shift(Feature::size_in_picture, Feature::size, -picture);
     table.fill(Feature::size_variety, std::sqrt(mean(variety)));
     table.fill(Feature::usual_size_in_picture, size - picture);
+    table.fill(Feature::usual_aspect, mean(aspect));
     table.fill(Feature::picture_aspect, std::log(width / height));
 }
 

@@ -81,6 +81,7 @@ def picture_features(boxes, scores, labels, candidates, image_size, faint):
         "picture_aspect": np.log(width / height),
         "edge": gaps.min(axis=1).clip(0, 0.1),
         "usual_size_in_picture": usual - np.log(width * height) / 2,
+        "usual_aspect": np.average(np.log(np.maximum(sides, 1e-6)) @ [1, -1], weights=weights),
         "lowest_score": all_scores.min(),
         "closest_pair": max(closest),
     }

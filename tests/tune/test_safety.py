@@ -52,6 +52,17 @@ def test_thinned_input_does_no_worse_than_plain_nms(recipe, new, floor, earlier_
     assert gain(recipe, thinned.select(thinned.scores > floor), new[1]) > -0.005
 
 
+def test_boxes_of_a_scene_with_other_shapes_are_not_moved(recipe, new):
+    boxes, scores, labels = first_picture(new[0])
+    tall = boxes * [1, 3, 1, 3]
+    found = recipe(tall, scores, labels)
+    np.testing.assert_array_equal(found.boxes, tall[found.indices])
+
+
+def test_the_cut_recipe_skips_faint_boxes_early(recipe):
+    assert recipe.cut().plan.steps[0].settings[-1] == recipe.stages[-1].faint >= 0.05
+
+
 def test_other_classes_get_plain_nms_and_keep_their_boxes_and_scores(recipe, new):
     boxes, scores, labels = first_picture(new[0])
     ours, plain = (each(boxes, scores, labels + 5) for each in (recipe, PLAIN))
@@ -84,6 +95,7 @@ def test_new_scores_are_probabilities():
         (lambda c: c.select(c.scores > 0.5), "their lowest score is 0.5, not 0.15"),
         (lambda c: Recipe([HardNMS(0.7)]).apply(c)[0], "been through an NMS"),
         (lambda c: replace(c, boxes=c.boxes / 3), "pixels across"),
+        (lambda c: replace(c, boxes=c.boxes * [1, 0.5, 1, 0.5]), "as wide as high"),
     ],
 )
 def test_apply_says_how_a_file_differs(cli, recipe, new, tmp_path, change, words):

@@ -11,7 +11,14 @@ from tune import oracle
 
 from boxsieve import HardNMS, Recipe, Refine, Rescore, SoftNMS, TopK, WeightedNMS
 from boxsieve.errors import InputError
-from boxsieve.suppress.rescore import BOX_FEATURES, SCORE_FEATURES, SIZED_FEATURES, BoxModel, Curve
+from boxsieve.suppress.rescore import (
+    BOX_FEATURES,
+    PICTURE_FEATURES,
+    SCORE_FEATURES,
+    SIZED_FEATURES,
+    BoxModel,
+    Curve,
+)
 
 SIZE = (380, 420)
 UNSIZED = [name for name in SCORE_FEATURES if name not in SIZED_FEATURES]
@@ -111,7 +118,7 @@ def test_a_cut_reaches_soft_nms_through_the_fitted_stages():
     assert floors == [0.001, 0.1]
 
 
-@pytest.mark.parametrize("name", ["usual_size_in_picture", "lowest_score", "closest_pair"])
+@pytest.mark.parametrize("name", PICTURE_FEATURES)
 def test_a_picture_outside_the_ranges_gets_the_next_case(name):
     rng = np.random.default_rng(0)
     candidates = crowd(rng, 90)

@@ -15,19 +15,21 @@ from boxsieve.suppress.rescore import FittedStage, Refine, Rescore
 _LOOSEST_USUAL_NMS = 0.71  # detectors suppress at an IoU from 0.45 to 0.7
 _PICTURES_LOOKED_AT = 50
 _LEAST_PICTURES, _LEAST_CANDIDATES = 3, 20  # fewer can differ by chance
-_OTHER_SCALE = 1.8
+# By what factor each fact must differ.
+_USUAL_BOX = {"box_size": (1.8, "pixels across"), "box_aspect": (1.3, "times as wide as high")}
 _FAINT = 0.1
 
 
 def describe_input(candidates: ScoredBoxes) -> dict[str, Any]:
     """The facts for a recipe's ``tuned_on``."""
-    sizes = np.exp(_log_sizes(candidates)[_confident(candidates)])
+    sides = _log_sides(candidates)[_confident(candidates)]
     return {
         "pictures": len(candidates.pictures),
         "candidates": len(candidates.scores),
         "lowest_score": float(f"{candidates.scores.min():.3g}"),
         "suppressed": looks_suppressed(candidates),
-        "box_size": float(f"{np.median(sizes):.3g}"),
+        "box_size": float(f"{np.exp(np.median(sides.mean(axis=1))):.3g}"),
+        "box_aspect": float(f"{np.exp(np.median(sides @ [1, -1])):.2g}"),
     }
 
 
@@ -69,34 +71,31 @@ def input_notes(recipe: Recipe, candidates: ScoredBoxes) -> list[str]:
         return notes
     _check_pixel_sizes(recipe, candidates)
     if differences := _differences(recipe.tuned_on, describe_input(candidates)):
-        is_fitted = any(isinstance(stage, FittedStage) for stage in recipe.stages)
-        effect = "gain less, as its fitted stages stand aside" if is_fitted else "gain less"
         notes.append(
             f"These candidates differ from those that the recipe was tuned on: {differences}. It "
-            f"may {effect}. Tune it on candidates like these."
+            "may gain less, or in another scene lose. Tune it on candidates like these."
         )
     return notes
 
 
 def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> str:
     found = []
-    floor, size = then.get("lowest_score"), then.get("box_size")
+    floor = then.get("lowest_score")
     if isinstance(floor, int | float) and abs(now["lowest_score"] - floor) > 0.035 + floor / 4:
         found.append(f"their lowest score is {now['lowest_score']:.2g}, not {floor:.2g}")
     if then.get("suppressed", now["suppressed"]) != now["suppressed"]:
         found.append(f"they seem {'' if now['suppressed'] else 'not '}to have been through an NMS")
-    if (
-        isinstance(size, int | float)
-        and not size / _OTHER_SCALE <= now["box_size"] <= size * _OTHER_SCALE
-    ):
-        found.append(f"their usual box is {now['box_size']:g} pixels across, not {size:g}")
+    for name, (factor, words) in _USUAL_BOX.items():
+        was = then.get(name)
+        if isinstance(was, int | float) and not was / factor <= now[name] <= was * factor:
+            found.append(f"their usual box is {now[name]:g} {words}, not {was:g}")
     return "; ".join(found)
 
 
 def _check_pixel_sizes(recipe: Recipe, candidates: ScoredBoxes) -> None:
     """Version 1's fitted stages read the size in pixels, and go wrong beyond what they saw."""
     rows = _confident(candidates) & (candidates.scores > _FAINT)
-    sizes, labels = _log_sizes(candidates)[rows], candidates.labels[rows]
+    sizes, labels = _log_sides(candidates)[rows].mean(axis=1), candidates.labels[rows]
     for stage in recipe.stages:
         if not len(sizes) or not isinstance(stage, FittedStage) or "size" not in stage.reads:
             continue
@@ -129,6 +128,5 @@ def _confident(candidates: ScoredBoxes) -> NDArray[np.bool_]:
     return candidates.scores >= min(best, best / 2)
 
 
-def _log_sizes(candidates: ScoredBoxes) -> NDArray[np.float64]:
-    sides = np.maximum(candidates.boxes[:, 2:] - candidates.boxes[:, :2], 1e-6)
-    return np.log(sides).mean(axis=1)
+def _log_sides(candidates: ScoredBoxes) -> NDArray[np.float64]:
+    return np.log(np.maximum(candidates.boxes[:, 2:] - candidates.boxes[:, :2], 1e-6))

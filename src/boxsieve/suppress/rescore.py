@@ -29,7 +29,10 @@ SCORE_FEATURES = (
     *("overlap", "covered", "covers", "rival", "aspect", "size"),
     *("relative_size", "size_in_layout", "size_variety", *SIZED_FEATURES),
 )
-PICTURE_FEATURES = ("usual_size_in_picture", "lowest_score", "closest_pair")
+PICTURE_FEATURES = (
+    *("usual_size_in_picture", "picture_aspect", "usual_aspect", "size_variety"),
+    *("lowest_score", "closest_pair"),
+)
 TILE_FEATURES = ("cut",)
 FEATURES = _core.FEATURES
 
@@ -125,7 +128,7 @@ class FittedStage(Stage):
         uses_size = False
         for case in self.cases():
             ranges = dict(case.when or {})
-            if set(case.reads) & set(SIZED_FEATURES):
+            if {*case.reads, *ranges} & set(SIZED_FEATURES):
                 ranges.setdefault("usual_size_in_picture", _LIMITS)  # met once the size is known
             uses_size |= "usual_size_in_picture" in ranges
             own_settings, own_numbers = case._lowered()

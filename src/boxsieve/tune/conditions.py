@@ -9,7 +9,9 @@ from boxsieve.tune.tuning_set import Hidden
 # Detectors suppress at an IoU from 0.45 to 0.7, and raw candidates come nearer to each other.
 RAW_OVERLAP = 0.72
 _SURELY_RAW = 0.96
-_OVERLAP_MARGIN, _SCORE_MARGIN, _SIZE_MARGIN = 0.05, 0.05, 0.25
+_OVERLAP_MARGIN, _SCORE_MARGIN = 0.05, 0.05
+_SCENE_MARGINS = {"usual_aspect": 0.15, "size_variety": 0.15}
+_SIZED_MARGINS = {"usual_size_in_picture": 0.25, "picture_aspect": 0.15}
 
 
 def conditions(examples: Examples, hidden: Hidden, sized: bool) -> dict[str, tuple[float, float]]:
@@ -30,7 +32,7 @@ def conditions(examples: Examples, hidden: Hidden, sized: bool) -> dict[str, tup
         else (low - _OVERLAP_MARGIN, high + _OVERLAP_MARGIN),
         "lowest_score": (lowest - _SCORE_MARGIN, max(1.25 * highest, lowest + _SCORE_MARGIN)),
     }
-    if sized:
-        small, large = quantiles("usual_size_in_picture", 0.02, 0.98)
-        ranges["usual_size_in_picture"] = small - _SIZE_MARGIN, large + _SIZE_MARGIN
+    for name, margin in (_SCENE_MARGINS | (_SIZED_MARGINS if sized else {})).items():
+        low, high = quantiles(name, 0.02, 0.98)
+        ranges[name] = low - margin, high + margin
     return {name: (round(low, 3), round(high, 3)) for name, (low, high) in ranges.items()}

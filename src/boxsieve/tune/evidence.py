@@ -12,6 +12,7 @@ from boxsieve.evaluate import Evaluation, evaluate
 from boxsieve.recipe import AnisotropicNMS, Calibrate, HardNMS, Recipe, ScoreFilter
 from boxsieve.suppress.rescore import Refine, Rescore
 from boxsieve.tune import diagnostics, verdict
+from boxsieve.tune.faint import with_faint_score
 from boxsieve.tune.ghosts import Ghosts
 from boxsieve.tune.goals import Goal, Values
 from boxsieve.tune.groups import FOLDS
@@ -57,6 +58,8 @@ class Evidence:
         seen = validation.data_of(chosen.strategy)
         name = _title(stages) if chosen.strategy.complexity else chosen.strategy.name
         recipe = self._recipe(robustness.widened(chosen), seen)
+        if chosen.strategy.complexity:  # the user's own recipe stays as it is
+            recipe = with_faint_score(validation, recipe)
         entry = replace(entries[chosen], name=name, recipe=recipe)
 
         singles = [each for each in others if each.strategy.complexity == SINGLE_METHOD]

@@ -28,7 +28,7 @@ def goal_label(goal: GoalName) -> str:
 
 def figure(goal: GoalName, value: float, sign: str = "") -> str:
     """A score or a gain as people see it: AP and F1 in points."""
-    return f"{value:{sign}.2f}" if goal in _LOWER_IS_BETTER else f"{100 * value:{sign}.1f}"
+    return f"{value:{sign}z.2f}" if goal in _LOWER_IS_BETTER else f"{100 * value:{sign}z.1f}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -65,8 +65,8 @@ def usage_notes(recipe: Recipe) -> list[str]:
     if any(isinstance(stage, FittedStage) for stage in recipe.stages):
         notes.append(
             "For its full gain, give the recipe candidates as they were here, down to a score of "
-            f"{recipe.tuned_on['lowest_score']:.2g}. Its fitted stages stand aside for input "
-            "that they don't hold for."
+            f"{recipe.tuned_on['lowest_score']:.2g}. For another detector or another kind of "
+            "scene, tune again."
         )
     if recipe.uses_size:
         notes.append(

@@ -25,7 +25,7 @@ def describe(ranked: Scene, read: Collection[str], faint: float) -> Features:
     """``wide`` and ``narrow`` are the votes, a row for each box. Only ``read`` costs time."""
     boxes = _packed(ranked)
     features = _support(ranked, boxes, read) | _competition(ranked, faint) | _input(ranked)
-    return features | _layout(ranked, boxes, features["size"], faint)
+    return features | _layout(ranked, boxes, features["size"], features["aspect"], faint)
 
 
 def _packed(scene: Scene, **numbers: Tensor) -> Boxes:
@@ -74,7 +74,7 @@ def _support(scene: Scene, ours: Boxes, read: Collection[str]) -> Features:
     return features
 
 
-def _layout(scene: Scene, boxes: Boxes, size: Tensor, faint: float) -> Features:
+def _layout(scene: Scene, boxes: Boxes, size: Tensor, aspect: Tensor, faint: float) -> Features:
     """What the confident boxes together, and the picture's size, say about a box."""
     scores = scene.scores.to(np.float64)  # a mean of places far from the origin needs the digits
     weights = square((scores - 0.1 * _largest(scores, 0)).at_least(0))
@@ -90,7 +90,7 @@ def _layout(scene: Scene, boxes: Boxes, size: Tensor, faint: float) -> Features:
         {name: each.to(np.float64) for name, each in boxes.columns.items()}
     )
     spread = mean(square(x - mean(x)) + square(y - mean(y)) + (square(w) + square(h)) / 12)
-    spread, usual, for_each_box = spread.to(np.float32), mean(size).to(np.float32), size * 0
+    spread, usual = spread.to(np.float32), mean(size).to(np.float32)
     given = size.like([0, 0]) if scene.image_size is None else scene.image_size.to(np.float32)
     height, width = given.at_least(_LEAST_SIDE).split(2, 0)
     picture, bounds = (width * height).op("Log") * 0.5, boxes.columns
@@ -104,11 +104,12 @@ def _layout(scene: Scene, boxes: Boxes, size: Tensor, faint: float) -> Features:
     return {
         "relative_size": size - usual,
         "size_in_layout": size - spread.at_least(_LEAST_AREA).op("Log") * 0.5,
-        "size_variety": mean(square(size - usual)).to(np.float32).op("Sqrt") + for_each_box,
+        "size_variety": mean(square(size - usual)).to(np.float32).op("Sqrt"),
         "size_in_picture": size - picture,
         "usual_size_in_picture": where(given.min(0) > 0, usual - picture, _UNKNOWN),
-        "picture_aspect": (width / height).op("Log") + for_each_box,
-        "cut": for_each_box,  # by a tile
+        "picture_aspect": (width / height).op("Log"),
+        "usual_aspect": mean(aspect).to(np.float32),
+        "cut": size * 0,  # by a tile
         "edge": gap_x.at_most(gap_y).clip(0, 0.1),
     }
 

@@ -12,7 +12,7 @@ from boxsieve.export.functions import as_columns, as_rows, concat, where
 from boxsieve.export.graph import Tensor
 from boxsieve.export.steps.features import Features, describe
 from boxsieve.export.steps.scene import Scene
-from boxsieve.suppress.rescore import FEATURES
+from boxsieve.suppress.rescore import FEATURES, PICTURE_FEATURES
 
 
 class _Case(NamedTuple):
@@ -36,7 +36,7 @@ def refine(scene: Scene, step: Step) -> Scene:
     moves = weights.take(0, 2) + weights.take(1, 2) * features["wide"]
     moves = moves + weights.take(2, 2) * features["narrow"]
     if read:
-        inputs = as_columns([features[FEATURES[int(number)]] for number in read])
+        inputs = as_columns([_of_each_box(features, FEATURES[int(number)]) for number in read])
         inputs = inputs.clip(settings.cut(0, count, 1), settings.cut(count, 2 * count, 1))
         moves = moves + (weights.cut(3, None, 2) * inputs.with_axis(1)).sum(2)
     moves = moves.clip(-1, 1)
@@ -68,12 +68,17 @@ def rescore(scene: Scene, step: Step) -> Scene:
         most = max(map(len, pieces))
         table = sums.like([each + [(0, 0, 0, 0)] * (most - len(each)) for each in pieces])
         places, starts, ends, slopes = table[chosen].split(4, 1)
-        values = as_rows([features[name] for name in read])[places.without_axis(1).to(np.int64)]
+        values = as_rows([_of_each_box(features, name) for name in read])
+        values = values[places.without_axis(1).to(np.int64)]
         sums += ((values.clip(starts, ends) - starts) * slopes).sum(0)
     scores = 1 / (1 + (0 - sums).op("Exp"))
     if faint:
         scores = where(scene.scores > faint, scores, scores.at_most(faint))
     return scene.rescored(where(met < len(cases), scores, scene.scores))
+
+
+def _of_each_box(features: Features, name: str) -> Tensor:
+    return features[name] + features["size"] * 0 if name in PICTURE_FEATURES else features[name]
 
 
 def _cases(step: Step) -> Iterator[_Case]:
