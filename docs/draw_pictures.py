@@ -86,7 +86,7 @@ SKETCHES = {
     "fuse": Sketch(
         [(68, 75, 45), (170, 80, 26)],
         [(60, 69, 92, 92, 0.9), (77, 82, 92, 92, 0.8), (170, 80, 56, 56, 0.8)],
-        HARD | {"fusion: agreement counts": bs.Recipe([bs.FuseBoxes(0.5)])},
+        HARD | {"fusion: agreement counts": bs.Recipe([bs.FuseBoxes(0.5, weights=(1, 1))])},
         models=[0, 1, 1],
     ),
 }

@@ -36,6 +36,7 @@ def describe_stage(stage: Stage, class_names: Mapping[int, str]) -> StageText:
         return StageText(stage.title, stage.summary, "set for each class")
     settings = [
         f"{setting.name} {setting_text(value, class_names)}"
+        + " (class-agnostic)" * (setting.name == "across_classes" and value is True)
         for setting in declared
         if setting.name not in stage.idle_settings
         if (value := getattr(stage, setting.name)) != setting.default
