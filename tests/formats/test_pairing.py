@@ -195,3 +195,13 @@ def test_classes_that_a_recipe_was_not_tuned_on_get_its_baseline(cli, tmp_path, 
         assert "wasn't tuned on 1 class" in cli(*command, "-o", tmp_path / "o.json", *options).err
         labels = read_candidates(tmp_path / "o.json").labels.tolist()
         assert (labels.count(tuned), labels.count(other)) == (kept, 1)
+
+
+def test_the_chance_hits_of_a_crowd_from_another_split_are_no_pairing(tmp_path):
+    val, test = (
+        scene(range(1, 41), [f"{split}{n}x.jpg" for n in range(40)], {1: "ant"}, None, 30, seed)
+        for seed, split in enumerate(["val", "test"])
+    )
+    test["annotations"] = [row | {"score": 0.9} for row in test["annotations"]]
+    with pytest.raises(InputError, match="another split"):
+        read_pair(write(tmp_path / "found.json", test), write(tmp_path / "val.json", val))

@@ -24,6 +24,7 @@ _CHOICE = (
     "--unmatched-pictures skip scores only the pictures that both have, "
     "and --unmatched-pictures count scores all"
 )
+_OTHER_SPLIT = "are they of another split? For a data.yaml, --split chooses one"
 
 
 def align(
@@ -206,7 +207,7 @@ def _check(
     if strays and not match.found and policy != "count":
         raise InputError(
             f"{path}: none of its pictures ({some(candidates.pictures, 3)}) is in the truth "
-            f"({some(truth.pictures, 3)})" + ("" if has_names else f"; {index_advice}")
+            f"({some(truth.pictures, 3)}); {_OTHER_SPLIT if has_names else index_advice}"
         )
     if policy is not None:
         return

@@ -76,6 +76,8 @@ class Evidence:
         takes_all = credit <= NEXT_TO_NOTHING * rival_credit and is_tight
         # In a video the wrong frame's boxes match too, but less well in nearly every frame.
         is_steady = wins >= 4 * losses and wins - losses >= 4 * math.sqrt(wins + losses) > 0
+        if not reach:  # any chance hit wins against no pairing at all
+            is_steady = is_steady and (is_tight or 2 * rival_found >= possible)
         is_exact = rival_credit >= 0.9 * possible and wins >= 3 and not losses
         if is_steady or is_exact or (takes_all and (2 * rival_found >= possible or wins >= 8)):
             return Comparison(found, rival_found, rival_credit - credit)
