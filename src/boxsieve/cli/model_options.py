@@ -28,8 +28,9 @@ class ModelOptions:
     """How to feed a model and read its output.
 
     Args:
-        layout: Its raw output: yolov5, yolov7, yolov8 (also with -obb, -pose or -seg), yolox,
-            end2end, detr, rtdetr, dfine, rfdetr or separate; or a .json file that describes it.
+        layout: Its raw output: yolov5, yolov7, yolov8, yolo11, yolo26 (the last three also with
+            -obb, -pose or -seg), yolox, end2end, detr, rtdetr, dfine, rfdetr or separate; or a
+            .json file that describes it.
         candidate_threshold: A candidate has a score above this.
         multi_label: Make a candidate of every class that passes, not only of the best.
         input_size: The input's height and width, or one number, where the model takes any.
