@@ -14,6 +14,7 @@ LOSSES = {
     "diou": losses.diou_loss,
     "ciou": losses.ciou_loss,
     "ratio": partial(losses.ratio_iou_loss, mean=2.0, std=0.8),
+    "balanced": partial(losses.ratio_iou_loss, mean=2.0, std=0.8, weight=0.5, balanced=True),
 }
 PEERS = {
     "iou": lambda a, b: 1 - ops.box_iou(a, b).diagonal(),
@@ -56,14 +57,17 @@ def test_gradients_match_torchvision(name):
     torch.testing.assert_close(ours, theirs)
 
 
-def test_ratio_loss_is_diou_plus_the_gaussian_penalty():
+@pytest.mark.parametrize("balanced", [False, True])
+def test_ratio_loss_is_diou_plus_the_gaussian_penalty(balanced):
     pred, target = random_pairs(100)
     penalties = []
-    for x1, y1, x2, y2 in pred.tolist():
+    overlaps = ops.box_iou(pred, target).diagonal().tolist()
+    for (x1, y1, x2, y2), iou in zip(pred.tolist(), overlaps, strict=True):
         ratio = max(x2 - x1, y2 - y1) / min(x2 - x1, y2 - y1)
-        penalties.append(0.5 * (1 - math.exp(-((ratio - 3) ** 2) / (2 * 0.4**2))))
+        penalty = 1 - math.exp(-((ratio - 3) ** 2) / (2 * 0.4**2))
+        penalties.append(0.5 * penalty * (penalty / (1 - iou + penalty) if balanced else 1))
     torch.testing.assert_close(
-        losses.ratio_iou_loss(pred, target, mean=3, std=0.4, weight=0.5),
+        losses.ratio_iou_loss(pred, target, mean=3, std=0.4, weight=0.5, balanced=balanced),
         ops.distance_box_iou_loss(pred, target) + pred.new_tensor(penalties),
     )
 
@@ -109,6 +113,8 @@ def test_modules_take_the_mean_of_their_functions():
     pred, target = random_pairs(20)
     modules = [losses.IoULoss(), losses.GIoULoss(), losses.DIoULoss(), losses.CIoULoss()]
     modules.append(losses.RatioIoULoss(mean=2.0, std=0.8))
+    shapes = [[0, 0, 12, 10], [0, 0, 28, 10]]
+    modules.append(losses.RatioIoULoss.from_truth(shapes, weight=0.5, balanced=True))
     for module, function in zip(modules, LOSSES.values(), strict=True):
         torch.testing.assert_close(module(pred, target), function(pred, target).mean())
 

@@ -46,8 +46,7 @@ def ciou_loss(pred: Tensor, target: Tensor, *, reduction: Reduction = "none") ->
     pairs = Pairs(pred, target)
     turn = diagonal_angle(pairs.target_size) - diagonal_angle(pairs.pred_size)
     mismatch = (2 / math.pi * turn).square()
-    penalty = divide(mismatch.square(), 1 - pairs.iou + mismatch)
-    return _reduce(1 - pairs.iou + pairs.distance() + penalty, reduction)
+    return _reduce(1 - pairs.iou + pairs.distance() + pairs.balance(mismatch), reduction)
 
 
 def ratio_iou_loss(
@@ -57,13 +56,15 @@ def ratio_iou_loss(
     mean: float,
     std: float,
     weight: float = 1.0,
+    balanced: bool = False,
     reduction: Reduction = "none",
 ) -> Tensor:
     """DIoU loss plus ``weight × (1 − exp(−(K − mean)² / (2 std²)))`` (Zhang et al. 2022).
 
     K is the predicted box's long side over its short side, and a box without area pays the whole
     penalty. :func:`fit_ratio` gives ``mean`` and ``std``. The formula is reconstructed from the
-    paper's description.
+    paper's description. ``balanced`` also weights the penalty ``v`` as CIoU weights its own, by
+    ``v / (1 − IoU + v)``, so that shape counts for less until the boxes overlap.
 
     Example:
         >>> box = torch.tensor([[0.0, 0.0, 30.0, 10.0]])
@@ -77,7 +78,8 @@ def ratio_iou_loss(
     is_near = short * (mean + 10 * std) > long
     ratio = divide(long, torch.where(is_near, short, 0.0))
     likeness = torch.where(is_near, torch.exp(-0.5 * ((ratio - mean) / std).square()), 0.0)
-    return _reduce(1 - pairs.iou + pairs.distance() + weight * (1 - likeness), reduction)
+    penalty = pairs.balance(1 - likeness) if balanced else 1 - likeness
+    return _reduce(1 - pairs.iou + pairs.distance() + weight * penalty, reduction)
 
 
 def fit_ratio(boxes: Any) -> tuple[float, float]:

@@ -46,22 +46,42 @@ class RatioIoULoss(_BoxLoss):
     """:func:`ratio_iou_loss` as a module."""
 
     def __init__(
-        self, *, mean: float, std: float, weight: float = 1.0, reduction: Reduction = "mean"
+        self,
+        *,
+        mean: float,
+        std: float,
+        weight: float = 1.0,
+        balanced: bool = False,
+        reduction: Reduction = "mean",
     ) -> None:
         super().__init__(reduction=reduction)
         functional.check_ratio_settings(mean, std, weight)
-        self.mean, self.std, self.weight = mean, std, weight
+        self.mean, self.std, self.weight, self.balanced = mean, std, weight, balanced
 
     @classmethod
-    def from_truth(cls, boxes: Any, *, weight: float = 1.0, reduction: Reduction = "mean") -> Self:
+    def from_truth(
+        cls,
+        boxes: Any,
+        *,
+        weight: float = 1.0,
+        balanced: bool = False,
+        reduction: Reduction = "mean",
+    ) -> Self:
         """The loss with ``mean`` and ``std`` fitted to these ``(N, 4)`` boxes."""
         mean, std = functional.fit_ratio(boxes)
-        return cls(mean=mean, std=std, weight=weight, reduction=reduction)
+        return cls(mean=mean, std=std, weight=weight, balanced=balanced, reduction=reduction)
 
     def forward(self, pred: Tensor, target: Tensor) -> Tensor:
         return functional.ratio_iou_loss(
-            pred, target, mean=self.mean, std=self.std, weight=self.weight, reduction=self.reduction
+            pred,
+            target,
+            mean=self.mean,
+            std=self.std,
+            weight=self.weight,
+            balanced=self.balanced,
+            reduction=self.reduction,
         )
 
     def extra_repr(self) -> str:
-        return f"mean={self.mean:.3g}, std={self.std:.3g}, weight={self.weight:.3g}"
+        shape = f"mean={self.mean:.3g}, std={self.std:.3g}"
+        return f"{shape}, weight={self.weight:.3g}, balanced={self.balanced}"

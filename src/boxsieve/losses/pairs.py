@@ -59,6 +59,10 @@ class Pairs:
         centres = (shift[..., :2] + shift[..., 2:]) / 2
         return divide(centres.square().sum(-1), self._enclosing_size().square().sum(-1))
 
+    def balance(self, penalty: Tensor) -> Tensor:
+        """A penalty for shape, weighted by its own share of the error, as in CIoU."""
+        return divide(penalty.square(), 1 - self.iou + penalty)
+
     def _enclosing_size(self) -> Tensor:
         return (self._larger[..., 2:] - self._smaller[..., :2]).clamp(min=0)
 
