@@ -1,25 +1,28 @@
-"""The accuracy figures of docs/training.md, from the commands that a user would type.
+"""The accuracy figures of docs/training-results.md, from the commands that a user would type.
 
-    python benchmarks/detector.py DATA OUTPUT [ballscrew insulators cells yolov5s ablation]
+    python benchmarks/detector.py DATA OUTPUT [ballscrew insulators cells yolov5s] [--seeds 0 1 2]
 
-DATA holds the sets that docs/data.md describes. Models and recipes are chosen on `tune`, and `test`
-is only scored. Finished training runs are not repeated.
+DATA holds the sets that docs/data.md describes. Pasted runs see no labels but their examples'. The
+tuned recipe is fitted to `tune`, and `test` is only scored. Finished work is not repeated.
 """
 
 import argparse
 import json
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+
+import numpy as np
+from timing import print_table
 
 # The set, the split to learn from, and options other than the defaults.
 RUNS = {
-    "ballscrew": ("ballscrew", "examples", ["--scale=0.85", "--stretch=0.8", "--rotation=20"]),
+    "ballscrew": ("ballscrew", "examples", []),
     "insulators": ("insulators", "examples", []),
     "cells": ("cells", "train", []),
     "yolov5s": ("cells", "train", ["--model=yolov5s", "--steps=1500"]),
 }
-ABLATION_OPTIONS = ["--steps=600", "--seeds=3"]
 
 
 def boxsieve(*arguments: object, capture: bool = False) -> str:
@@ -30,39 +33,48 @@ def boxsieve(*arguments: object, capture: bool = False) -> str:
     return subprocess.run(command, check=True, text=True, stdout=output).stdout
 
 
-def measure(name: str, data: Path, folder: Path, until_tuned: bool) -> None:
+def spread(values: Sequence[float], digits: int = 1) -> str:
+    """The mean, and the standard deviation if there are several."""
+    mean = f"{np.mean(values):.{digits}f}"
+    return f"{mean} ± {np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else mean
+
+
+def measure(name: str, seed: int, data: Path, folder: Path) -> list[float]:
+    """AP and AP50 with hard NMS, and then with the tuned recipe."""
     scene, split, options = RUNS[name]
     learn, tune, test = (data / scene / f"{part}.truth.json" for part in (split, "tune", "test"))
-    pasting = ["--backgrounds", data / "backgrounds"] if split == "examples" else []
-    boxsieve("train", learn, *pasting, "--val", tune, "-o", folder, *options)
-    candidates, tuned = folder / "tune.candidates.npz", folder / "tuned"
-    if not (tuned / "recipe.json").exists():
+    more = ["--backgrounds", data / "backgrounds"] if split == "examples" else ["--val", tune]
+    candidates, recipe = folder / "tune.candidates.npz", folder / "tuned/recipe.json"
+    if not recipe.exists():
+        boxsieve("train", learn, *more, "-o", folder, f"--seed={seed}", *options)
         boxsieve("predict", folder, tune, "--candidates", "-o", candidates)
-        boxsieve("tune", candidates, "--truth", tune, "-o", tuned)
-    if until_tuned:
-        return
-    for title, recipe in (("plain", []), ("tuned", ["--recipe", tuned / "recipe.json"])):
+        boxsieve("tune", candidates, "--truth", tune, "-o", recipe.parent)
+    figures = []
+    for title, chosen in (("hard", []), ("tuned", ["--recipe", recipe])):
         found = folder / f"test.{title}.json"
-        boxsieve("predict", folder, test, *recipe, "--min-score=0", "-o", found)
+        if not found.exists():
+            boxsieve("predict", folder, test, *chosen, "--min-score=0", "-o", found)
         scores = json.loads(boxsieve("eval", found, "--truth", test, "--json", capture=True))
-        print(f"{name}, {title}: AP {100 * scores['ap']:.1f}, AP50 {100 * scores['ap50']:.1f}")
+        figures += [100 * scores["ap"], 100 * scores["ap50"]]
+    print(f"{name}, seed {seed}:", *(f"{figure:.1f}" for figure in figures), flush=True)
+    return figures
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("output", type=Path)
-    parser.add_argument("runs", nargs="*", default=[*RUNS, "ablation"])
-    parser.add_argument("--no-test", action="store_true", help="stop before looking at test")
+    parser.add_argument("runs", nargs="*", default=list(RUNS))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     options = parser.parse_args()
+    rows = []
     for name in options.runs:
-        if name != "ablation":
-            measure(name, options.data, options.output / name, options.no_test)
-        elif not options.no_test:
-            scene = options.data / "insulators"
-            files = [scene / "examples.truth.json", "--test", scene / "test.truth.json"]
-            files += ["--backgrounds", options.data / "backgrounds", "-o", options.output / name]
-            boxsieve("ablate", *files, *ABLATION_OPTIONS)
+        runs = [
+            measure(name, seed, options.data, options.output / f"{name}-{seed}")
+            for seed in options.seeds
+        ]
+        rows.append([name, *map(spread, zip(*runs, strict=True))])
+    print_table("On test", ["", "AP, hard NMS", "AP50", "AP, tuned", "AP50"], rows)
 
 
 if __name__ == "__main__":

@@ -107,7 +107,7 @@ def test_files_of_version_1_open(tmp_path):
         [4 - width / 2, 4 - height / 2, 4 + width / 2, 4 + height / 2], abs=1e-4
     )
     progress, tensors = read_state(tmp_path)
-    assert progress.step == progress.best.step == 2
+    assert progress.step == progress.kept.step == 2
     assert "optimizer.0.exp_avg" in tensors
 
 

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from safetensors.torch import load_file
 
 from boxsieve.cli.examples import read_data
 from boxsieve.cli.reading import TruthReading
+from boxsieve.detector.training import loop
 from boxsieve.detector.training.batches import Batches
 from boxsieve.detector.training.learner import Learner
 from boxsieve.detector.training.plan import make_plan
@@ -50,6 +52,18 @@ def test_a_run_leaves_its_history_and_curves(trained):
     assert float(last["box_loss"]) < float(first["box_loss"])
     assert float(last["ap50"]) > 0.7
     assert Image.open(trained / "curves.png").width > 500
+
+
+@pytest.mark.parametrize(("is_real", "kept"), [(True, 1), (False, 2)])
+def test_only_real_pictures_choose_the_kept_step(cli, scene, tmp_path, monkeypatch, is_real, kept):
+    falling = (SimpleNamespace(ap=ap, ap50=ap) for ap in (0.9, 0.5))
+    monkeypatch.setattr(loop, "validate", lambda network, plan: next(falling))
+    data = [scene.cutouts, "--backgrounds", scene.backgrounds, *["--val", scene.truth] * is_real]
+    result = cli("train", *data, "-o", tmp_path, *scene.tiny, "--steps=2", "--validations=2")
+    assert f"Kept step {kept} " in result.out
+    saved, last = (load_file(tmp_path / f"{name}.safetensors") for name in ("model", "resume"))
+    bias = "head.levels.0.bias"
+    assert torch.equal(saved[bias], last[f"average.{bias}"]) == (kept == 2)
 
 
 def test_a_killed_run_resumes_to_the_same_weights(cli, scene, tmp_path):
@@ -130,8 +144,9 @@ def test_the_papers_preset(scene):
     assert Settings(preset="paper", batch=8).resolved().batch == 8
 
 
-def test_a_pretrained_backbone_learns_but_keeps_its_first_filters(scene):
-    plan = plan_for(scene, tile=64, batch=2)
+@pytest.mark.parametrize("is_pasted", [False, True])
+def test_a_pretrained_backbone_learns_but_keeps_its_first_filters(scene, is_pasted):
+    plan = plan_for(scene, None, scene.backgrounds if is_pasted else None, tile=64, batch=2)
     try:
         learner = Learner(plan, Accelerator(cpu=True))
     except ValueError as error:
@@ -146,6 +161,8 @@ def test_a_pretrained_backbone_learns_but_keeps_its_first_filters(scene):
         name.startswith(("backbone.body.conv_stem", "backbone.body.bn1")) for name in changed
     )
     assert any(name.startswith("backbone.body.blocks.2") for name in changed)
+    adapted = {name.split(".")[0] for name in changed if name.endswith("running_mean")}
+    assert adapted == ({"neck"} if is_pasted else {"neck", "backbone"})
     bias = "head.levels.0.bias"
     torch.testing.assert_close(average[bias], before[bias].lerp(after[bias], 1 / 31))
 

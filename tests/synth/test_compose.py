@@ -8,12 +8,13 @@ from PIL import Image, ImageDraw
 
 from boxsieve.boxes.sets import Picture, Truth
 from boxsieve.synth.canvas import Canvas, Light
-from boxsieve.synth.compose import Composer
+from boxsieve.synth.compose import Composer, _overlay
 from boxsieve.synth.cutouts import read_cutouts
 from boxsieve.synth.sources import Backgrounds, Examples, mirror_to_square
 from boxsieve.synth.variation import Variation
 
-GEOMETRY = Variation(pastes=(1, 1), rotation=180, blur=0, brightness=0, contrast=0, colour=0)
+UNLIT = dict.fromkeys(("blur", "brightness", "contrast", "colour", "blend", "texture"), 0)
+GEOMETRY = Variation(pastes=(1, 1), rotation=180, **UNLIT)
 SIDE = 160
 
 
@@ -132,6 +133,68 @@ def test_light_and_blur_change_pixels_but_not_labels(tmp_path, backgrounds, name
     varied = Composer(examples, backgrounds, SIDE, replace(GEOMETRY, **{name: 0.9}))
     assert all(np.array_equal(plain(i).boxes, varied(i).boxes) for i in range(20))
     assert any((plain(i).pixels != varied(i).pixels).any() for i in range(20))
+
+
+def test_a_blend_lays_box_on_box_within_a_class_and_keeps_the_outline(tmp_path, backgrounds):
+    for name, size, colour in (
+        ("a/wide", (60, 20), (200, 0, 0)),
+        ("a/tall", (16, 40), (100, 0, 0)),
+        ("b/other", (30, 30), (0, 255, 0)),
+    ):
+        (tmp_path / "parts" / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", size, colour).save(tmp_path / "parts" / f"{name}.png")
+    variation = replace(GEOMETRY, rotation=0, blend=1)
+    composer = Composer(Examples(read_cutouts(tmp_path / "parts")), backgrounds, SIDE, variation)
+    shades = []
+    for sample in map(composer, range(60)):
+        (label,), (box,) = sample.labels, sample.boxes
+        assert sample.pixels[..., 1 - label].max() == 0
+        assert np.abs(painted_box(255 * (sample.pixels[..., 2:] < 100), 0) - box).max() < 1
+        x1, y1, x2, y2 = np.rint(box).astype(int)
+        inside = sample.pixels[y1 + 5 : y2 - 5, x1 + 5 : x2 - 5, 0]
+        shades += inside.ravel().tolist()[:1]
+        assert not inside.size or np.ptp(inside) < 3
+    assert sum(115 < shade < 185 for shade in shades) > 10
+
+
+def test_a_texture_is_no_stronger_than_the_pictures_own_detail():
+    rng = np.random.default_rng(0)
+    faint = rng.integers(120, 130, (64, 64, 3), dtype=np.uint8)
+    harsh = rng.integers(256, size=(64, 64, 3), dtype=np.uint8)
+    added = _overlay(faint, harsh, 0.5) - faint.astype(float)
+    assert added.std() == pytest.approx(0.5 * faint.std(), rel=0.1)
+    assert abs(added.mean()) < 0.1
+
+
+@pytest.mark.parametrize(("matching", "shade"), [(1, 60), (1.5, 90), (3, 120)])
+def test_a_paste_takes_the_brightness_of_its_place_up_to_a_limit(tmp_path, matching, shade):
+    Image.new("RGB", (20, 20), (60, 60, 60)).save(tmp_path / "dark.png")
+    canvas = Canvas(np.full((SIDE, SIDE, 3), 120, np.uint8))
+    example = Examples(read_cutouts(tmp_path)).get(0, 1)
+    canvas.paste(example, np.eye(2, 3), Light(np.eye(3), matching=matching))
+    assert (canvas.pixels[:20, :20] == shade).all()
+
+
+@pytest.mark.parametrize(
+    ("sizes", "labels", "stretch"),
+    [
+        ([(30, 10), (60, 20), (10, 30)], [0, 0, 0], 0.15),
+        ([(30, 10), (10, 10)], [0, 1], 0.15),
+        ([(30, 10), (10, 10)], [0, 0], 1.0),
+    ],
+)
+def test_examples_are_stretched_as_much_as_their_class_varies(sizes, labels, stretch):
+    truth = Truth(
+        pictures=[Picture(1)],
+        offsets=np.array([0, len(sizes)]),
+        boxes=np.array([(0.0, 0, *size) for size in sizes]),
+        labels=np.array(labels),
+        ignore=np.zeros(len(sizes), bool),
+        class_names={},
+    )
+    assert Variation().resolved(truth).stretch == stretch
+    assert Variation(stretch=0).resolved(truth).stretch == 0
+    assert Variation().resolved(None) == Variation(stretch=0.15, blend=0, texture=0)
 
 
 @pytest.mark.parametrize(("flips", "images"), [("none", 1), ("horizontal", 2), ("both", 4)])

@@ -55,7 +55,7 @@ def run(
         A folder of photographs. With it, DATA are examples to paste on them.
     val
         Labelled pictures that choose the model to keep. By default DATA's own validation split,
-        a tenth of its pictures, or fresh pastes.
+        or a tenth of its pictures. With only pasted pictures to score, the last model is kept.
     validations
         How many times to validate.
     device
@@ -79,8 +79,9 @@ def run(
         _introduce(training)
     follow(training, validations, workers)
     if training.accelerator.is_main_process:
-        best = training.progress.best
-        print(f"Kept step {best.step} (AP {100 * best.ap:.1f}) as {output / MODEL_FILE}")
+        kept = training.progress.kept
+        why = "the last" if training.progress.keeps_last else f"AP {100 * kept.ap:.1f}"
+        print(f"Kept step {kept.step} ({why}) as {output / MODEL_FILE}")
     training.accelerator.end_training()
 
 
@@ -89,7 +90,7 @@ def follow(training: "Run", validations: int, workers: int | None) -> None:
     from boxsieve.detector.runtime import keep_freed_memory
 
     keep_freed_memory()
-    reports, steps = training.train(validations, workers), training.plan.settings.steps
+    reports, steps = training.train(validations, workers), training.plan.steps
     if not training.accelerator.is_main_process:
         for _ in reports:
             pass
@@ -123,9 +124,8 @@ def _introduce(training: "Run") -> None:
     )
     if plan.card.bits:
         print(f"Depth       {plan.card.bits} bits; give --bits if the camera fills more")
-    if validation is None:
-        print("Validation  fresh tiles of the same pictures, which flatters; --val takes others")
-    else:
-        print(f"Validation  {len(validation.pictures):,} pictures")
+    shown = "fresh tiles" if validation is None else f"{len(validation.pictures):,} pictures"
+    caveat = " of the same examples, which flatters; --val takes others" * plan.data.flatters
+    print(f"Validation  {shown}{caveat}")
     if training.progress.step:
         print(f"Resuming after step {training.progress.step}")

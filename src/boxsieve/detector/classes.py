@@ -4,7 +4,7 @@ import numpy as np
 
 from boxsieve.boxes.sets import ScoredBoxes, Truth
 from boxsieve.errors import InputError
-from boxsieve.formats.classes import align_classes, used_labels
+from boxsieve.formats.pairing.classes import align_classes, used_labels
 from boxsieve.formats.wording import some
 
 

@@ -35,11 +35,15 @@ class Sample:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Light:
-    """A colour becomes ``gain × (mix @ colour) + offset``."""
+    """A colour becomes ``gain × (mix @ colour) + offset``.
+
+    It is then brought to the brightness of what it covers, by a factor of at most ``matching``.
+    """
 
     mix: NDArray[np.float64]
     gain: float = 1.0
     offset: float = 0.0
+    matching: float = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,11 +72,16 @@ class Canvas:
             return
         origin, size = (columns.start, rows.start), region.shape[1::-1]
         patch, alpha = (
-            _warp(each, matrix, origin, size) for each in (example.pixels, example.alpha)
+            warp(each, matrix, origin, size) for each in (example.pixels, example.alpha)
         )
         cover = cv2.cvtColor(alpha, cv2.COLOR_GRAY2RGB)
         cv2.transform(patch, light.mix, dst=patch)
         cv2.addWeighted(patch, light.gain, cover, light.offset / 255, 0, dst=patch)
+        if light.matching > 1:
+            covered = sum(cv2.mean(cv2.multiply(region, cover, scale=1 / 255)))
+            factor = covered / max(sum(cv2.mean(patch)), 1e-6)
+            factor = min(max(factor, 1 / light.matching), light.matching)
+            cv2.min(cv2.convertScaleAbs(patch, alpha=factor), cover, dst=patch)
         cv2.multiply(region, cv2.bitwise_not(cover, dst=cover), dst=cover, scale=1 / 255)
         cv2.add(cover, patch, dst=region)
         self._pastes += 1
@@ -128,7 +137,8 @@ class Canvas:
         return slice(math.floor(top), math.ceil(bottom)), slice(math.floor(left), math.ceil(right))
 
 
-def _warp(pixels: Pixels, matrix: Points, origin: tuple[int, int], size: Any) -> Pixels:
+def warp(pixels: Pixels, matrix: Points, origin: Any, size: Any) -> Pixels:
+    """The window of ``size`` at ``origin``, once the 2 × 3 ``matrix`` has moved the pixels."""
     linear, shift = matrix[:, :2], matrix[:, 2] - origin
     zoom = math.sqrt(abs(linear[0, 0] * linear[1, 1] - linear[0, 1] * linear[1, 0]))
     if zoom < _ALIASING_BELOW:

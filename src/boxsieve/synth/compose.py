@@ -1,7 +1,7 @@
 """The random choices that make a picture."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,12 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from boxsieve.synth.canvas import Canvas, Light, Sample
+from boxsieve.synth.patches import blend, close_up
 from boxsieve.synth.sources import (
     Backgrounds,
     Example,
     Examples,
+    Pixels,
     Points,
     digest_files,
     digest_truth,
@@ -29,6 +31,9 @@ _ON_TARGET = (
 _CROWDING = 0.2  # an example that covers more of the picture than this is pasted whole only once
 _CLOSE_UP_MARGINS = (0.3, 1.2)
 _SMALLEST_CLOSE_UP = 0.3
+_MATCHED = 0.7  # of close-ups take the brightness of their place, or a halo would give them away
+_BLEND_WEIGHTS = (0.2, 0.6)
+_STRONGEST_TEXTURE = 0.5
 _TRIES = 4  # to find a place that hides no target
 _LUMA = np.array([0.299, 0.587, 0.114])
 
@@ -50,7 +55,8 @@ class Composer:
         seed: int = 0,
     ) -> None:
         self.examples, self.backgrounds = examples, backgrounds
-        self.side, self.variation, self.seed = side, variation, seed
+        self.side, self.seed = side, seed
+        self.variation = variation.resolved(examples.truth if backgrounds else None)
 
     def __call__(self, index: int) -> Sample:
         rng = np.random.default_rng([self.seed, index])
@@ -62,11 +68,16 @@ class Composer:
                 int(rng.integers(len(self.examples))), self.variation.zoom[1]
             )
             zoom = example.scale * _log_uniform(rng, *self.variation.zoom)
-            focus, size = _pick_focus(example, rng)
-            if paste and example.area > _CROWDING * self.side**2:
+            is_large = example.area > _CROWDING * self.side**2
+            row, focus, size = _pick_focus(example, rng)
+            if row is not None and self.variation.blend and rng.random() < self.variation.blend:
+                example = self._blend(example, row, rng)
+            if paste and is_large:
                 margin = rng.uniform(*_CLOSE_UP_MARGINS) * math.sqrt(size.prod())
-                example, focus = _close_up(example, focus, size, margin)
+                example, focus = close_up(example, focus, size, margin)
                 zoom *= _SMALLEST_CLOSE_UP ** (rng.random() ** 2)
+                matching = (1 + self.variation.brightness) ** 3 if rng.random() < _MATCHED else 1
+                light = replace(light, matching=matching)
             else:
                 light = self._light(rng)
             for _ in range(_TRIES):
@@ -78,6 +89,8 @@ class Composer:
         if rng.random() < _BLURRED and self.variation.blur:
             deviation = self.variation.blur * rng.uniform(0.3, 1)
             pixels = cv2.GaussianBlur(pixels, (2 * math.ceil(2 * deviation) + 1,) * 2, deviation)
+        if self.backgrounds and self.variation.texture and rng.random() < self.variation.texture:
+            pixels = _overlay(pixels, self._background(rng), rng.uniform(0, _STRONGEST_TEXTURE))
         return canvas.finish(pixels)
 
     def backgrounds_of(self, indices: range) -> list[Path]:
@@ -97,7 +110,8 @@ class Composer:
         }
         if self.examples.bits:
             choices["bits"] = self.examples.bits
-        return {name: str(value) for name, value in choices.items()}
+        idle = () if self.backgrounds else ("pastes", "blend", "texture")
+        return {name: str(value) for name, value in choices.items() if name not in idle}
 
     def _background(self, rng: Generator) -> NDArray[Any]:
         if self.backgrounds is None:
@@ -109,12 +123,25 @@ class Composer:
         part = photograph[top : top + self.side, left : left + self.side]
         return cv2.flip(part, 1) if rng.random() < 0.5 else part.copy()
 
+    def _blend(self, example: Example, row: int, rng: Generator) -> Example:
+        """A dozen targets are soon learnt by heart, and their blends are not."""
+        position, other_row = rng.choice(self.examples.targets[int(example.labels[row])]).tolist()
+        other = self.examples.get(position, self.variation.zoom[1])
+        box, other_box = example.boxes[row], other.boxes[other_row]
+        if min(*(box[2:] - box[:2]), *(other_box[2:] - other_box[:2])) < 1:
+            return example
+        return blend(example, box, other, other_box, self._signs(rng), rng.uniform(*_BLEND_WEIGHTS))
+
+    def _signs(self, rng: Generator) -> Points:
+        """-1 for each of x and y that is mirrored."""
+        may_flip = [self.variation.flips != "none", self.variation.flips == "both"]
+        return np.where((rng.random(2) < 0.5) & may_flip, -1.0, 1.0)
+
     def _place(self, example: Example, focus: Points, zoom: float, rng: Generator) -> Points:
         """Put the focus anywhere, but keep a small example inside and let a large one cover."""
         variation = self.variation
-        stretch = math.sqrt(_factor(rng, variation.stretch))
-        may_flip = [variation.flips != "none", variation.flips == "both"]
-        signs = np.where((rng.random(2) < 0.5) & may_flip, -1, 1)
+        stretch = math.sqrt(_factor(rng, variation.stretch or 0))
+        signs = self._signs(rng)
         angle = math.radians(rng.uniform(-variation.rotation, variation.rotation))
         turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
         linear = turn * (signs * zoom * (stretch, 1 / stretch))
@@ -133,49 +160,23 @@ class Composer:
         return Light(mix, brightness * contrast * tint.max(), brightness * (1 - contrast) * GREY)
 
 
-def _pick_focus(example: Example, rng: Generator) -> tuple[Points, Points]:
-    """A point that the picture should show, and the size of a target."""
+def _pick_focus(example: Example, rng: Generator) -> tuple[int | None, Points, Points]:
+    """A target's row, a point that the picture should show, and the target's size."""
     extent = np.array(example.pixels.shape[1::-1], float)
-    targets = example.boxes[~example.ignore]
-    if not len(targets):
-        return rng.random(2) * extent, extent / 8
-    box = targets[rng.integers(len(targets))]
-    on_target = rng.random() < _ON_TARGET
-    return (box[:2] + box[2:]) / 2 if on_target else rng.random(2) * extent, box[2:] - box[:2]
+    rows = np.flatnonzero(~example.ignore)
+    if not len(rows):
+        return None, rng.random(2) * extent, extent / 8
+    row = int(rows[rng.integers(len(rows))])
+    box, on_target = example.boxes[row], rng.random() < _ON_TARGET
+    focus = (box[:2] + box[2:]) / 2 if on_target else rng.random(2) * extent
+    return row, focus, box[2:] - box[:2]
 
 
-def _close_up(
-    example: Example, focus: Points, size: Points, margin: float
-) -> tuple[Example, Points]:
-    """The part round ``focus``, which fades out across the margin, and the focus within it."""
-    extent = np.array(example.pixels.shape[1::-1])
-    reach = size / 2 + max(margin, 2.0)
-    start = np.floor(focus - reach).astype(int).clip(0, extent - 1)
-    end = np.ceil(focus + reach).astype(int).clip(start + 1, extent)
-    ramps = [
-        (reach[axis] - np.abs(np.arange(start[axis], end[axis]) + 0.5 - focus[axis]))
-        / (0.8 * max(margin, 2.0))
-        for axis in (1, 0)
-    ]
-    rows, columns = (ramp.clip(0, 1).astype(np.float32) for ramp in ramps)
-    fade = cv2.convertScaleAbs(np.outer(rows, columns), alpha=255)
-    window = np.s_[start[1] : end[1], start[0] : end[0]]
-    pixels = cv2.multiply(example.pixels[window], cv2.merge([fade] * 3), scale=1 / 255)
-
-    boxes = example.boxes
-    solid = np.concatenate([focus - reach + 0.4 * margin, focus + reach - 0.4 * margin])
-    inside = (boxes[:, :2] >= solid[:2]).all(axis=1) & (boxes[:, 2:] <= solid[2:]).all(axis=1)
-    shown = np.flatnonzero((boxes[:, 2:] > start).all(axis=1) & (boxes[:, :2] < end).all(axis=1))
-    close_up = Example(
-        pixels,
-        cv2.multiply(example.alpha[window], fade, scale=1 / 255),
-        example.scale,
-        boxes[shown] - np.tile(start, 2),
-        example.labels[shown],
-        (example.ignore | ~inside)[shown],
-        [example.outlines[row] - start for row in shown.tolist()],
-    )
-    return close_up, focus - start
+def _overlay(pixels: Pixels, texture: Pixels, strength: float) -> Pixels:
+    """Add a texture, no stronger than the picture's own detail, so that faint targets show."""
+    own, added = (cv2.norm(each[1:], each[:-1], cv2.NORM_L1) for each in (pixels, texture))
+    strength *= min(own / max(added, 1), 1)
+    return cv2.addWeighted(pixels, 1, texture, strength, -strength * sum(cv2.mean(texture)) / 3)
 
 
 def _log_uniform(rng: Generator, low: float, high: float) -> float:

@@ -69,6 +69,14 @@ class Examples:
         """The depth at which all 16-bit pictures are read."""
         return self.truth.pictures[0].bits
 
+    @cached_property
+    def targets(self) -> dict[int, NDArray[np.int64]]:
+        """For each class, its targets' pictures and their rows within those, as ``(N, 2)``."""
+        truth, pictures = self.truth, self.truth.picture_of_row()
+        places = np.column_stack([pictures, np.arange(len(pictures)) - truth.offsets[pictures]])
+        places, labels = places[~truth.ignore], truth.labels[~truth.ignore]
+        return {label: places[labels == label] for label in np.unique(labels).tolist()}
+
     def get(self, position: int, largest_zoom: float) -> Example:
         return _remember(self._cache, position, lambda: self._load(position, largest_zoom))
 

@@ -32,7 +32,7 @@ def _plot(progress: Progress) -> Figure:
     for name in ("AP50", "AP"):
         values = [100 * getattr(report, name.lower()) for report in progress.reports]
         accuracy.plot(steps, values, ".-", label=name)
-    accuracy.plot(progress.best.step, 100 * progress.best.ap, "k*", ms=11, label="saved model")
+    accuracy.plot(progress.kept.step, 100 * progress.kept.ap, "k*", ms=11, label="saved model")
     losses.set(title="Training loss", ylim=(0, None))
     accuracy.set(title="Validation, in percent", ylim=(0, 102))
     for axes in (losses, accuracy):

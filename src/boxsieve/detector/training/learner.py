@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from boxsieve import losses
 from boxsieve.detector.network import Detector
+from boxsieve.detector.network.backbones import TimmBackbone
 from boxsieve.detector.runtime import as_input
 from boxsieve.detector.training.depthwise import speed_up_depthwise
 from boxsieve.detector.training.objective import BoxLoss, detection_loss
@@ -18,6 +19,7 @@ from boxsieve.detector.training.settings import MOMENTUM
 _WARM_UP = 0.05  # of the run
 _FINAL_RATE = 0.02  # of the highest
 _PRETRAINED_RATE = 0.3  # of the rate of the new layers
+_PRETRAINED_RATE_ON_PASTES = 0.15
 _AVERAGED = 0.1  # the running average reaches back over about this share of the steps so far
 _MAX_GRADIENT = 10.0
 _DECAY = {"adamw": 0.05, "sgd": 0.0005}
@@ -25,7 +27,7 @@ _DECAY = {"adamw": 0.05, "sgd": 0.0005}
 
 class Learner:
     def __init__(self, plan: Plan, accelerator: Accelerator) -> None:
-        self._settings, self._accelerator = plan.settings, accelerator
+        self._settings, self._steps, self._accelerator = plan.settings, plan.steps, accelerator
         torch.manual_seed(plan.settings.seed)
         with accelerator.local_main_process_first():  # one download for each machine
             self.network = Detector(plan.card, pretrained=plan.settings.pretrained)
@@ -34,7 +36,10 @@ class Learner:
         self.both = nn.ModuleDict({"network": self.network, "average": self.average})
         if accelerator.device.type == "cpu":
             speed_up_depthwise(self.network)
-        self.optimizer = self._make_optimizer()
+        if plan.data.is_pasted and plan.settings.pretrained:
+            _keep_pretrained_statistics(self.network)
+        share = _PRETRAINED_RATE_ON_PASTES if plan.data.is_pasted else _PRETRAINED_RATE
+        self.optimizer = self._make_optimizer(share)
         self._shared = accelerator.prepare_model(self.network)
         self._box_loss = _choose_box_loss(plan)
         self._in_bfloat16 = _has_fast_bfloat16(accelerator.device)
@@ -45,7 +50,7 @@ class Learner:
 
     def rate(self, step: int) -> float:
         """A straight rise, then half a cosine."""
-        steps = self._settings.steps
+        steps = self._steps
         rise = min((step + 1) / (_WARM_UP * steps), 1)
         fall = _FINAL_RATE + (1 - _FINAL_RATE) * (1 + math.cos(math.pi * step / steps)) / 2
         return (self._settings.rate or 0) * rise * fall
@@ -68,13 +73,13 @@ class Learner:
             mean.lerp_(latest, weight)
         return parts.detach()
 
-    def _make_optimizer(self) -> torch.optim.Optimizer:
+    def _make_optimizer(self, pretrained_share: float) -> torch.optim.Optimizer:
         name = str(self._settings.optimizer)
         groups: dict[tuple[float, float], list[nn.Parameter]] = {}
         for path, parameter in self.network.named_parameters():
             if parameter.requires_grad:
                 is_pretrained = self._settings.pretrained and path.startswith("backbone.body.")
-                share = _PRETRAINED_RATE if is_pretrained else 1.0
+                share = pretrained_share if is_pretrained else 1.0
                 decay = _DECAY[name] if parameter.ndim > 1 else 0.0
                 groups.setdefault((share, decay), []).append(parameter)
         listed = [
@@ -86,9 +91,15 @@ class Learner:
         return torch.optim.AdamW(listed, betas=(0.9, 0.99), fused=True)
 
 
+def _keep_pretrained_statistics(network: Detector) -> None:
+    """Batch normalisation would otherwise adapt to pasted pictures, and not to real ones."""
+    if isinstance(network.backbone, TimmBackbone):
+        network.backbone.eval()
+
+
 def _choose_box_loss(plan: Plan) -> BoxLoss:
     if plan.settings.box_loss == "ratio":
-        return losses.RatioIoULoss.from_truth(plan.drawn_boxes, reduction="none")
+        return losses.RatioIoULoss.from_truth(plan.drawn_boxes, balanced=True, reduction="none")
     return getattr(losses, f"{plan.settings.box_loss}_loss")
 
 

@@ -33,7 +33,7 @@ class Run:
 
     Args:
         plan: The data and the settings.
-        folder: Gets the best model, the state to resume from, and the curves.
+        folder: Gets the model, the state to resume from, and the curves.
         device: ``"auto"``, ``"cpu"`` or ``"cuda"``.
         overwrite: Start afresh, in place of whatever run the folder holds.
     """
@@ -42,7 +42,9 @@ class Run:
         self, plan: Plan, folder: Path, *, device: str = "auto", overwrite: bool = False
     ) -> None:
         self.plan, self.folder = plan, folder
-        self.progress = Progress(choices=state.describe_choices(plan))
+        self.progress = Progress(
+            choices=state.describe_choices(plan), keeps_last=plan.data.flatters
+        )
         saved = None if overwrite else self._read_earlier()
         self.accelerator = Accelerator(
             cpu=choose_device(device).type == "cpu", mixed_precision="no"
@@ -67,7 +69,7 @@ class Run:
 
     def train(self, validations: int = 10, workers: int | None = None) -> Iterator[Report | None]:
         """Take the remaining steps. After each, yield the validation if there was one."""
-        progress, steps = self.progress, self.plan.settings.steps
+        progress, steps = self.progress, self.plan.steps
         due = {math.ceil(steps * (count + 1) / validations) for count in range(validations)}
         saved_at = time.monotonic()
         began = saved_at - progress.seconds
@@ -111,7 +113,7 @@ class Run:
         return DataLoader(
             Batches(self.plan, self.accelerator.process_index, self.accelerator.num_processes),
             batch_size=None,
-            sampler=range(self.progress.step, self.plan.settings.steps),
+            sampler=range(self.progress.step, self.plan.steps),
             num_workers=max(workers, 0),
             pin_memory=on_gpu,
         )
@@ -127,7 +129,7 @@ class Run:
         )
         progress.reports.append(report)
         progress.loss_sums = (0.0, 0.0, 0.0)
-        if progress.best is report:
+        if progress.kept is report:
             save_detector(self.folder / MODEL_FILE, average)
         write_curves(self.folder, progress)
         return report

@@ -21,6 +21,7 @@ _TYPICAL_SIDE = 36.0
 _SMALLEST_CLASS_SIDE = 20.0
 _LARGEST_SCALE = 2.0
 _TILES = (192, 640)
+_SMALLEST_PASTED_TILE = 128  # close-ups put several targets even in a small one
 _TILE_OVER_TARGET = 1.5
 _ANCHOR_TILES = 300
 
@@ -43,6 +44,15 @@ class Data:
     pasted_scale: float | None = None
     validation_is_real: bool = True
 
+    @property
+    def is_pasted(self) -> bool:
+        return self.backgrounds is not None or self.pasted_scale is not None
+
+    @property
+    def flatters(self) -> bool:
+        """Whether validation shows only targets that training shows too."""
+        return self.validation is None or not self.validation_is_real
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -55,11 +65,15 @@ class Plan:
     composer: Composer
     drawn_boxes: NDArray[np.float64]
 
+    @property
+    def steps(self) -> int:
+        return self.settings.steps or 0
+
 
 def make_plan(data: Data, settings: Settings, variation: Variation) -> Plan:
-    settings, truth = settings.resolved(), data.truth
+    settings, truth = settings.resolved(data.is_pasted), data.truth
     sizing = choose_sizing(data, settings.scale, settings.size)
-    tile = settings.tile or _choose_tile(resized_sizes(truth, sizing))
+    tile = settings.tile or _choose_tile(resized_sizes(truth, sizing), bool(data.backgrounds))
     composer = Composer(
         Examples(truth, sizing.scale or 1.0, sizing.long_side),
         Backgrounds(data.backgrounds, 2 * tile) if data.backgrounds else None,
@@ -93,8 +107,7 @@ def choose_sizing(data: Data, scale: float | None = None, size: int | None = Non
     """Pasted examples say how large targets are, and photographs also how large pictures are."""
     if scale is not None or size is not None:
         return Sizing(scale, size)
-    truth = data.truth
-    is_pasted = data.backgrounds is not None or data.pasted_scale is not None
+    truth, is_pasted = data.truth, data.is_pasted
     usual = int(np.clip(np.median(_picture_sizes(truth).max(axis=1)), 32, 8192))
     sizes = resized_sizes(truth, Sizing(scale=1.0) if is_pasted else Sizing(long_side=usual))
     sides, labels = np.sqrt(sizes.prod(axis=1)), truth.labels[~truth.ignore]
@@ -109,8 +122,9 @@ def choose_sizing(data: Data, scale: float | None = None, size: int | None = Non
     return Sizing(long_side=int(np.clip(32 * round(usual * factor / 32), _TILES[0], 8192)))
 
 
-def _choose_tile(sizes: NDArray[np.float64]) -> int:
-    return min(max(padded_length(_TILE_OVER_TARGET * _large_side(sizes)), _TILES[0]), MAX_TILE)
+def _choose_tile(sizes: NDArray[np.float64], pastes: bool) -> int:
+    least = _SMALLEST_PASTED_TILE if pastes else _TILES[0]
+    return min(max(padded_length(_TILE_OVER_TARGET * _large_side(sizes)), least), MAX_TILE)
 
 
 def _large_side(sizes: NDArray[np.float64]) -> float:

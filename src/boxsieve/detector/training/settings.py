@@ -14,6 +14,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper": {"model": "yolov5s", "optimizer": "sgd", "batch": 56, "box_loss": "ratio"},
 }
 RATES = {"adamw": 0.002, "sgd": 0.01}
+STEPS, PASTED_STEPS = 3000, 2000
 MAX_TILE = 2048
 MOMENTUM = 0.937
 
@@ -38,7 +39,7 @@ class Settings:
     box_loss
         What a box's error costs. For ratio, the shape is fitted to the tiles' labels.
     steps
-        How many batches to learn from.
+        How many batches to learn from. By default 2,000 on pasted pictures, and 3,000 on others.
     pretrained
         Start a timm backbone from its ImageNet weights, which are downloaded once.
     scale
@@ -58,7 +59,7 @@ class Settings:
     rate: float | None = None
     batch: int | None = None
     box_loss: BoxLossName | None = None
-    steps: int = 3000
+    steps: int | None = None
     pretrained: bool = True
     scale: float | None = None
     size: int | None = None
@@ -77,8 +78,8 @@ class Settings:
                 f"tile must be a multiple of 32 from 64 to {MAX_TILE}, not {self.tile}"
             )
 
-    def resolved(self) -> Self:
+    def resolved(self, is_pasted: bool = False) -> Self:
         """With the preset's value for whatever was left open."""
-        preset = PRESETS[self.preset]
+        preset = PRESETS[self.preset] | {"steps": PASTED_STEPS if is_pasted else STEPS}
         filled = replace(self, **{k: v for k, v in preset.items() if getattr(self, k) is None})
         return replace(filled, rate=self.rate or RATES[str(filled.optimizer)])

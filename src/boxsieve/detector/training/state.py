@@ -31,18 +31,25 @@ class Report(msgspec.Struct, frozen=True):
 
 
 class Progress(msgspec.Struct, kw_only=True):
-    """How far a run is. ``choices`` tells it from other runs."""
+    """How far a run is. ``choices`` tells it from other runs.
+
+    ``keeps_last`` is set where validation shows the training examples again. Its AP then rewards
+    learning them by heart, and can't choose a step.
+    """
 
     version: int = STATE_VERSION
     choices: dict[str, str]
+    keeps_last: bool = False
     step: int = 0
     seconds: float = 0.0
     loss_sums: tuple[float, ...] = (0.0, 0.0, 0.0)
     reports: list[Report] = []
 
     @property
-    def best(self) -> Report:
-        """The validation with the highest AP, and of equals the latest."""
+    def kept(self) -> Report:
+        """The saved model's validation: the last, or the latest of those with the highest AP."""
+        if self.keeps_last:
+            return self.reports[-1]
         return max(self.reports, key=lambda report: (report.ap, report.step))
 
 
