@@ -1,7 +1,7 @@
 """Cross-validation: what each strategy gains on unseen pictures, and how sure that is."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -108,7 +108,10 @@ class CrossValidation:
         return float(self.goal.score(finalist.utilities[:1])[0])
 
     def gain(self, finalist: Finalist) -> Interval:
-        return self.interval(self.goal.gain(finalist.utilities, self.baseline.utilities), 0.95)
+        """Found in utilities, where the noise is even, as it is not in a count of false boxes."""
+        today = self.baseline.utilities
+        changes = np.array(astuple(self.interval(finalist.utilities - today, 0.95)))
+        return Interval(*self.goal.gain(today[0] + changes, today[:1]).tolist())
 
     def interval(self, values: Values, confidence: float) -> Interval:
         """From a figure and its resamples: their spread on each side, times Student's t."""

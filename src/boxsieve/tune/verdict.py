@@ -93,7 +93,10 @@ def _no_gain(validation: CrossValidation, finalists: Sequence[Finalist], today: 
     tried = ""
     if (gain := validation.gain(best)).value > 0:
         tried = f" (the best row's gain is {_gain(validation.goal.name, gain)})"
-    return f"No gain: nothing is expected to beat {today} on new pictures{tried}, so keep {today}."
+    return (
+        f"No gain: nothing is expected to beat {today} on new pictures{tried}, so keep {today}, "
+        "at the recipe's score thresholds."
+    )
 
 
 def in_sentence(name: str) -> str:
