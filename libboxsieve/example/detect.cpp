@@ -32,7 +32,7 @@ cv::Mat network_input(const boxsieve_recipe* recipe, const cv::Mat& picture) {
     return cv::dnn::blobFromImage(input);
 }
 
-int main(int count, char** arguments) {
+int main(int count, char** arguments) try {
     if (count != 4) return std::fputs("usage: detect MODEL.onnx RECIPE.json PICTURE\n", stderr), 2;
     boxsieve_recipe* recipe = checked(boxsieve_load(arguments[2]));
     const cv::Mat pixels = cv::imread(arguments[3]);
@@ -64,4 +64,6 @@ int main(int count, char** arguments) {
     }
     boxsieve_free_detections(found);
     boxsieve_free_recipe(recipe);
+} catch (const cv::Exception& error) {
+    return std::fputs(error.what(), stderr), 1;
 }
