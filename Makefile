@@ -74,7 +74,7 @@ test-arm: $(VENV)/.test build/json
 
 test-windows: export WINEPREFIX = $(CURDIR)/build/wine
 test-windows: export WINEDEBUG = -all
-test-windows: export WINEDLLOVERRIDES = mscoree,mshtml,winemenubuilder.exe=
+test-windows: export WINEDLLOVERRIDES = mscoree,mshtml,winemenubuilder.exe,winedbg.exe=
 test-windows: $(VENV)/.test build/json
 	$(call build_library,windows,$(CROSS) -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_CXX_COMPILER=x86_64-w64-mingw32-g++-posix)
 	$(call test_library,wine build/windows/libboxsieve/replay.exe)

@@ -56,7 +56,7 @@ def replay(calls, instruction_set=""):
         asked.write_bytes(msgspec.msgpack.encode(calls))
         command = [*shlex.split(os.environ["BOXSIEVE_REPLAY"]), asked, answered]
         environment = os.environ | {"BOXSIEVE_INSTRUCTION_SET": instruction_set}
-        subprocess.run(command, check=True, env=environment, timeout=600)
+        subprocess.run(command, check=True, env=environment, timeout=180)
         answer = msgspec.msgpack.decode(answered.read_bytes())
     return answer["instruction_set"], answer["results"]
 
