@@ -97,13 +97,12 @@ void read_picture(const boxsieve_picture* given, Picture<float>& picture) {
 void run_picture(const boxsieve_recipe& recipe, const Picture<float>& picture, Result<float>& result) {
     const Program& program =
         !picture.labels && recipe.without_labels ? *recipe.without_labels : recipe.program;
-    if (picture.count) {
-        require(picture.labels || !program.needs_labels,
-                "the recipe has settings for each class, so it needs labels");
-        require(picture.tiles || !recipe.info.needs_tiles,
-                "the recipe stitches, so it needs each candidate's tile");
-        check_models(program, picture);
-    }
+    if (!picture.count) return;  // its arrays may be NULL, which the kernels don't expect
+    require(picture.labels || !program.needs_labels,
+            "the recipe has settings for each class, so it needs labels");
+    require(picture.tiles || !recipe.info.needs_tiles,
+            "the recipe stitches, so it needs each candidate's tile");
+    check_models(program, picture);
     recipe.kernels->single.run(program, picture, Want::detections, result);
     if (!result.refused) return;
     for (std::size_t row = 0; row < picture.count; ++row)

@@ -48,7 +48,7 @@ def test_bad_files():
         with_step(sigma=1): "program.steps[0].sigma is unknown",
         with_step(method="best"): "program.steps[0].method must be one of score_filter, ",
         with_step(limit=-1): "program.steps[0].limit must be a whole number from 0 to 4294967295",
-        with_step(option=2): "step 0: its option is unknown",
+        with_step(option=2): "step 0: its method or its option is unknown",
         with_step(settings=[]): "step 0: it has the wrong number of settings",
         with_step(settings=[negative] * 3): "step 0: a setting is out of its range",
         with_step(method="rescore", settings=[], numbers=[0, 2, 0, 0]): "step 0: its numbers",
