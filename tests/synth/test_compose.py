@@ -63,7 +63,7 @@ def test_a_label_is_the_bounds_of_the_pasted_pixels(tmp_path, backgrounds, kind,
     truth = photograph(tmp_path) if kind == "photograph" else cutouts(tmp_path, kind)
     composer = Composer(Examples(truth, scale), backgrounds, SIDE, GEOMETRY)
     errors = []
-    for sample in map(composer, range(150)):
+    for sample in map(composer, range(200)):
         if len(sample.labels):
             errors.append(sample.boxes[0] - painted_box(sample.pixels, sample.labels[0]))
         elif not len(sample.unsure):
@@ -78,7 +78,7 @@ def test_close_ups_are_labelled_too(tmp_path, backgrounds):
     variation = replace(GEOMETRY, pastes=(4, 4))
     composer = Composer(Examples(photograph(tmp_path), 0.6), backgrounds, SIDE, variation)
     labelled = red = stray = 0
-    for sample in map(composer, range(60)):
+    for sample in map(composer, range(80)):  # a quarter of them are bare
         is_red = sample.pixels[..., 0] > 127
         red += is_red.sum()
         for x1, y1, x2, y2 in np.rint(sample.boxes).astype(int):
@@ -88,6 +88,15 @@ def test_close_ups_are_labelled_too(tmp_path, backgrounds):
         labelled, stray = labelled + len(sample.boxes), stray + is_red.sum()
     assert labelled > 2 * 60
     assert stray < 0.01 * red
+
+
+def test_the_background_shows_in_some_pictures_though_examples_would_hide_it(tmp_path, backgrounds):
+    def bare(truth):
+        samples = map(Composer(Examples(truth), backgrounds, SIDE, GEOMETRY), range(60))
+        return sum(bool((sample.pixels == (0, 0, 200)).all()) for sample in samples)
+
+    assert 8 < bare(photograph(tmp_path)) < 25
+    assert bare(cutouts(tmp_path, "alpha")) == 0
 
 
 @pytest.mark.parametrize(

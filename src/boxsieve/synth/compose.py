@@ -29,6 +29,7 @@ _ON_TARGET = (
     0.7  # the other pastes show what lies around targets, or they alone would mean "target"
 )
 _CROWDING = 0.2  # an example that covers more of the picture than this is pasted whole only once
+_BARE = 0.25  # such examples hide the background, which this share of pictures shows alone
 _CLOSE_UP_MARGINS = (0.3, 1.2)
 _SMALLEST_CLOSE_UP = 0.3
 _MATCHED = 0.7  # of close-ups take the brightness of their place, or a halo would give them away
@@ -69,6 +70,8 @@ class Composer:
             )
             zoom = example.scale * _log_uniform(rng, *self.variation.zoom)
             is_large = example.area > _CROWDING * self.side**2
+            if not paste and is_large and self.backgrounds and rng.random() < _BARE:
+                break
             row, focus, size = _pick_focus(example, rng)
             if row is not None and self.variation.blend and rng.random() < self.variation.blend:
                 example = self._blend(example, row, rng)
