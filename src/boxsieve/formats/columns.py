@@ -121,7 +121,7 @@ def _numbers(name: str, column: NDArray[Any], where: Where) -> NDArray[np.float6
     else:
         numbers = np.full((len(column), width), np.nan)
         is_absent = np.array([cell is None for cell in column], bool)
-        for row in np.flatnonzero(~is_absent):
+        for row in np.flatnonzero(~is_absent).tolist():
             with suppress(ValueError, TypeError):
                 numbers[row] = np.reshape(column[row], width)
     sides = numbers[:, 2:4] - (numbers[:, :2] if name == "tile" else 0)

@@ -153,7 +153,8 @@ def _filled(boxes: BoxSet, cells: NDArray[np.object_], place: Where) -> Masks:
             f"{place(row)}: filling a polygon needs the size of {quote(picture)}; "
             "give the pictures' folder with --images, or a COCO file that lists them with --index"
         )
-    polygons = [[p.ravel().tolist() for p in polygons_of(cells[row], place(row))] for row in drawn]
+    outlines = (polygons_of(cells[row], place(row)) for row in drawn.tolist())
+    polygons = [[part.ravel().tolist() for part in outline] for outline in outlines]
     filled = _masks(Masks.from_polygons, drawn, place, polygons, sizes[drawn])
     return Masks.concat([masks, filled])[np.argsort(np.concatenate([coded, drawn]))]
 

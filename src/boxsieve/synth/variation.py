@@ -74,8 +74,8 @@ class Variation:
             stretch = self.stretch
         else:
             stretch = _LEAST_STRETCH if pasted is None else _stretch_for(pasted)
-        unpasted = {"blend": 0.0, "texture": 0.0} if pasted is None else {}
-        return replace(self, stretch=stretch, **unpasted)
+        filled = replace(self, stretch=stretch)
+        return replace(filled, blend=0.0, texture=0.0) if pasted is None else filled
 
 
 def _stretch_for(examples: "Truth") -> float:

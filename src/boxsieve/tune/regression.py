@@ -17,7 +17,7 @@ def huber_ridge(
         weighted = inputs.T * (
             weights * width / np.maximum(np.abs(wanted - inputs @ slopes), width)
         )
-        slopes = np.linalg.solve(weighted @ inputs + np.diag(penalties), weighted @ wanted)
+        slopes[:] = np.linalg.solve(weighted @ inputs + np.diag(penalties), weighted @ wanted)
     return slopes
 
 

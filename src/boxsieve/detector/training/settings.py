@@ -80,6 +80,7 @@ class Settings:
 
     def resolved(self, is_pasted: bool = False) -> Self:
         """With the preset's value for whatever was left open."""
-        preset = PRESETS[self.preset] | {"steps": PASTED_STEPS if is_pasted else STEPS}
+        steps = PASTED_STEPS if is_pasted else STEPS
+        preset: dict[str, Any] = {**PRESETS[self.preset], "steps": steps}
         filled = replace(self, **{k: v for k, v in preset.items() if getattr(self, k) is None})
         return replace(filled, rate=self.rate or RATES[str(filled.optimizer)])

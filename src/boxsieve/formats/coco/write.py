@@ -33,7 +33,7 @@ def write_coco(path: Path, boxes: ScoredBoxes | Truth) -> None:
     for name in ("id", "iscrowd"):
         further.pop(name, None)
     # pycocotools takes annotation id 0 for "no match".
-    fields = {"id": np.arange(len(boxes.labels)) + 1} | _fields(boxes)
+    fields: dict[str, Any] = {"id": np.arange(len(boxes.labels)) + 1, **_fields(boxes)}
     fields["area"] = _areas(boxes, fields["bbox"], further.pop("area", None))
     if isinstance(boxes, Truth):
         fields["iscrowd"] = boxes.ignore.astype(np.int8)
