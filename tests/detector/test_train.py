@@ -7,6 +7,7 @@ import sys
 import time
 from types import SimpleNamespace
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -16,11 +17,13 @@ from safetensors.torch import load_file
 
 from boxsieve.cli.examples import read_data
 from boxsieve.cli.reading import TruthReading
+from boxsieve.detector.checkpoint import load_detector, write_tensors
 from boxsieve.detector.training import loop
 from boxsieve.detector.training.batches import Batches
 from boxsieve.detector.training.learner import Learner
 from boxsieve.detector.training.plan import make_plan
 from boxsieve.detector.training.settings import Settings
+from boxsieve.detector.training.state import read_state
 from boxsieve.models import load_predictor
 from boxsieve.synth.variation import Variation
 
@@ -66,6 +69,24 @@ def test_only_real_pictures_choose_the_kept_step(cli, scene, tmp_path, monkeypat
     assert torch.equal(saved[bias], last[f"average.{bias}"]) == (kept == 2)
 
 
+def test_a_pasted_run_of_the_first_release_resumes_with_its_own_anchors(cli, scene, tmp_path):
+    """Its state names neither blends nor textures, which it didn't have."""
+    data = [scene.cutouts, "--backgrounds", scene.backgrounds]
+    command = ["train", *data, "-o", tmp_path, *scene.tiny, "--steps=2", "--validations=1"]
+    assert cli(*command).code == 0
+    progress, tensors = read_state(tmp_path)
+    del progress.choices["blend"], progress.choices["texture"]
+    progress.step, progress.reports = 1, []
+    metadata = {"boxsieve.run": msgspec.json.encode(progress).decode()}
+    write_tensors(tmp_path / "resume.safetensors", tensors, metadata)
+    (tmp_path / ".boxsieve-files.json").unlink()
+    anchors = load_detector(tmp_path / "model.safetensors").card.anchors
+
+    assert "other blend (0.0), texture (0.0)" in cli(*command).err
+    assert "Resuming after step 1" in cli(*command, "--blend=0", "--texture=0").out
+    assert load_detector(tmp_path / "model.safetensors").card.anchors == anchors
+
+
 def test_a_killed_run_resumes_to_the_same_weights(cli, scene, tmp_path):
     command = ["train", str(scene.truth), *scene.tiny, "--steps=24", "--validations=3", "--batch=4"]
     killed, whole = tmp_path / "killed", tmp_path / "whole"
@@ -85,7 +106,7 @@ def test_a_killed_run_resumes_to_the_same_weights(cli, scene, tmp_path):
         *(load_file(run / "resume.safetensors") for run in (killed, whole)), rtol=0, atol=0
     )
     before = (whole / "model.safetensors").read_bytes()
-    assert "run with other seed" in cli(*command, "-o", whole, "--seed=1").err
+    assert "run with other seed (0)" in cli(*command, "-o", whole, "--seed=1").err
     (whole / "resume.safetensors").unlink()
     assert "--overwrite" in cli(*command, "-o", whole).err
     assert (whole / "model.safetensors").read_bytes() == before

@@ -4,13 +4,14 @@ import math
 import os
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from accelerate import Accelerator
 from torch.utils.data import DataLoader
 
-from boxsieve.detector.checkpoint import save_detector
+from boxsieve.detector.checkpoint import load_detector, save_detector
 from boxsieve.detector.model import MODEL_FILE
 from boxsieve.detector.runtime import choose_device
 from boxsieve.detector.training import state
@@ -46,6 +47,9 @@ class Run:
             choices=state.describe_choices(plan), keeps_last=plan.data.flatters
         )
         saved = None if overwrite else self._read_earlier()
+        if saved and (folder / MODEL_FILE).exists():
+            # Another release pastes other pictures, and would fit other anchors to them.
+            self.plan = plan = replace(plan, card=load_detector(folder / MODEL_FILE).card)
         self.accelerator = Accelerator(
             cpu=choose_device(device).type == "cpu", mixed_precision="no"
         )
@@ -101,7 +105,12 @@ class Run:
         if changed and not earlier.step:
             return None
         if changed:
-            raise InputError(f"{self.folder} holds a run with other {', '.join(changed)}: {advice}")
+            values = {name: value.strip("()") for name, value in earlier.choices.items()}
+            was = (k if k in state.DIGESTS else f"{k} ({values.get(k)})" for k in changed)
+            raise InputError(
+                f"{self.folder} holds a run with other {', '.join(was)}: "
+                f"give those to go on with it, or {advice}"
+            )
         self.progress = earlier
         return tensors
 

@@ -15,6 +15,7 @@ from boxsieve.synth.sources import digest_truth
 STATE_FILE = "resume.safetensors"
 STATE_VERSION = 1
 _KEY = "boxsieve.run"
+DIGESTS = ("examples", "backgrounds", "validation")  # the choices that are kept as hashes
 
 
 class Report(msgspec.Struct, frozen=True):
@@ -77,6 +78,7 @@ def read_state(folder: Path) -> tuple[Progress, dict[str, Tensor]]:
         raise InputError(f"{path}: can't resume from this ({error}); add --overwrite") from None
     if progress.version > STATE_VERSION:
         raise InputError(f"{path}: format version {progress.version} needs a newer boxsieve")
+    progress.choices = {"blend": "0.0", "texture": "0.0"} | progress.choices  # 0.1.0 had neither
     return progress, tensors
 
 
