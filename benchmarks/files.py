@@ -116,7 +116,7 @@ def rows(sources: Sources) -> Iterator[Row]:
 
         def apply(suffix: str) -> Cost:
             command = "-m", "boxsieve", "apply", path.with_suffix(suffix), "--method=hard"
-            outputs = (Path(folder, f"detections{turn}{suffix}") for turn in range(2))
+            outputs = (Path(folder, f"detections{turn}{suffix}") for turn in range(4))
             return min(measure(*command, "--threads=1", "-o", output) for output in outputs)
 
         as_json, loading = apply(".json"), best_of_two("-c", JSON_LOAD, path)

@@ -16,7 +16,7 @@ from boxsieve import Recipe
 from boxsieve.export.alone import recipe_model
 from boxsieve.export.graph import Graph
 
-SET, PICTURES, STATIC = "pedestrians", 8, 300
+PICTURES, STATIC = 8, 300
 OPERATOR = "its bare `NonMaxSuppression`"
 EXPORTED = ("hard", "DIoU", "Soft, Gaussian", "Weighted", "Matrix, Gaussian")
 
@@ -59,11 +59,16 @@ def padded(picture: dict[str, Any]) -> dict[str, Any]:
 
 
 def rows(sources: Sources) -> Iterator[Row]:
-    if not (tuned := tuned_recipe(sources, SET)):
+    yield from rows_of(sources, "pedestrians", EXPORTED)
+    yield from rows_of(sources, "cells", ("hard",))
+
+
+def rows_of(sources: Sources, scene: str, methods: tuple[str, ...]) -> Iterator[Row]:
+    if not (tuned := tuned_recipe(sources, scene)):
         return
-    pictures = list(pictures_of(sources, SET))
+    pictures = list(pictures_of(sources, scene))
     pictures = pictures[:: len(pictures) // PICTURES]
-    recipes = {name: Recipe([METHODS[name]]) for name in EXPORTED}
+    recipes = {name: Recipe([METHODS[name]]) for name in methods}
     recipes["the tuned recipe at its thresholds"] = tuned.cut()
     work = {name: runs(recipe_model(recipe), pictures) for name, recipe in recipes.items()}
     static = recipe_model(tuned.cut(), static=STATIC)
@@ -71,4 +76,4 @@ def rows(sources: Sources) -> Iterator[Row]:
     seconds = best_seconds(work | {OPERATOR: runs(own_operator(), pictures)}, 0.15)
     theirs = seconds.pop(OPERATOR) / len(pictures)
     for name, ours in seconds.items():
-        yield Row(f"{name}, {SET}", OPERATOR, theirs, ours / len(pictures))
+        yield Row(f"{name}, {scene}", OPERATOR, theirs, ours / len(pictures))
