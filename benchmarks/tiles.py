@@ -1,6 +1,6 @@
 """Stitching beside the merging of SAHI and supervision. run.py times it, and this gives the AP.
 
-python benchmarks/tiles.py DATA [--recipe SET=RECIPE ...]
+python benchmarks/tiles.py DATA
 
 DATA has folders of tiled candidates, each with tune and test splits.
 """
@@ -100,17 +100,14 @@ class Split:
         return self.ap(replace(self.candidates, offsets=counts.cumsum(), columns={}, **columns))
 
 
-def accuracy(data: Path, name: str, tuned: Path | None) -> list[str]:
+def accuracy(data: Path, name: str) -> list[str]:
     tune, test = Split(data, name, "tune"), Split(data, name, "test")
     row = [name, f"{test.ap(Recipe([HardNMS()]).apply(test.candidates)[0]):.1f}"]
     for merge, methods in (by_sahi, SAHI), (by_supervision, ("with_nms", "with_nmm")):
         settings = [(method, *match) for method in methods for match in MATCHES]
         best = max(settings, key=lambda each, merge=merge: tune.ap_of_merge(partial(merge, *each)))
         row.append(f"{test.ap_of_merge(partial(merge, *best)):.1f} ({' '.join(map(str, best))})")
-    recipes = Recipe([Stitch()]), tuned and Recipe.load(tuned)
-    return row + [
-        f"{test.ap(each.apply(test.candidates)[0]):.1f}" if each else "" for each in recipes
-    ]
+    return [*row, f"{test.ap(Recipe([Stitch()]).apply(test.candidates)[0]):.1f}"]
 
 
 def survey(count: int) -> Detections:
@@ -161,12 +158,9 @@ def rows(_: Sources) -> Iterator[Row]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--recipe", action="append", default=[], help="tuned on that set")
-    arguments = parser.parse_args()
-    tuned = {name: Path(path) for name, path in (each.split("=") for each in arguments.recipe)}
-    header = ["AP on test", "hard NMS", "SAHI", "supervision", "stitch", "tuned"]
-    found = [accuracy(arguments.data, name, tuned.get(name)) for name in SETS]
-    print_table("Settings chosen on tune", header, found)
+    data = parser.parse_args().data
+    header = ["AP on test", "hard NMS", "SAHI", "supervision", "stitch"]
+    print_table("Settings chosen on tune", header, [accuracy(data, name) for name in SETS])
 
 
 if __name__ == "__main__":

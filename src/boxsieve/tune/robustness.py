@@ -1,6 +1,7 @@
 """How recipes do on thinned input: after an earlier NMS, or above a higher score floor."""
 
 from dataclasses import replace
+from functools import cached_property
 
 from boxsieve.boxes.sets import ScoredBoxes
 from boxsieve.recipe import HardNMS, Stage
@@ -22,7 +23,10 @@ class Robustness:
     def __init__(self, validation: CrossValidation) -> None:
         self.data, self.weights = validation.data, validation.weights[:_RESAMPLES]
         self.goal = AveragePrecision(self.data, validation.goal.thresholds)
-        self.suppressed = [self.data.run((HardNMS(threshold),)) for threshold in _EARLIER_NMS]
+
+    @cached_property
+    def suppressed(self) -> list[ScoredBoxes]:
+        return [self.data.run((HardNMS(threshold),)) for threshold in _EARLIER_NMS]
 
     def is_safe(self, finalist: Finalist) -> bool:
         """Whether what is left when its fitted stages stand aside keeps up with plain NMS."""
