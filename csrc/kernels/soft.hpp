@@ -41,9 +41,12 @@ void soften_class(Scene<Shape>& scene, const Step& step, const u32* rows, u32 co
         const u32 own = slot / kLanes;
         taken[own] |= 1u << slot % kLanes;
         field.remove(slot);
-        tournament.update(own, scores[own], field.live(own));
         const Shape box = field.box(slot);
-        if (!test.can_pass(box)) continue;
+        const bool decays = test.can_pass(box);
+        // An upright box's own block is always within its reach, and so is entered anew below.
+        if (!decays || Shape::kGeometry != Geometry::upright)
+            tournament.update(own, scores[own], field.live(own));
+        if (!decays) continue;
         const auto picked = BlockOf<Shape>::filled_with(box);
         field.visit(
             test.reach(box), [&](u32 block, Lanes lanes) __attribute__((always_inline)) {

@@ -58,10 +58,16 @@ inline void sort(Keys* vectors, u32 count) {
             exchange(vectors[upper ^ (2 * half - 1)], mirrored);
             vectors[upper] = Shuffle<u32>::swap<kKeys - 1>(mirrored);
         }
-        for (u32 distance = half / 2; distance; distance /= 2)
+        for (u32 distance = half / 2; distance > 1; distance /= 2)
             for (u32 upper = distance; upper < count; upper = (upper + 1) | distance)
                 exchange(vectors[upper ^ distance], vectors[upper]);
-        for (u32 i = 0; i < count; ++i) vectors[i] = merge_lanes<kKeys / 2>(vectors[i]);
+        // Neighbours stay in registers from their exchange to the end.
+        for (u32 upper = 1; upper < count; upper += 2) {
+            Keys low = vectors[upper - 1], high = vectors[upper];
+            if (half > 1) exchange(low, high);
+            vectors[upper - 1] = merge_lanes<kKeys / 2>(low), vectors[upper] = merge_lanes<kKeys / 2>(high);
+        }
+        if (count % 2) vectors[count - 1] = merge_lanes<kKeys / 2>(vectors[count - 1]);
     }
 }
 

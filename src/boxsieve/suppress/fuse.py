@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from boxsieve.backends.inputs import Inputs, converted
-from boxsieve.backends.native import run
+from boxsieve.backends.native import run_converted
 from boxsieve.backends.steps import DETECTIONS, Method, Step
-from boxsieve.boxes.arrays import Array, device_of, to_device
-from boxsieve.boxes.checks import CERTAIN, check_scores, checked_boxes
+from boxsieve.boxes.arrays import Array, device_of, to_device, working_type
+from boxsieve.boxes.checks import CERTAIN, box_rows, check_scores, checked_boxes, column, id_column
 from boxsieve.boxes.columns import Geometry
 from boxsieve.boxes.detections import Detections
 from boxsieve.suppress.plans import plan_for
@@ -106,21 +106,28 @@ def fuse_boxes(
     )
     parts = list(zip(boxes, scores, [None] * count if labels is None else labels, strict=True))
     try:
-        models = [converted(Inputs(*part), plan.geometry) for part in parts]
-        # A model without boxes has no say in the type.
-        filled = [model for model in models if len(model.boxes)] or models
-        joined = Inputs(
-            np.concatenate([model.boxes for model in filled]),
-            np.concatenate([model.scores for model in filled]),
-            None if labels is None else np.concatenate([model.labels for model in filled]),
-            models=np.arange(count).repeat([len(model.boxes) for model in models]),
-        )
-        result = run(plan, DETECTIONS, joined)
+        result = run_converted(plan, DETECTIONS, _joined(parts, plan.geometry, labels is not None))
     except ValueError:
         _blame_a_model(parts, plan.geometry)
         raise
     device = next((device for each in boxes if (device := device_of(each)) is not None), None)
     return Detections(*to_device(result, device))
+
+
+def _joined(parts: Sequence[tuple[Array, Array, Array]], geometry: str, labelled: bool) -> Inputs:
+    boxes, scores, labels = [], [], []
+    for own_boxes, own_scores, own_labels in parts:
+        boxes.append(box_rows(own_boxes, geometry=geometry))
+        scores.append(column(own_scores, len(boxes[-1]), "scores"))
+        if labelled:
+            labels.append(id_column(own_labels, len(boxes[-1]), "labels"))
+    dtype = working_type(*filter(len, boxes + scores))  # a model without boxes has no say in it
+    return Inputs(
+        np.concatenate(boxes, dtype=dtype),
+        np.concatenate(scores, dtype=dtype),
+        np.concatenate(labels) if labelled else None,
+        models=np.arange(len(parts)).repeat(list(map(len, boxes))),
+    )
 
 
 def _blame_a_model(parts: Sequence[tuple[Array, Array, Array]], geometry: str) -> None:

@@ -100,6 +100,7 @@ def _thawed(value: Any) -> Any:
     if isinstance(value, _Snapshot):
         values = [_thawed(each) for each in value.values]
         return values if value.keys is None else dict(zip(value.keys, values, strict=True))
-    if not isinstance(value, _SCALARS):
+    is_floats = type(value) is tuple and set(map(type, value)) == {float}
+    if not is_floats and not isinstance(value, _SCALARS):
         raise TypeError
     return value
