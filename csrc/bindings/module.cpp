@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <atomic>
+#include <optional>
 
 #include "../parallel.hpp"
 #include "../validate.hpp"
@@ -22,6 +23,8 @@ using namespace nb::literals;
 
 // A thread takes about as long to wake as this many boxes take to suppress.
 constexpr std::size_t kBoxesPerThread = 2048;
+// So few take microseconds, and getting the interpreter's lock back from a busy thread takes milliseconds.
+constexpr std::size_t kBoxesUnderLock = 512;
 
 std::atomic<const Kernels*> active;
 
@@ -72,7 +75,9 @@ nb::object run_as(const Program& program, Want want, Inputs& given) {
     if (!given.read(program.geometry, picture)) return nb::none();
     Result<T> result;
     {
-        nb::gil_scoped_release unlocked;
+        std::optional<nb::gil_scoped_release> unlocked;
+        if (picture.count > kBoxesUnderLock || program.geometry != Geometry::upright || given.has_pixels())
+            unlocked.emplace();
         active.load()->of<T>().run(program, picture, want, result);
     }
     return result.refused ? nb::none() : to_python(result, want, picture.count, program.geometry);
@@ -86,43 +91,67 @@ nb::object run(const Program& program, int want, nb::handle record) {
 
 // A picture of a batch, in whichever type it needs.
 struct Job {
+    explicit Job(nb::handle record) : given(record) {}
+
     Inputs given;
     bool doubles = given.needs_doubles();
     Picture<float> single{};
     Picture<double> twice{};
     Result<float> single_result{};
     Result<double> twice_result{};
+
+    bool was_refused() const { return single_result.refused || twice_result.refused; }
+    nb::object detections(Geometry geometry) {
+        return doubles ? to_python(twice_result, Want::detections, 0, geometry)
+                       : to_python(single_result, Want::detections, 0, geometry);
+    }
 };
 
-// Tuples, which no other thread can change, keep the arrays alive while the lock is released.
-nb::object run_many(const Program& program, int want, nb::tuple pictures, std::size_t threads) {
+// Gives `make(*columns)` of each picture's detections. Tuples, which no other thread can change, keep
+// the arrays alive while the lock is released.
+nb::object run_many(const Program& program, nb::tuple pictures, std::size_t threads, nb::handle make) {
     std::vector<Job> jobs;
     jobs.reserve(pictures.size());
     std::size_t work = 0;
     for (const nb::handle record : pictures) {
-        Job& job = jobs.emplace_back(Job{Inputs(record)});
+        Job& job = jobs.emplace_back(record);
         if (!(job.doubles ? job.given.read(program.geometry, job.twice)
                           : job.given.read(program.geometry, job.single)))
             return nb::int_(jobs.size() - 1);
         work += job.single.count + job.twice.count + (job.given.has_pixels() ? kBoxesPerThread : 0);
     }
+    std::vector<std::atomic<bool>> done(jobs.size());
+    nb::list results;
+    const auto make_results = [&] {
+        for (std::size_t next = results.size(); next < jobs.size() && done[next] && !jobs[next].was_refused();
+             ++next) {
+            PyObject* made = PyObject_CallObject(make.ptr(), jobs[next].detections(program.geometry).ptr());
+            if (!made) throw nb::python_error();
+            results.append(nb::steal(made));
+        }
+    };
     {
         nb::gil_scoped_release unlocked;
         const Kernels& kernels = *active.load();
-        in_parallel(jobs.size(), std::min(threads, work / kBoxesPerThread), [&](std::size_t index) {
+        const auto caller = std::this_thread::get_id();
+        threads = std::min(threads, work / kBoxesPerThread);
+        std::size_t left_before = jobs.size();
+        in_parallel(jobs.size(), threads, [&](std::size_t index) {
             Job& job = jobs[index];
-            if (job.doubles) kernels.twice.run(program, job.twice, Want(want), job.twice_result);
-            else kernels.single.run(program, job.single, Want(want), job.single_result);
+            if (job.doubles) kernels.twice.run(program, job.twice, Want::detections, job.twice_result);
+            else kernels.single.run(program, job.single, Want::detections, job.single_result);
+            done[index] = true;
+            // Of small pictures, the results are a fifth of the work, and only the caller can make them.
+            // It does so meanwhile, but seldom, as the lock may be in demand.
+            const std::size_t left = jobs.size() - index;
+            if (threads < 2 || std::this_thread::get_id() != caller || 2 * left > left_before) return;
+            left_before = left;
+            const nb::gil_scoped_acquire locked;
+            make_results();
         });
     }
-    nb::list results;
-    for (Job& job : jobs) {
-        if (job.single_result.refused || job.twice_result.refused) return nb::int_(results.size());
-        results.append(job.doubles
-                           ? to_python(job.twice_result, Want(want), job.twice.count, program.geometry)
-                           : to_python(job.single_result, Want(want), job.single.count, program.geometry));
-    }
-    return results;
+    make_results();
+    return results.size() < jobs.size() ? nb::int_(results.size()) : nb::object(results);
 }
 
 template <class T>

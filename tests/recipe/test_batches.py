@@ -63,6 +63,16 @@ def test_an_error_names_the_picture_and_the_row():
         RECIPE.batch(boxes, [[1]])
 
 
+@pytest.mark.parametrize("bad", [0, 150, 299])
+def test_results_made_while_threads_work_keep_their_order_and_their_errors(bad):
+    pictures = [scenes.make(count=200, seed=seed) for seed in range(300)]
+    columns = list(zip(*pictures, strict=True))
+    assert_same(RECIPE.batch(*columns, threads=3), [RECIPE(*each) for each in pictures])
+    pictures[bad][1][7] = np.nan
+    with pytest.raises(ValueError, match=f"picture {bad}: scores row 7"):
+        RECIPE.batch(*columns, threads=3)
+
+
 def test_fusion_as_a_stage():
     boxes, scores, labels = scenes.make(count=90)
     expected = boxsieve.fuse_boxes(*(np.split(each, 3) for each in (boxes, scores, labels)))

@@ -1,6 +1,6 @@
 """Runs plans in the C++ core. Plain arrays go straight in; others are converted when it says no."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from boxsieve import _core
@@ -66,23 +66,27 @@ def _as_given(plan: Plan, want: int, result: Any, given: Any) -> Any:
     return *to_device(result[:4], device_of(given)), kept_masks(given, result[3], result[4])
 
 
+def as_tuple(*columns: Any) -> tuple[Any, ...]:
+    return columns
+
+
 def run_many(
     plan: Plan,
-    want: int,
-    pictures: Sequence[Inputs],
+    pictures: Sequence[tuple[Any, ...]],
     threads: int | None = None,
     names: Sequence[object] | None = None,
+    make: Callable[..., Any] = as_tuple,
 ) -> list[Any]:
-    """Run many pictures over threads."""
+    """``make(*columns)`` of each picture's detections. A picture has all fields of ``Inputs``."""
     threads = thread_count(threads)
-    if plan.takes_arrays and all(each.image is None and each.angles is None for each in pictures):
-        results = _core.run_many(plan.program, want, tuple(pictures), threads)
+    if plan.takes_arrays and all(each[3] is each[4] is None for each in pictures):
+        results = _core.run_many(plan.program, tuple(pictures), threads, make)
         if isinstance(results, list):
             return results
 
     def prepare(position: int, diagnose: bool) -> Inputs:
         try:
-            inputs = prepared(plan, pictures[position])
+            inputs = prepared(plan, Inputs(*pictures[position]))
             return diagnosed(plan, inputs) if diagnose else inputs
         except ValueError as error:
             name = position if names is None else names[position]
@@ -90,11 +94,10 @@ def run_many(
 
     for diagnose in (False, True):
         ready = tuple(prepare(position, diagnose) for position in range(len(pictures)))
-        results = _core.run_many(plan.program, want, ready, threads)
+        results = _core.run_many(plan.program, ready, threads, as_tuple)
         if isinstance(results, list):
             break
     else:
         raise RuntimeError(_UNEXPLAINED)
-    return [
-        _as_given(plan, want, r, given.boxes) for r, given in zip(results, pictures, strict=True)
-    ]
+    pairs = zip(results, pictures, strict=True)
+    return [make(*_as_given(plan, DETECTIONS, result, given[0])) for result, given in pairs]

@@ -13,8 +13,8 @@ _OF_PICTURES = {"image": "images", "image_size": "image_sizes"}
 _NAMES = [_OF_PICTURES.get(name, name) for name in Inputs._fields]
 
 
-def pictures_of(batch: Inputs, counts: Array, geometry: str) -> list[Inputs]:
-    """Each picture's inputs, from inputs that have an entry for each picture or are None."""
+def pictures_of(batch: Inputs, counts: Array, geometry: str) -> list[tuple[Any, ...]]:
+    """Each picture's fields, from inputs that have an entry for each picture or are None."""
     columns = dict(zip(_NAMES, batch, strict=True))
     boxes = columns["boxes"]
     axes = _PADDED[geometry]
@@ -40,7 +40,7 @@ def pictures_of(batch: Inputs, counts: Array, geometry: str) -> list[Inputs]:
                 else each
                 for each, count in zip(split[name], used.tolist(), strict=True)
             ]
-    return list(map(Inputs._make, zip(*split.values(), strict=True)))
+    return list(zip(*split.values(), strict=True))
 
 
 def results_on(device: Any, results: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:

@@ -307,10 +307,11 @@ class Recipe:
         given = Inputs(boxes, scores, labels, images, angles, models, image_sizes, tiles=tiles)
         pictures = pictures_of(given, counts, plan.geometry)
         for position, picture in enumerate(pictures if models is not None else ()):
-            check_models(self.stages + self.baseline, picture.models, f"picture {position}: ")
-        results = run_many(plan, DETECTIONS, pictures, threads)
-        if (device := device_of(boxes)) is not None:
-            results = results_on(device, results)
+            given = Inputs(*picture)
+            check_models(self.stages + self.baseline, given.models, f"picture {position}: ")
+        if (device := device_of(boxes)) is None:
+            return run_many(plan, pictures, threads, make=Detections)
+        results = results_on(device, run_many(plan, pictures, threads))
         return [Detections(*result) for result in results]
 
     def apply(

@@ -9,7 +9,7 @@ import numpy as np
 from boxsieve.backends.inputs import Inputs
 from boxsieve.backends.native import run_many
 from boxsieve.backends.options import thread_count
-from boxsieve.backends.steps import DETECTIONS, Plan
+from boxsieve.backends.steps import Plan
 from boxsieve.boxes.arrays import Array
 from boxsieve.boxes.columns import joined
 from boxsieve.boxes.sets import Picture, ScoredBoxes
@@ -62,7 +62,7 @@ def run_on_set(
         pictures = [
             inputs_of(plan, candidates, each, load_image, angles, models) for each in positions
         ]
-        found += run_many(plan, DETECTIONS, pictures, threads, [p.name or p.id for p in part])
+        found += run_many(plan, pictures, threads, [p.name or p.id for p in part])
         if advance:
             advance(len(part))
     counts = [len(result[1]) for result in found]
