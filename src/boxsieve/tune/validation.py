@@ -21,7 +21,7 @@ _RESAMPLES = 200
 # examples, which widens the error by the root of 1 + k / (k - 1) (Nadeau and Bengio, 2003).
 _SHARED_EXAMPLES = np.sqrt(1 + FOLDS / (FOLDS - 1))
 # Standard errors: that some gain must reach to leave the baseline, and that each is marked down by.
-_EVIDENCE, _CAUTION = 1.25, 0.5
+_EVIDENCE, _CAUTION = 1.5, 0.5
 _COST_OF_COMPLEXITY = 0.2  # of the goal's least gain
 
 
