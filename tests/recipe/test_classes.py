@@ -16,7 +16,7 @@ TUNED = Recipe(
     classes=[1],
     baseline=[HardNMS(0.6, class_groups=[[0, 2]])],
     thresholds={1: 0.6, "default": 0.25},
-    tuned_on={"pictures": 3, "by_class": {1: 17}},
+    tuned_on={"pictures": 3},
 )
 METHODS = [stage for name, stage in STAGES.items() if stage.is_method and name != "stitch"]
 
@@ -87,7 +87,7 @@ def test_version_2_is_saved_whole_and_renumbered_whole(tmp_path):
     moved = loaded.renumbered({5: 1, 6: 0, 7: 2}, None)
     assert (moved.classes, moved.thresholds) == ((5,), {5: 0.6, "default": 0.25})
     assert moved.baseline[0].class_groups == ((6, 7),)
-    assert moved.tuned_on == {"pictures": 3, "by_class": {"5": 17}}
+    assert moved.tuned_on == {"pictures": 3}
     assert Recipe([HardNMS(class_groups=[[1, 2]])]).to_dict()["version"] == 2
     assert Recipe([HardNMS(), ScoreFilter()]).to_dict()["version"] == 1
 

@@ -2,14 +2,13 @@
 
 import csv
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 
 from boxsieve.boxes.sets import Picture
 from boxsieve.errors import InputError
 from boxsieve.formats.pairing.pictures import match_pictures
 from boxsieve.formats.parsing.text import MAX_LABEL_FILE_BYTES, read_lines
-from boxsieve.formats.table.header import MAX_TITLE_LINES
+from boxsieve.formats.table.header import possible_headers
 from boxsieve.formats.wording import clean_name, quote, some
 
 
@@ -30,19 +29,17 @@ def read_groups(path: Path, pictures: Sequence[Picture], encoding: str = "utf-8"
 
 def _rows(path: Path, encoding: str) -> Iterator[tuple[int, str, str]]:
     lines = read_lines(path, encoding, MAX_LABEL_FILE_BYTES)
-    for number, line in enumerate(islice(lines, MAX_TITLE_LINES), 1):
-        for delimiter in ",;\t|":
-            titles = [cell.strip(' "\r\n').lower() for cell in line.split(delimiter)]
-            if "image" not in titles or "group" not in titles:
-                continue
-            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-            try:
-                for row in reader:
-                    cells = dict(zip(titles, map(clean_name, row), strict=False))
-                    if any(cells.values()):
-                        place = number + reader.line_num
-                        yield place, cells.get("image", ""), cells.get("group", "")
-            except csv.Error as error:
-                raise InputError(f"{path}, line {number + reader.line_num}: {error}") from None
-            return
+    for number, delimiter, header in possible_headers(lines):
+        titles = [cell.strip().lower() for cell in header]
+        if "image" not in titles or "group" not in titles:
+            continue
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        try:
+            for row in reader:
+                cells = dict(zip(titles, map(clean_name, row), strict=False))
+                if any(cells.values()):
+                    yield number + reader.line_num, cells.get("image", ""), cells.get("group", "")
+        except csv.Error as error:
+            raise InputError(f"{path}, line {number + reader.line_num}: {error}") from None
+        return
     raise InputError(f"{path}: found no header with the columns image and group")

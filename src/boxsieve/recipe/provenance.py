@@ -12,7 +12,8 @@ from boxsieve.recipe.recipe import Recipe
 from boxsieve.suppress.hard import HardNMS
 from boxsieve.suppress.rescore import FittedStage, Refine, Rescore
 
-_LOOSEST_USUAL_NMS = 0.71  # detectors suppress at an IoU from 0.45 to 0.7
+# Detectors suppress at an IoU from 0.45 to 0.7, and raw candidates come nearer to each other.
+RAW_OVERLAP = 0.72
 _PICTURES_LOOKED_AT = 50
 _LEAST_PICTURES, _LEAST_CANDIDATES = 3, 20  # fewer can differ by chance
 # By what factor each fact must differ.
@@ -48,7 +49,7 @@ def is_multi_label(candidates: ScoredBoxes) -> bool:
 def looks_suppressed(candidates: ScoredBoxes) -> bool:
     """Whether hardly any two candidates overlap more than an NMS would let them."""
     sample = _sample(candidates)
-    kept = Recipe([HardNMS(_LOOSEST_USUAL_NMS)]).apply(sample)[0]
+    kept = Recipe([HardNMS(RAW_OVERLAP)]).apply(sample)[0]
     return len(kept.scores) > 0.995 * len(sample.scores)
 
 

@@ -197,17 +197,12 @@ class Recipe:
 
     def renumbered(self, old_of_new: Mapping[int, int], class_names: ClassNames | None) -> Self:
         """The same recipe for other class ids. An id that isn't a key is a class new to it."""
-        tuned_on = dict(self.tuned_on)
-        if isinstance(facts := tuned_on.get("by_class"), dict):
-            moved = {new: str(old) for new, old in old_of_new.items() if str(old) in facts}
-            tuned_on["by_class"] = {new: facts[old] for new, old in moved.items()}
         return self.replace(
             stages=[stage.renumbered(old_of_new) for stage in self.stages],
             class_names=class_names,
             classes=self.classes and renumbered_ids(self.classes, old_of_new),
             baseline=[stage.renumbered(old_of_new) for stage in self.baseline],
             thresholds=renumbered_table(self.thresholds, old_of_new, "thresholds"),
-            tuned_on=tuned_on,
         )
 
     def __call__(

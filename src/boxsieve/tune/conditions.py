@@ -2,12 +2,11 @@
 
 import numpy as np
 
+from boxsieve.recipe.provenance import RAW_OVERLAP
 from boxsieve.suppress.rescore import UNLIMITED
 from boxsieve.tune.examples import Examples
 from boxsieve.tune.tuning_set import Hidden
 
-# Detectors suppress at an IoU from 0.45 to 0.7, and raw candidates come nearer to each other.
-RAW_OVERLAP = 0.72
 _SURELY_RAW = 0.96
 _OVERLAP_MARGIN, _SCORE_MARGIN = 0.05, 0.05
 _SCENE_MARGINS = {"usual_aspect": 0.15, "size_variety": 0.15}

@@ -16,7 +16,7 @@ from boxsieve.errors import InputError
 from boxsieve.formats.options import NOT_CORNERS_ADVICE, Request
 from boxsieve.formats.wording import some
 
-MAX_TITLE_LINES = 50
+_MAX_TITLE_LINES = 50
 
 # Spellings without case, spaces or punctuation, the preferred one first.
 _SPELLINGS = {
@@ -76,22 +76,26 @@ class Header:
     box_format: BoxFormat | None
 
 
+def possible_headers(lines: Iterator[str]) -> Iterator[tuple[int, str, list[str]]]:
+    """Each of the first lines under each separator: its number, that separator and its cells."""
+    for number, line in enumerate(islice(lines, _MAX_TITLE_LINES), 1):
+        for delimiter in ",;\t|":
+            cells = csv.reader([line[:20_000]], delimiter=delimiter, skipinitialspace=True)
+            yield number, delimiter, next(cells, [])
+
+
 def find_header(lines: Iterator[str], path: Path) -> Header:
     """Take lines up to the first that names the columns of a box, past any title above it."""
     widest: list[str] = []
-    for number, line in enumerate(islice(lines, MAX_TITLE_LINES), 1):
-        for delimiter in ",;\t|":
-            titles = next(
-                csv.reader([line[:20_000]], delimiter=delimiter, skipinitialspace=True), []
-            )
-            columns = roles_of(titles)
-            widest = max(widest, titles, key=len)
-            box, box_format = box_roles(columns)
-            if box and len(titles) > 1:
-                _check_titles(titles, columns, f"{path}, line {number}")
-                if box_format == "xyxy":
-                    _take_size_for_picture(titles, columns)
-                return Header(number, delimiter, titles, columns, box, box_format)
+    for number, delimiter, titles in possible_headers(lines):
+        columns = roles_of(titles)
+        widest = max(widest, titles, key=len)
+        box, box_format = box_roles(columns)
+        if box and len(titles) > 1:
+            _check_titles(titles, columns, f"{path}, line {number}")
+            if box_format == "xyxy":
+                _take_size_for_picture(titles, columns)
+            return Header(number, delimiter, titles, columns, box, box_format)
     if not "".join(widest).strip():
         raise InputError(f"{path}: the file is empty")
     raise InputError(
