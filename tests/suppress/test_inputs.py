@@ -163,3 +163,14 @@ def test_detections_slice_like_an_array():
     found = boxsieve.weighted_nms([A, [20, 0, 30, 9]], [0.4, 0.9], labels=[5, 6])
     assert_array_equal(found[found.scores > 0.5].labels, [6])
     assert found[1].boxes.tolist() == [A]
+
+
+def test_a_flag_among_thresholds_is_refused_after_a_call_with_the_equal_number():
+    assert nms([A], [1], (0.5, 1.0), labels=[0]).tolist() == [0]
+    with pytest.raises(ValueError, match="iou_threshold"):
+        nms([A], [1], (0.5, True), labels=[0])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_fusing_no_boxes_keeps_their_type(dtype):
+    assert boxsieve.fuse_boxes([np.zeros((0, 4), dtype)], [np.zeros(0, dtype)]).boxes.dtype == dtype

@@ -302,8 +302,8 @@ class Recipe:
         given = Inputs(boxes, scores, labels, images, angles, models, image_sizes, tiles=tiles)
         pictures = pictures_of(given, counts, plan.geometry)
         for position, picture in enumerate(pictures if models is not None else ()):
-            given = Inputs(*picture)
-            check_models(self.stages + self.baseline, given.models, f"picture {position}: ")
+            own_models = Inputs(*picture).models
+            check_models(self.stages + self.baseline, own_models, f"picture {position}: ")
         if (device := device_of(boxes)) is None:
             return run_many(plan, pictures, threads, make=Detections)
         results = results_on(device, run_many(plan, pictures, threads))

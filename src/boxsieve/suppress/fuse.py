@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from boxsieve.boxes.arrays import Array, device_of, to_device, working_type
 from boxsieve.boxes.checks import CERTAIN, box_rows, check_scores, checked_boxes, column, id_column
 from boxsieve.boxes.columns import Geometry
 from boxsieve.boxes.detections import Detections
-from boxsieve.suppress.plans import plan_for
+from boxsieve.suppress.plans import frozen, plan_for
 from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, number, setting
 from boxsieve.suppress.stage import BOXES_ONLY, PerClassValue, Suppression
 
@@ -92,7 +93,7 @@ def fuse_boxes(
     for name, given in (("scores", scores), ("labels", labels), ("weights", weights)):
         if given is not None and len(given) != count:
             raise ValueError(f"{name} has {len(given)} entries for {count} models")
-    shares = (1.0,) * count if weights is None else weights
+    shares = _equal_shares(count) if weights is None else weights
     plan = plan_for(
         FuseBoxes,
         geometry,
@@ -114,6 +115,11 @@ def fuse_boxes(
     return Detections(*to_device(result, device))
 
 
+@lru_cache(maxsize=16)
+def _equal_shares(models: int) -> Any:
+    return frozen([1.0] * models)
+
+
 def _joined(parts: Sequence[tuple[Array, Array, Array]], geometry: str, labelled: bool) -> Inputs:
     boxes, scores, labels = [], [], []
     for own_boxes, own_scores, own_labels in parts:
@@ -121,7 +127,8 @@ def _joined(parts: Sequence[tuple[Array, Array, Array]], geometry: str, labelled
         scores.append(column(own_scores, len(boxes[-1]), "scores"))
         if labelled:
             labels.append(id_column(own_labels, len(boxes[-1]), "labels"))
-    dtype = working_type(*filter(len, boxes + scores))  # a model without boxes has no say in it
+    # A model without boxes has no say in the type.
+    dtype = working_type(*(list(filter(len, boxes + scores)) or boxes + scores))
     return Inputs(
         np.concatenate(boxes, dtype=dtype),
         np.concatenate(scores, dtype=dtype),

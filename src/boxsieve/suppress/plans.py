@@ -38,9 +38,9 @@ def plan_for(*arguments: Any) -> Plan:
     except TypeError:
         pass
     with suppress(TypeError):
-        frozen = [each if type(each) in _PLAIN else _frozen(each) for each in arguments]
-        return _cached_plan(*frozen)
-    return _new_plan(*arguments)
+        keys = [each if type(each) in _PLAIN else frozen(each) for each in arguments]
+        return _cached_plan(*keys)
+    return _new_plan(*(_thawed(each) if type(each) is _Snapshot else each for each in arguments))
 
 
 def check_geometry(stage: Stage, geometry: str) -> None:
@@ -81,8 +81,9 @@ def _new_plan(
     return Plan(steps, geometry)
 
 
-def _frozen(value: Any) -> Any:
-    if isinstance(value, _SCALARS):
+def frozen(value: Any) -> Any:
+    """A setting as a key, which ``plan_for`` also takes in its place and finds sooner."""
+    if isinstance(value, (*_SCALARS, _Snapshot)):
         return value
     if isinstance(value, dict):
         values = tuple(value.values())
@@ -91,7 +92,7 @@ def _frozen(value: Any) -> Any:
         value = value.tolist()
     if not isinstance(value, list | tuple):
         return value
-    values = tuple(value if not value or isinstance(value[0], _SCALARS) else map(_frozen, value))
+    values = tuple(value if not value or isinstance(value[0], _SCALARS) else map(frozen, value))
     return _Snapshot(None, values, frozenset(map(type, values)))
 
 
@@ -100,7 +101,6 @@ def _thawed(value: Any) -> Any:
     if isinstance(value, _Snapshot):
         values = [_thawed(each) for each in value.values]
         return values if value.keys is None else dict(zip(value.keys, values, strict=True))
-    is_floats = type(value) is tuple and set(map(type, value)) == {float}
-    if not is_floats and not isinstance(value, _SCALARS):
+    if not isinstance(value, _SCALARS):
         raise TypeError
     return value
