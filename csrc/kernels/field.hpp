@@ -27,6 +27,7 @@ public:
           scope_(arena),
           count_(count),
           block_count_(packs_for(count)),
+          boxes_(boxes),
           rows_(rows),
           blocks_(arena.take<Packed>(block_count_)),
           live_(arena.take<std::uint16_t>(block_count_)),
@@ -103,6 +104,27 @@ public:
                 live_[*block] &= ~see(*block, Lanes(live_[*block]));
     }
 
+    // Without a tree, a box's rivals lie a few to a block. For a long test, the lanes that may(block) returns
+    // are gathered from all blocks within reach, and those that goes(gathered, lanes) returns are removed.
+    template <class May, class Goes>
+    BOXSIEVE_INLINE void sift(Box<T> reach, May&& may, Goes&& goes) {
+        u32 slots[2 * kLanes], count = 0;
+        const auto test_from = [&](u32 first) __attribute__((noinline)) {
+            Packed gathered;
+            gathered.load([&](u32 lane) { return boxes_ + rows_[slots[std::min(first + lane, count - 1)]]; });
+            const Lanes lanes = first_lanes(count - first);
+            each_bit(lanes & goes(gathered, lanes), [&](u32 lane) { remove(slots[first + lane]); });
+            count = first;
+        };
+        for (const u32 *block = near_, *end = list_within(reach); block < end; ++block) {
+            each_bit(live_[*block] & may(blocks_[*block]),
+                     [&](u32 lane) { slots[count++] = *block * kLanes + lane; });
+            if (count >= kLanes) test_from(count - kLanes);
+        }
+        if (count) test_from(0);
+    }
+
+    bool has_tree() const { return height_; }
     // Whether random visits will miss the processor's nearer caches.
     bool is_vast() const { return height_ > 1 && block_count_ * sizeof(Packed) > kNearCacheBytes; }
 
@@ -245,6 +267,7 @@ private:
     Arena& arena_;
     Arena::Scope scope_;
     u32 count_, block_count_, first_block_ = 0;
+    const Shape* boxes_;
     const u32* rows_;
     Packed* blocks_;
     std::uint16_t* live_;

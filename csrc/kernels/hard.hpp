@@ -20,11 +20,19 @@ void keep_by_iou(Field<Shape>& field, const OverlapTest<Shape> test, u32 limit, 
         kept[field.row(slot)] = 1;
         if (test.can_pass(box)) {
             const auto keeper = BlockOf<Shape>::filled_with(box);
+            const auto among = [&](const BlockOf<Shape>& others, Lanes lanes) __attribute__((always_inline)) {
+                return (iou_with_solid(keeper, others, lanes, test.threshold()) > threshold).lanes();
+            };
             const auto too_close = [&](u32 block, Lanes lanes) __attribute__((always_inline)) {
-                return (iou_with_solid(keeper, blocks[block], lanes, test.threshold()) > threshold).lanes();
+                return among(blocks[block], lanes);
+            };
+            const auto may = [&](const Block<T>& others) {
+                return may_pass_by_bounds<T>(keeper, others, test.threshold());
             };
             if constexpr (BySize) field.visit(Lookalikes<T>{keeper, test.threshold()}, too_close);
-            else field.visit(test.reach(box), too_close);
+            else if constexpr (Shape::kGeometry != Geometry::rotated) field.visit(test.reach(box), too_close);
+            else if (field.has_tree()) field.visit(test.reach(box), too_close);
+            else field.sift(test.reach(box), may, among);
         }
         return --limit > 0;
     });

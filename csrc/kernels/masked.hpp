@@ -14,6 +14,12 @@ BOXSIEVE_INLINE u64 bits_of(const std::uint8_t* bytes) {
 #if defined(__AVX512F__)
     const __m512i all = _mm512_loadu_si512(bytes);
     bits = _mm512_test_epi8_mask(all, all);
+#elif defined(BOXSIEVE_X86_CALL)
+    for (int at = 0; at < 64; at += kVectorBytes) {
+        Vector<char> some;
+        std::memcpy(&some, bytes + at, kVectorBytes);
+        bits |= u64(u32(BOXSIEVE_X86_CALL(movemask_epi8)(Vector<long long>(some != 0)))) << at;
+    }
 #else
     constexpr u64 kLow = 0x7f7f7f7f7f7f7f7f;
     for (int i = 0; i < 8; ++i) {

@@ -118,6 +118,12 @@ BOXSIEVE_INLINE Vector<T> vector_max(Vector<T> a, Vector<T> b) {
     return a > b ? a : b;
 }
 
+template <class T>
+BOXSIEVE_INLINE Vector<T> vector_abs(Vector<T> a) {
+    using Bits = Vector<SameSizeInt<T>>;
+    return (Vector<T>)((Bits)a & ~(Bits)Shuffle<T>::splat(T(-0.0)));
+}
+
 // The outcome of comparing two packs.
 template <class T>
 struct Mask {
@@ -172,6 +178,30 @@ struct Mask {
 #endif
 };
 
+// One part of a pack, for a formula so long that a whole pack's terms would spill to memory.
+template <class T>
+struct Register {
+    using Outcome = decltype(Vector<T>{} > Vector<T>{});
+    Vector<T> all;
+
+    Register() = default;
+    BOXSIEVE_INLINE Register(Vector<T> values) : all(values) {}
+    BOXSIEVE_INLINE Register(T value) : all(Shuffle<T>::splat(value)) {}
+
+    friend BOXSIEVE_INLINE Register operator+(Register a, Register b) { return a.all + b.all; }
+    friend BOXSIEVE_INLINE Register operator-(Register a, Register b) { return a.all - b.all; }
+    friend BOXSIEVE_INLINE Register operator*(Register a, Register b) { return a.all * b.all; }
+    friend BOXSIEVE_INLINE Register operator/(Register a, Register b) { return a.all / b.all; }
+    friend BOXSIEVE_INLINE Register min(Register a, Register b) { return vector_min<T>(a.all, b.all); }
+    friend BOXSIEVE_INLINE Register max(Register a, Register b) { return vector_max<T>(a.all, b.all); }
+    friend BOXSIEVE_INLINE Register abs(Register a) { return vector_abs<T>(a.all); }
+    friend BOXSIEVE_INLINE Outcome operator>(Register a, Register b) { return a.all > b.all; }
+    friend BOXSIEVE_INLINE Outcome operator==(Register a, Register b) { return a.all == b.all; }
+    friend BOXSIEVE_INLINE Register where(Outcome holds, Register yes, Register no) {
+        return holds ? yes.all : no.all;
+    }
+};
+
 template <class T>
 struct Pack {
     Vector<T> part[kParts<T>];
@@ -204,8 +234,7 @@ struct Pack {
     BOXSIEVE_LANEWISE(min, vector_min<T>(a.part[i], b.part[i]))
     BOXSIEVE_LANEWISE(max, vector_max<T>(a.part[i], b.part[i]))
     friend BOXSIEVE_INLINE Pack abs(Pack a) {
-        using Bits = Vector<SameSizeInt<T>>;
-        BOXSIEVE_EACH_PART(T) a.part[i] = (Vector<T>)((Bits)a.part[i] & ~(Bits)Shuffle<T>::splat(T(-0.0)));
+        BOXSIEVE_EACH_PART(T) a.part[i] = vector_abs<T>(a.part[i]);
         return a;
     }
 

@@ -115,8 +115,8 @@ struct RotatedBlock : Block<T> {
     BOXSIEVE_INLINE Pack<T> centre_x() const { return x; }
     BOXSIEVE_INLINE Pack<T> centre_y() const { return y; }
 
-    BOXSIEVE_INLINE rectangle::Rectangle<Pack<T>> outlines() const {
-        return {x, y, w * T(0.5), h * T(0.5), cos, sin};
+    BOXSIEVE_INLINE rectangle::Rectangle<Register<T>> outlines(int i) const {
+        return {x.part[i], y.part[i], w.part[i] * T(0.5), h.part[i] * T(0.5), cos.part[i], sin.part[i]};
     }
 };
 
@@ -124,9 +124,17 @@ struct RotatedBlock : Block<T> {
 template <class T>
 __attribute__((noinline)) Pack<T> exact_intersection(const RotatedBlock<T>& a, const RotatedBlock<T>& b,
                                                      Lanes lanes, T floor) {
-    const rectangle::Pair<T, Pack<T>> pair(a.outlines(), b.outlines());
-    if (!(lanes & may_pass<T>(a, b, pair.shared_at_most(), floor))) return T(0);
-    return min(pair.shared(), intersection<T>(static_cast<const Block<T>&>(a), b));
+    Pack<T> shared = T(0);
+    while (lanes) {
+        const int i = lowest_bit(lanes) / kWidth<T>;
+        const Lanes own = first_lanes(kWidth<T>) << i * kWidth<T>;
+        const rectangle::Pair<T, Register<T>> pair(a.outlines(i), b.outlines(i));
+        Pack<T> most;
+        BOXSIEVE_EACH_PART(T) most.part[i] = pair.shared_at_most().all;
+        if (lanes & own & may_pass<T>(a, b, most, floor)) shared.part[i] = pair.shared().all;
+        lanes &= ~own;
+    }
+    return min(shared, intersection<T>(static_cast<const Block<T>&>(a), b));
 }
 
 template <class T>
@@ -139,9 +147,15 @@ BOXSIEVE_INLINE Pack<T> intersection(const RotatedBlock<T>& a, const RotatedBloc
 // In either one's own frame, so that it doesn't change when the picture turns.
 template <class T>
 __attribute__((noinline)) Enclosure<T> enclosure(const RotatedBlock<T>& a, const RotatedBlock<T>& b) {
-    const rectangle::Pair<T, Pack<T>> pair(a.outlines(), b.outlines());
-    Enclosure<T> least(pair.first.joint_width(), pair.first.joint_height());
-    const Enclosure<T> other(pair.second.joint_width(), pair.second.joint_height());
+    Pack<T> widths[2], heights[2];
+    for (int i = 0; i < kParts<T>; ++i) {
+        const rectangle::Pair<T, Register<T>> pair(a.outlines(i), b.outlines(i));
+        widths[0].part[i] = pair.first.joint_width().all, heights[0].part[i] = pair.first.joint_height().all;
+        widths[1].part[i] = pair.second.joint_width().all,
+        heights[1].part[i] = pair.second.joint_height().all;
+    }
+    Enclosure<T> least(widths[0], heights[0]);
+    const Enclosure<T> other(widths[1], heights[1]);
     least.area = min(least.area, other.area);
     least.squared_diagonal = min(least.squared_diagonal, other.squared_diagonal);
     return least;
