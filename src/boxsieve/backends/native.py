@@ -77,9 +77,10 @@ def run_many(
     names: Sequence[object] | None = None,
     make: Callable[..., Any] = as_tuple,
 ) -> list[Any]:
-    """``make(*columns)`` of each picture's detections. A picture has all fields of ``Inputs``."""
+    """``make(*columns)`` of each picture's detections. All have the same fields of ``Inputs``."""
     threads = thread_count(threads)
-    if plan.takes_arrays and all(each[3] is each[4] is None for each in pictures):
+    is_bare = not pictures or len(pictures[0]) < 4
+    if plan.takes_arrays and (is_bare or all(f is None for each in pictures for f in each[3:5])):
         results = _core.run_many(plan.program, tuple(pictures), threads, make)
         if isinstance(results, list):
             return results

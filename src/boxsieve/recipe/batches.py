@@ -14,9 +14,11 @@ _NAMES = [_OF_PICTURES.get(name, name) for name in Inputs._fields]
 
 
 def pictures_of(batch: Inputs, counts: Array, geometry: str) -> list[tuple[Any, ...]]:
-    """Each picture's fields, from inputs that have an entry for each picture or are None."""
-    columns = dict(zip(_NAMES, batch, strict=True))
-    boxes = columns["boxes"]
+    """Each picture's fields, up to the last that is given. Inputs have an entry for each."""
+    given = len(batch)
+    while given > 2 and batch[given - 1] is None:
+        given -= 1
+    columns, boxes = dict(zip(_NAMES[:given], batch, strict=False)), batch.boxes
     axes = _PADDED[geometry]
     if getattr(boxes, "ndim", len(axes)) != len(axes):
         raise ValueError(
@@ -24,7 +26,7 @@ def pictures_of(batch: Inputs, counts: Array, geometry: str) -> list[tuple[Any, 
             f"({', '.join(axes)}), not {tuple(boxes.shape)}"
         )
     sizes = batch.image_size
-    if _is_one_size(sizes):
+    if sizes is not None and _is_one_size(sizes):
         columns["image_sizes"] = [height_and_width(sizes)] * len(boxes)
     split = {name: _entries(values, name, len(boxes)) for name, values in columns.items()}
     if counts is not None:
@@ -58,9 +60,11 @@ def _is_one_size(sizes: Any) -> bool:
     return getattr(sizes, "ndim", None) == 1
 
 
-def _entries(values: Any, name: str, pictures: int) -> list[Any]:
+def _entries(values: Any, name: str, pictures: int) -> Any:
     if values is None:
         return [None] * pictures
+    if type(values) in (list, tuple) and len(values) == pictures:
+        return values
     if is_tensor(values) and name != "images":
         values = to_numpy(values, name)  # one transfer for the whole batch
     if not hasattr(values, "__len__") or len(values) != pictures:
