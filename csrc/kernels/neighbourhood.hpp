@@ -90,7 +90,7 @@ private:
         for (const ClassRows& one : ours_) {
             const ClassRows* others = candidates_.rows_of(one.label);
             Arena::Scope scope(arena_);
-            Ballot ballot(arena_, others ? packs_for(others->count) : 0, wanted);
+            Ballot ballot(arena_, others ? packs_for(others->count) : 0);
             const auto* indexed = others ? &candidates_.of(others) : nullptr;
             for (const u32* row = one.rows; row < one.rows + one.count; ++row) {
                 const Shape& box = boxes_[*row];
@@ -100,9 +100,11 @@ private:
                         box, [&](u32 block, Doubles shared, Doubles either) __attribute__((always_inline)) {
                             ballot.add(indexed->voters[block], shared / either, (shared > 0.0).lanes());
                         });
+                const auto count =
+                    wanted & kMoveFeatures ? &Ballot::count<kRotated, true> : &Ballot::count<kRotated, false>;
                 if constexpr (kRotated)
-                    ballot.count<true>(table, *row, places_[*row], box.radians, box.cos, box.sin);
-                else ballot.count<false>(table, *row, places_[*row], 0, 1, 0);
+                    (ballot.*count)(table, *row, places_[*row], box.radians, box.cos, box.sin);
+                else (ballot.*count)(table, *row, places_[*row], 0, 1, 0);
             }
         }
         Ballot::finish_votes(table, wanted);

@@ -19,7 +19,7 @@ struct Voters {
 // pack wouldn't fit the registers. A lane's sum is the same either way, so every build agrees.
 class Ballot {
 public:
-    Ballot(Arena& arena, u32 blocks, FeatureSet wanted) : moves_(wanted & kMoveFeatures) {
+    Ballot(Arena& arena, u32 blocks) {
         BOXSIEVE_EACH_PART(double) ends_[i] = lists_[i] = arena.take<Entry>(blocks);
     }
 
@@ -31,12 +31,13 @@ public:
     }
 
     // Writes the plain sums into a row of the table, for finish_votes, and empties the lists.
-    template <bool Rotated>
+    template <bool Rotated, bool Moves>
     __attribute__((noinline)) void count(const FeatureTable& table, u32 row, Place own, double angle,
                                          double cos, double sin) {
         constexpr int kAxes = Rotated ? 5 : 4;
         const double width = own.solid_width(), height = own.solid_height();
         const double per_width = 1 / width, per_height = 1 / height;
+        const double scales[] = {per_width, per_height, per_width, per_height, 1};
         Doubles weights[2], squares[2], sums[2][kAxes], tight, peak;
 #pragma GCC unroll 1
         for (int i = 0; i < kParts<double>; ++i) {
@@ -52,35 +53,35 @@ public:
                     offsets[0] = dx * cos + dy * sin, offsets[1] = dy * cos - dx * sin;
                     offsets[2] = form.width, offsets[3] = form.height, offsets[4] = form.turn;
                 }
-                offsets[0] *= per_width, offsets[1] *= per_height;
-                offsets[2] = (offsets[2] - width) * per_width,
-                offsets[3] = (offsets[3] - height) * per_height;
+                offsets[2] -= width, offsets[3] -= height;
+                const auto squared = [&](int axis) { return offsets[axis] * offsets[axis]; };
+                Part distance = (squared(0) + squared(2)) * (per_width * per_width) +
+                                (squared(1) + squared(3)) * (per_height * per_height);
+                if (Rotated) distance += squared(4);
+                distance = u > 0 ? distance : 0;  // a far lane has no weight, but this may be infinite
                 const Part kernels[] = {score * u, score * u4};
-#pragma GCC unroll 5
-                for (int axis = 0; axis < kAxes; ++axis) {
-                    // A far lane has no weight, but its offset squared may be infinite.
-                    const Part offset = u > 0 ? offsets[axis] : 0;
 #pragma GCC unroll 2
-                    for (int k = 0; k < 2; ++k) {
-                        const Part weighted = kernels[k] * offset;
-                        sum[k][axis] += weighted, square[k] += weighted * offset;
-                    }
+                for (int k = 0; k < 2; ++k) {
+                    weight[k] += kernels[k], square[k] += kernels[k] * distance;
+#pragma GCC unroll 5
+                    for (int axis = 0; axis < kAxes * Moves; ++axis)
+                        sum[k][axis] += kernels[k] * offsets[axis];
                 }
-                weight[0] += kernels[0], weight[1] += kernels[1];
                 tightest += kernels[1] * u4, highest = vector_max<double>(highest, kernels[1]);
             }
             ends_[i] = lists_[i];
             for (int k = 0; k < 2; ++k) {
                 weights[k].part[i] = weight[k], squares[k].part[i] = square[k];
-                for (int axis = 0; axis < kAxes; ++axis) sums[k][axis].part[i] = sum[k][axis];
+                for (int axis = 0; axis < kAxes * Moves; ++axis) sums[k][axis].part[i] = sum[k][axis];
             }
             tight.part[i] = tightest, peak.part[i] = highest;
         }
         for (int k = 0; k < 2; ++k) {
             table[Feature::wide_spread + k][row] = squares[k].total();
             table[weight_column(k)][row] = weights[k].total() + 1e-6;
-            if (!moves_) continue;
-            for (int axis = 0; axis < kAxes; ++axis) table[first_vote(k) + axis][row] = sums[k][axis].total();
+            if (!Moves) continue;
+            for (int axis = 0; axis < kAxes; ++axis)
+                table[first_vote(k) + axis][row] = sums[k][axis].total() * scales[axis];
             if (!Rotated) table[first_vote(k) + 4][row] = 0;
         }
         table[Feature::agreement][row] = tight.total() + 1e-6;
@@ -119,7 +120,6 @@ private:
     static constexpr Feature weight_column(int kernel) { return kernel ? Feature::support : Feature::rival; }
 
     Entry *lists_[kParts<double>], *ends_[kParts<double>];
-    bool moves_;
 };
 
 }  // namespace boxsieve::BOXSIEVE_ISA
