@@ -19,7 +19,7 @@ def as_columns(lists: list[Tensor]) -> Tensor:
 
 
 def as_rows(lists: list[Tensor]) -> Tensor:
-    return concat([each.with_axis(0) for each in lists])
+    return concat(lists).reshape(len(lists), -1)
 
 
 def square(values: Tensor) -> Tensor:

@@ -3,11 +3,12 @@
 from collections.abc import Collection
 from functools import reduce
 from itertools import accumulate
-from operator import add, mul
+from operator import add
+from typing import Any
 
 import numpy as np
 
-from boxsieve.export.functions import concat, square, where
+from boxsieve.export.functions import as_rows, concat, square, where
 from boxsieve.export.graph import Tensor
 from boxsieve.export.steps.pairs import Boxes, Pairs
 from boxsieve.export.steps.scene import Scene, first_of_class
@@ -21,11 +22,16 @@ _UNKNOWN = 1e30  # outside every range
 Features = dict[str, Tensor]
 
 
-def describe(ranked: Scene, read: Collection[str], faint: float) -> Features:
-    """``wide`` and ``narrow`` are the votes, a row for each box. Only ``read`` costs time."""
-    boxes = _packed(ranked)
-    features = _support(ranked, boxes, read) | _competition(ranked, faint) | _input(ranked)
-    return features | _layout(ranked, boxes, features["size"], features["aspect"], faint)
+def describe(scene: Scene, read: Collection[str], faint: float) -> tuple[Scene, Features]:
+    """The boxes, perhaps in another order, and their features. Only ``read`` costs time.
+
+    ``wide`` and ``narrow`` are the votes, a row for each box.
+    """
+    if not scene.one_class:
+        scene = scene.best_first()  # each class's first box is then its best
+    boxes = _packed(scene)
+    features = _support(scene, boxes, read) | _competition(scene, faint) | _input(scene)
+    return scene, features | _layout(scene, boxes, features["size"], features["aspect"], faint)
 
 
 def _packed(scene: Scene, **numbers: Tensor) -> Boxes:
@@ -36,7 +42,7 @@ def _support(scene: Scene, ours: Boxes, read: Collection[str]) -> Features:
     """What the candidates of its class say about a box."""
     candidates, axes = scene.candidates or scene, scene.shape.width
     theirs = _packed(candidates, score=candidates.scores.op("Relu"))
-    width, height = scene.shape.sides(ours.boxes).at_least(_LEAST_SIDE).columns(2)
+    width, height = (side.at_least(_LEAST_SIDE) for side in scene.shape.frame(ours.columns)[2:])
     widths = dict.fromkeys(["peak", "agreement", "wide_total", "narrow_total"], 1)
     widths |= {name: 1 for name in ("wide_spread", "narrow_spread") if name in read}
     widths |= {name: axes for name in ("wide", "narrow") if name in read}
@@ -46,14 +52,15 @@ def _support(scene: Scene, ours: Boxes, read: Collection[str]) -> Features:
         u4 = square(square(u))
         wide, narrow = u * pairs.b.score, u4 * pairs.b.score
         offsets, units = scene.shape.relative(pairs.a.numbers, pairs.b.numbers)
-        scales = [1 / unit.at_least(_LEAST_SIDE) for unit in units]
-        distances = reduce(add, map(square, map(mul, offsets, scales)))
+        shares = [
+            each / unit.at_least(_LEAST_SIDE) for each, unit in zip(offsets, units, strict=True)
+        ]
+        distances = reduce(add, map(square, shares))
         columns = {"peak": [narrow.max(1)], "agreement": [(narrow * u4).sum(1)]}
         for kernel, weights in (("wide", wide), ("narrow", narrow)):
             columns[f"{kernel}_total"] = [weights.sum(1)]
             columns[f"{kernel}_spread"] = [(weights * distances).sum(1)]
-            sums = [(weights * each).sum(1) for each in offsets]
-            columns[kernel] = [s * scale.reshape(-1) for s, scale in zip(sums, scales, strict=True)]
+            columns[kernel] = [(weights * each).sum(1) for each in shares]
         return [column for name in widths for column in columns[name]]
 
     table = with_neighbours(ours, theirs, sum(widths.values()), measure).transposed()
@@ -83,14 +90,18 @@ def _layout(scene: Scene, boxes: Boxes, size: Tensor, aspect: Tensor, faint: flo
         weights = weights * counts.to(np.float64)
     shares = weights / weights.sum(0).at_least(np.finfo(np.float32).tiny)
 
-    def mean(values: Tensor) -> Tensor:
-        return (shares * values.to(np.float64)).sum(0).reshape(1)
+    def means(*lists: Tensor) -> Tensor:
+        return (as_rows(list(lists)) * shares).sum(1)
 
     x, y, w, h = scene.shape.frame(
         {name: each.to(np.float64) for name, each in boxes.columns.items()}
     )
-    spread = mean(square(x - mean(x)) + square(y - mean(y)) + (square(w) + square(h)) / 12)
-    spread, usual = spread.to(np.float32), mean(size).to(np.float32)
+    sizes = size.to(np.float64)
+    firsts = means(x, y, sizes, aspect.to(np.float64))
+    mean_x, mean_y, mean_size, _ = firsts.split(4, 0)
+    distances = square(x - mean_x) + square(y - mean_y) + (square(w) + square(h)) / 12
+    spread, variety = means(distances, square(sizes - mean_size)).to(np.float32).split(2, 0)
+    *_, usual, usual_aspect = firsts.to(np.float32).split(4, 0)
     given = size.like([0, 0]) if scene.image_size is None else scene.image_size.to(np.float32)
     height, width = given.at_least(_LEAST_SIDE).split(2, 0)
     picture, bounds = (width * height).op("Log") * 0.5, boxes.columns
@@ -104,11 +115,11 @@ def _layout(scene: Scene, boxes: Boxes, size: Tensor, aspect: Tensor, faint: flo
     return {
         "relative_size": size - usual,
         "size_in_layout": size - spread.at_least(_LEAST_AREA).op("Log") * 0.5,
-        "size_variety": mean(square(size - usual)).to(np.float32).op("Sqrt"),
+        "size_variety": variety.op("Sqrt"),
         "size_in_picture": size - picture,
         "usual_size_in_picture": where(given.min(0) > 0, usual - picture, _UNKNOWN),
         "picture_aspect": (width / height).op("Log"),
-        "usual_aspect": mean(aspect).to(np.float32),
+        "usual_aspect": usual_aspect,
         "cut": size * 0,  # by a tile
         "edge": gap_x.at_most(gap_y).clip(0, 0.1),
     }
@@ -117,7 +128,8 @@ def _layout(scene: Scene, boxes: Boxes, size: Tensor, aspect: Tensor, faint: flo
 def _input(ranked: Scene) -> Features:
     """The signs of a score floor and of an earlier NMS."""
     candidates = ranked.candidates or ranked
-    lowest = 0 - _largest(0 - candidates.scores_or(_UNKNOWN), -_UNKNOWN)
+    assert ranked.given_scores is not None
+    lowest = ranked.given_scores.then([_UNKNOWN]).min(0).reshape(1)
     if not ranked.one_class:
         best = concat([ranked.scores_or(-np.inf), ranked.scores.like([-np.inf])]).argmax(0)
         label = concat([ranked.labels, ranked.labels.like([0])])[best]
@@ -132,26 +144,30 @@ def _input(ranked: Scene) -> Features:
 def _competition(ranked: Scene, faint: float) -> Features:
     """What the other current boxes say about a box."""
     scores = ranked.scores.op("Relu")
-    firsts = first_of_class(ranked)
-    boxes = ranked.packed(None, score=scores, kind=firsts)
+    logs = (scores + 1e-3).op("Log")
+    if ranked.one_class:
+        best, boxes = _largest(logs, -_UNKNOWN), ranked.packed(None, score=scores)
+    else:
+        firsts = first_of_class(ranked)
+        best, boxes = logs[firsts], ranked.packed(None, score=scores, kind=firsts)
 
     def measure(pairs: Pairs) -> list[Tensor]:
         a, b = pairs.a, pairs.b
-        others = (a.kind - b.kind).abs().at_most(1)
+        others: Any = 0 if ranked.one_class else (a.kind - b.kind).abs().at_most(1)
         lead = ((b.score - a.score) * (4 / (b.score + 1e-6))).clip(0, 1 - others)
         weighted = pairs.intersection * lead * b.score
+        overlap = (pairs.iou * lead).max(1)
         as_rival = b.score.only(b.score > faint) if faint else b.score
         return [
-            (pairs.iou * lead).max(1),
+            overlap,
             weighted.max(1) / a.area.without_axis(1).at_least(_LEAST_AREA),
             (weighted / b.area.at_least(_LEAST_AREA)).max(1),
-            (pairs.iou * as_rival * others).max(1),
+            overlap * 0 if ranked.one_class else (pairs.iou * as_rival * others).max(1),
         ]
 
     columns = with_neighbours(boxes, boxes, 4, measure).columns(4)
-    logs = (scores + 1e-3).op("Log")
     features = dict(zip(("overlap", "covered", "covers", "rival"), columns, strict=True))
-    return features | {"score": logs, "relative_score": logs - logs[firsts]}
+    return features | {"score": logs, "relative_score": logs - best}
 
 
 def _largest(values: Tensor, least: float) -> Tensor:

@@ -22,10 +22,10 @@ class _Case(NamedTuple):
 
 
 def refine(scene: Scene, step: Step) -> Scene:
-    scene, cases, axes = scene.best_first(), list(_cases(step)), scene.shape.width
+    cases, axes = list(_cases(step)), scene.shape.width
     faint = step.numbers[0]
     read = sorted({number for case in cases for number in case.numbers})
-    features = describe(
+    scene, features = describe(
         scene, ["wide", "narrow", *(FEATURES[int(number)] for number in read)], faint
     )
     tables = [_box_model(case, read, axes) for case in cases]
@@ -46,11 +46,11 @@ def refine(scene: Scene, step: Step) -> Scene:
 
 
 def rescore(scene: Scene, step: Step) -> Scene:
-    scene, cases = scene.best_first(), list(_cases(step))
+    cases = list(_cases(step))
     curves = [list(_curves(case.numbers)) for case in cases]
     read = sorted({name for each in curves for name, points in each if len(points) > 1})
     faint = step.numbers[0]
-    features = describe(scene, read, faint)
+    scene, features = describe(scene, read, faint)
     met = _first_met(cases, features, scene)
     chosen = met.at_most(len(cases) - 1)
     sums = scene.settings([case.settings for case in cases], chosen).without_axis(1)

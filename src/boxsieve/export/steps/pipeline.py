@@ -56,18 +56,20 @@ def run_recipe(recipe: Recipe, candidates: Scene, *, probabilities: bool = False
     scene = replace(candidates, shape=SHAPES[recipe.geometry])
     if scene.alive is not None:
         scene = scene.only(scene.alive)
-    scene = _guarded(scene, recipe.plan, probabilities)
-    scene = replace(scene, candidates=scene)
+    guarded = _guarded(scene, recipe.plan, probabilities)
+    scene = replace(guarded, candidates=guarded, given_scores=guarded.scores_or(np.inf))
     for is_scoped, run in groupby(recipe.plan.steps, lambda step: step.scope != Scope.ALL):
         if not is_scoped:
             scene = _run_steps(scene, list(run))
             continue
         scoped, listed = list(run), _is_listed(scene, recipe.plan.classes)
-        ours, others = (
-            _run_steps(scene.only(rows), [s for s in scoped if s.scope == scope])
-            for scope, rows in ((Scope.LISTED, listed), (Scope.OTHERS, ~listed))
-        )
-        scene = ours.joined(others)
+        ours, others = scene.only(listed), scene.only(~listed)
+        if len(recipe.plan.classes) == 1 and not scene.one_class:
+            alike = guarded.only(_is_listed(guarded, recipe.plan.classes))
+            ours = replace(ours, one_class=True, candidates=replace(alike, one_class=True))
+        ours = _run_steps(ours, [step for step in scoped if step.scope == Scope.LISTED])
+        others = _run_steps(others, [step for step in scoped if step.scope == Scope.OTHERS])
+        scene = replace(ours.joined(others), one_class=scene.one_class, candidates=guarded)
     return scene.best_first() if scene.alive is None else _filled(scene.sorted())
 
 

@@ -28,7 +28,9 @@ class Scene:
         one_class: All labels are known to be the same, which spares comparing them.
         ranked: The boxes are in the order of ``best_first``.
         by_row: Their rows ascend.
-        candidates: The scene before any step.
+        candidates: The scene before any step, perhaps without the classes that aren't here.
+        given_scores: The scores of all candidates, with infinity in emptied rows.
+        floor: Scores that were filtered, and the threshold, which spares doing that again.
     """
 
     boxes: Tensor
@@ -43,6 +45,8 @@ class Scene:
     image_size: Tensor | None = None
     alive: Tensor | None = None
     shape: Shape = SHAPES["upright"]
+    given_scores: Tensor | None = None
+    floor: tuple[Tensor, float] | None = None
 
     @property
     def graph(self) -> Graph:
@@ -73,8 +77,12 @@ class Scene:
         return scene if self.alive is None else scene.best_first(self.graph.static)
 
     def above(self, threshold: PerClass) -> Self:
-        floors = self.setting(threshold) if isinstance(threshold, Mapping) else threshold
-        return self.only(self.scores > floors)
+        if isinstance(threshold, Mapping):
+            return self.only(self.scores > self.setting(threshold))
+        if self.floor is not None and self.floor[0] is self.scores and self.floor[1] >= threshold:
+            return self
+        scene = self.only(self.scores > threshold)
+        return replace(scene, floor=(scene.scores, threshold))
 
     def best_first(self, count: int | None = None) -> Self:
         """By falling score, then by row; only the first ``count`` if that is given."""

@@ -10,8 +10,9 @@ from boxsieve.export.steps.pairs import Pairs
 from boxsieve.export.steps.scene import Scene
 from boxsieve.export.steps.sweeps import CLASSES_TOGETHER, each_class, flags_at
 
-# A few boxes are one block. Of many, a small block has nearly as many picks as a large one.
+# A few boxes fit one matrix. Of many, a small block has nearly as many picks as a large one.
 _FEW, _BLOCK = 256, 96
+_HIGH_FLOOR = 0.1  # from here on, a block's picks remove most other boxes, so it pays sooner
 _JUST_BELOW_1 = 1 - 2**-24
 _MOST_PICKS = 2**31 - 1
 _SHARING_A_LIMIT = 4096
@@ -30,6 +31,7 @@ def soft(scene: Scene, step: Step) -> Scene:
     # A box below its own class's threshold decays only others that are below it too.
     default, _, listed = class_table(score_threshold)
     floor = max(np.nanmin([default, *listed]), 0)
+    few = _FEW if floor < _HIGH_FLOOR else _FEW // 2
     limit = graph.constant(min(step.limit, _MOST_PICKS))
 
     def factors(ours: Tensor, theirs: Tensor) -> Tensor:
@@ -44,8 +46,8 @@ def soft(scene: Scene, step: Step) -> Scene:
     ) -> list[Tensor]:
         """Pick among the best boxes for as long as they beat all others, then decay those."""
         first = scores.argmax(0).reshape(1)
-        places = scores.put(first, scores.like([np.inf])).sorted(falling=True, count=_FEW)[1]
-        places = places[: where(waiting.count() > _FEW, waiting.like([_BLOCK]), _FEW)].sorted()[0]
+        places = scores.put(first, scores.like([np.inf])).sorted(falling=True, count=_BLOCK)[1]
+        places = places.sorted()[0]
         outside = (~flags_at(places, waiting.positions())).nonzero()
         others, block = scores.put(places, scores[places] * 0), waiting[places]
         rival = others.argmax(0)
@@ -58,21 +60,20 @@ def soft(scene: Scene, step: Step) -> Scene:
             0
         )
         decayed = scores.put(outside, decayed).put(places, remaining)
-        staying = (decayed > floor).nonzero()
         left = left - picks.count()[0]
-        goes_on = staying.count()[0].at_most(left) > 0
+        staying = ((decayed > floor) & (left > 0)).nonzero()
+        goes_on = staying.count()[0] > few
         return [goes_on, waiting[staying], decayed[staying], final.put(picks, picked[chosen]), left]
 
     def group(members: Tensor) -> list[Tensor]:
-        scores = scene.scores[members]
-        starts = (scores > floor).any(0)
-        state = [starts, members, scores, scene.scores * 0, limit]
-        return [members, graph.loop(take_block, state, while_first=True)[2][members]]
+        state = [members.count()[0] > few, members, scene.scores[members], scene.scores * 0, limit]
+        waiting, scores, final, left = graph.loop(take_block, state, while_first=True)
+        block = waiting.then([0])  # a box without a score, as there may be no other
+        picked = _picks(factors(block, block), scores.then([0]), scores.like(floor), left)[1]
+        return [members, final.put(waiting, picked[:-1])[members]]
 
     if graph.static:
-        final = _picks(factors(everyone, everyone), scene.scores, scene.scores.like(floor), limit)[
-            1
-        ]
+        _, final = _picks(factors(everyone, everyone), scene.scores, decay.like(floor), limit)
     else:
         together = CLASSES_TOGETHER if step.limit == NO_LIMIT else _SHARING_A_LIMIT
         empty = [graph.nothing(np.int64), graph.nothing(np.float32)]
