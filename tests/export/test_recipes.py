@@ -52,6 +52,7 @@ RECIPES = {
     "soft by class": [
         bs.SoftNMS(sigma=by_class(0.1, 1, 0.4), score_threshold=by_class(0.1, 0, 0.01))
     ],
+    "soft above a high floor": [bs.SoftNMS(score_threshold=0.15), bs.ScoreFilter(0.15)],
     "soft linear": [bs.SoftNMS("linear", iou_threshold=by_class(0.1, 0.6, 0.3))],
     "soft cut short": [bs.SoftNMS(across_classes=True), bs.ScoreFilter(0.05), bs.TopK(20)],
     "soft cut by class": [bs.SoftNMS(), bs.ScoreFilter(by_class(0.6, 0.1, 0.2)), bs.TopK(20)],

@@ -20,7 +20,7 @@ from boxsieve.suppress.rescore import SIZED_FEATURES, Curve
 K, SIZE = 70, (300, 400)
 
 
-def tuned(geometry="upright"):
+def tuned(geometry="upright", classes=(0, 1, 7)):
     """All that the tuner may write: cases, the picture's size, a baseline and thresholds."""
     (refine, rescore), (other_refine, other_rescore) = fitted(), fitted(1)
     sized = dict.fromkeys(SIZED_FEATURES, Curve((-3, 0, 0.1), (0.5, 0, -0.5)))
@@ -36,12 +36,18 @@ def tuned(geometry="upright"):
         ),
     ]
     thresholds = {1: 0.1, "default": 0.05}
-    return bs.Recipe(stages, classes=[0, 1, 7], thresholds=thresholds, geometry=geometry).cut()
+    return bs.Recipe(stages, classes=classes, thresholds=thresholds, geometry=geometry).cut()
+
+
+TUNED = {"tuned": [0, 1, 7], "tuned on one class": [1]}
 
 
 @cache
 def exported(name, static, geometry="upright"):
-    recipe = tuned(geometry) if name == "tuned" else bs.Recipe(RECIPES[name], geometry=geometry)
+    if name in TUNED:
+        recipe = tuned(geometry, TUNED[name])
+    else:
+        recipe = bs.Recipe(RECIPES[name], geometry=geometry)
     return recipe, recipe_model(recipe, static=static)
 
 
@@ -78,19 +84,23 @@ def check(runtime, name, static=None, geometry="upright"):
 STATIC = [name for name, stages in RECIPES.items() if not bs.Recipe(stages).uses_image]
 
 
-@pytest.mark.parametrize("name", [*STATIC, "tuned"])
+@pytest.mark.parametrize("name", [*STATIC, *TUNED])
 def test_static_equals_the_core_and_suits_tensorrt(name):
     check("onnxruntime", name, K)
     assert_suits_tensorrt(exported(name, K)[1])
 
 
 @pytest.mark.parametrize("runtime", ["openvino", "opencv"])
-@pytest.mark.parametrize("name", ["hard by class", "soft cut short", "tuned"])
+@pytest.mark.parametrize("name", ["hard by class", "soft cut short", *TUNED])
 def test_static_in_other_runtimes(runtime, name):
     check(runtime, name, K)
 
 
-@pytest.mark.parametrize("name", ["hard by class", "ios", "soft linear", "tuned"])
+def test_the_default_of_one_class_among_others():
+    check("onnxruntime", "tuned on one class")
+
+
+@pytest.mark.parametrize("name", ["hard by class", "ios", "soft linear", *TUNED])
 def test_the_default_in_openvino(name):
     check("openvino", name)
 
