@@ -125,6 +125,7 @@ public:
     }
 
     bool has_tree() const { return height_; }
+
     // Whether random visits will miss the processor's nearer caches.
     bool is_vast() const { return height_ > 1 && block_count_ * sizeof(Packed) > kNearCacheBytes; }
 
