@@ -98,10 +98,12 @@ def _layout(scene: Scene, boxes: Boxes, size: Tensor, aspect: Tensor, faint: flo
     )
     sizes = size.to(np.float64)
     firsts = means(x, y, sizes, aspect.to(np.float64))
-    mean_x, mean_y, mean_size, _ = firsts.split(4, 0)
+    # No Split: from its second run on, ONNX Runtime 1.18 lets the unused parts overwrite others.
+    mean_x, mean_y, mean_size = firsts[0], firsts[1], firsts[2]
     distances = square(x - mean_x) + square(y - mean_y) + (square(w) + square(h)) / 12
-    spread, variety = means(distances, square(sizes - mean_size)).to(np.float32).split(2, 0)
-    *_, usual, usual_aspect = firsts.to(np.float32).split(4, 0)
+    seconds = means(distances, square(sizes - mean_size))
+    both = firsts.then(seconds).to(np.float32)
+    usual, usual_aspect, spread, variety = (both[[place]] for place in range(2, 6))
     given = size.like([0, 0]) if scene.image_size is None else scene.image_size.to(np.float32)
     height, width = given.at_least(_LEAST_SIDE).split(2, 0)
     picture, bounds = (width * height).op("Log") * 0.5, boxes.columns
