@@ -26,7 +26,7 @@ def pictures_of(batch: Inputs, counts: Array, geometry: str) -> list[tuple[Any, 
             f"({', '.join(axes)}), not {tuple(boxes.shape)}"
         )
     sizes = batch.image_size
-    if sizes is not None and _is_one_size(sizes):
+    if _is_one_size(sizes):
         columns["image_sizes"] = [height_and_width(sizes)] * len(boxes)
     split = {name: _entries(values, name, len(boxes)) for name, values in columns.items()}
     if counts is not None:
@@ -60,11 +60,9 @@ def _is_one_size(sizes: Any) -> bool:
     return getattr(sizes, "ndim", None) == 1
 
 
-def _entries(values: Any, name: str, pictures: int) -> Any:
+def _entries(values: Any, name: str, pictures: int) -> list[Any]:
     if values is None:
         return [None] * pictures
-    if type(values) in (list, tuple) and len(values) == pictures:
-        return values
     if is_tensor(values) and name != "images":
         values = to_numpy(values, name)  # one transfer for the whole batch
     if not hasattr(values, "__len__") or len(values) != pictures:

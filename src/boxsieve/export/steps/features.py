@@ -4,7 +4,6 @@ from collections.abc import Collection
 from functools import reduce
 from itertools import accumulate
 from operator import add
-from typing import Any
 
 import numpy as np
 
@@ -98,7 +97,7 @@ def _layout(scene: Scene, boxes: Boxes, size: Tensor, aspect: Tensor, faint: flo
     )
     sizes = size.to(np.float64)
     firsts = means(x, y, sizes, aspect.to(np.float64))
-    # No Split: from its second run on, ONNX Runtime 1.18 lets the unused parts overwrite others.
+    # No Split: with unused parts here, ONNX Runtime 1.18 goes wrong from its second run on.
     mean_x, mean_y, mean_size = firsts[0], firsts[1], firsts[2]
     distances = square(x - mean_x) + square(y - mean_y) + (square(w) + square(h)) / 12
     seconds = means(distances, square(sizes - mean_size))
@@ -127,14 +126,14 @@ def _layout(scene: Scene, boxes: Boxes, size: Tensor, aspect: Tensor, faint: flo
     }
 
 
-def _input(ranked: Scene) -> Features:
+def _input(scene: Scene) -> Features:
     """The signs of a score floor and of an earlier NMS."""
-    candidates = ranked.candidates or ranked
-    assert ranked.given_scores is not None
-    lowest = ranked.given_scores.then([_UNKNOWN]).min(0).reshape(1)
-    if not ranked.one_class:
-        best = concat([ranked.scores_or(-np.inf), ranked.scores.like([-np.inf])]).argmax(0)
-        label = concat([ranked.labels, ranked.labels.like([0])])[best]
+    candidates = scene.candidates or scene
+    assert scene.given_scores is not None
+    lowest = scene.given_scores.then([_UNKNOWN]).min(0).reshape(1)
+    if not scene.one_class:
+        best = concat([scene.scores_or(-np.inf), scene.scores.like([-np.inf])]).argmax(0)
+        label = concat([scene.labels, scene.labels.like([0])])[best]
         candidates = candidates.only(candidates.labels.equals(label))
     leaders = candidates.scores_or(-np.inf).leading(_LEADERS, falling=True, ties=candidates.rows)
     boxes, everyone = candidates.packed(None), candidates.scores.positions()
@@ -143,28 +142,28 @@ def _input(ranked: Scene) -> Features:
     return {"lowest_score": lowest, "closest_pair": closest}
 
 
-def _competition(ranked: Scene, faint: float) -> Features:
+def _competition(scene: Scene, faint: float) -> Features:
     """What the other current boxes say about a box."""
-    scores = ranked.scores.op("Relu")
+    scores = scene.scores.op("Relu")
     logs = (scores + 1e-3).op("Log")
-    if ranked.one_class:
-        best, boxes = _largest(logs, -_UNKNOWN), ranked.packed(None, score=scores)
+    if scene.one_class:
+        kind, best = scores * 0, _largest(logs, -_UNKNOWN)
     else:
-        firsts = first_of_class(ranked)
-        best, boxes = logs[firsts], ranked.packed(None, score=scores, kind=firsts)
+        kind = first_of_class(scene)
+        best = logs[kind]
+    boxes = scene.packed(None, score=scores, kind=kind)
 
     def measure(pairs: Pairs) -> list[Tensor]:
         a, b = pairs.a, pairs.b
-        others: Any = 0 if ranked.one_class else (a.kind - b.kind).abs().at_most(1)
+        others = (a.kind - b.kind).abs().at_most(1)
         lead = ((b.score - a.score) * (4 / (b.score + 1e-6))).clip(0, 1 - others)
         weighted = pairs.intersection * lead * b.score
-        overlap = (pairs.iou * lead).max(1)
         as_rival = b.score.only(b.score > faint) if faint else b.score
         return [
-            overlap,
+            (pairs.iou * lead).max(1),
             weighted.max(1) / a.area.without_axis(1).at_least(_LEAST_AREA),
             (weighted / b.area.at_least(_LEAST_AREA)).max(1),
-            overlap * 0 if ranked.one_class else (pairs.iou * as_rival * others).max(1),
+            (pairs.iou * as_rival * others).max(1),
         ]
 
     columns = with_neighbours(boxes, boxes, 4, measure).columns(4)

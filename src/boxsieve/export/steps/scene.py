@@ -30,7 +30,6 @@ class Scene:
         by_row: Their rows ascend.
         candidates: The scene before any step, perhaps without the classes that aren't here.
         given_scores: The scores of all candidates, with infinity in emptied rows.
-        floor: Scores that were filtered, and the threshold, which spares doing that again.
     """
 
     boxes: Tensor
@@ -46,7 +45,6 @@ class Scene:
     alive: Tensor | None = None
     shape: Shape = SHAPES["upright"]
     given_scores: Tensor | None = None
-    floor: tuple[Tensor, float] | None = None
 
     @property
     def graph(self) -> Graph:
@@ -77,12 +75,8 @@ class Scene:
         return scene if self.alive is None else scene.best_first(self.graph.static)
 
     def above(self, threshold: PerClass) -> Self:
-        if isinstance(threshold, Mapping):
-            return self.only(self.scores > self.setting(threshold))
-        if self.floor is not None and self.floor[0] is self.scores and self.floor[1] >= threshold:
-            return self
-        scene = self.only(self.scores > threshold)
-        return replace(scene, floor=(scene.scores, threshold))
+        floors = self.setting(threshold) if isinstance(threshold, Mapping) else threshold
+        return self.only(self.scores > floors)
 
     def best_first(self, count: int | None = None) -> Self:
         """By falling score, then by row; only the first ``count`` if that is given."""
