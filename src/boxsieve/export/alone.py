@@ -71,7 +71,7 @@ def recipe_model(recipe: Recipe, opset: int = OPSET, static: int | None = None) 
         alive = ~(boxes.equals(0).to(np.float32).min(1) > 0) | ~(scores < _TINY)
     else:
         # ONNX Runtime 1.18 takes two Shapes of one named axis for equal.
-        sizes = [each.op("Size", dtype=np.int64) for each in (scores, labels)]
+        sizes = [each.size() for each in (scores, labels)]
         equal = boxes.count().equals(sizes[0]) & sizes[0].equals(sizes[1])
         scores = graph.checked(scores, equal, "boxes, scores and labels differ in length")
     scene = Scene(boxes, scores, labels, scores.positions(), image, image_size=size, alive=alive)

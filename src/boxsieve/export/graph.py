@@ -102,8 +102,14 @@ class Tensor:
             return self.graph.constant([self.dims[axis]])
         return self.shape() if self.dims == (None,) else self.shape().take([axis])
 
+    def size(self) -> "Tensor":
+        """The number of elements, as a scalar."""
+        return self.op("Size", dtype=np.int64)
+
     def positions(self) -> "Tensor":
         """0, 1, 2 and so on, for each row."""
+        if self.dims == (None,):
+            return self.graph.op("Range", 0, self.size(), 1)
         return self.count().range()
 
     def range(self) -> "Tensor":
@@ -145,9 +151,11 @@ class Tensor:
         """Pieces that are one long on this axis."""
         return self.graph.node("Split", [self, [1] * parts], [self.dtype] * parts, axis=axis)
 
+    def rows(self, count: int) -> list["Tensor"]:
+        return [self[row] for row in range(count)]
+
     def columns(self, count: int) -> list["Tensor"]:
-        rows = self.transposed()  # ONNX Runtime is slow to gather a column
-        return [rows[column] for column in range(count)]
+        return self.transposed().rows(count)  # ONNX Runtime is slow to gather a column
 
     def abs(self) -> "Tensor":
         return self.op("Abs")
@@ -188,7 +196,8 @@ class Tensor:
             chosen = self.leading(count, falling=falling, ties=ties)
             return chosen[self[chosen].order(falling=falling, ties=ties[chosen])]
         values, places = self.sorted(falling=falling)
-        changes = ~values.equals(values[:1].then(values[:-1]))
+        before = values[:1].then(values[:-1])
+        changes = values < before if falling else values > before
         runs = changes.to(np.float32).op("CumSum", 0).to(np.int64)
         span = ties.then([0]).max(0) + 1
         return places[(runs * span + ties[places]).sorted()[1]]
@@ -198,8 +207,8 @@ class Tensor:
         if count == 0:
             return self.graph.nothing(np.int64)
         last = self.sorted(falling=falling, count=count)[0][-1:]
-        behind = (self < last, self <= last) if falling else (self > last, self >= last)
-        tiers = behind[0].to(np.int64) + behind[1].to(np.int64)
+        behind, ahead = (self < last, self > last) if falling else (self > last, self < last)
+        tiers = behind.to(np.int64) - ahead.to(np.int64)
         return (tiers * _MOST_ROWS + ties).sorted(count=count)[1]
 
     def sorted(self, *, falling: bool = False, count: int | None = None) -> list["Tensor"]:
@@ -336,6 +345,7 @@ class Graph:
         """Repeat ``state = body(turn, *state)``, at most ``times`` times.
 
         With ``while_first``, the first of the state is a flag, and the loop ends when it is false.
+        A loop that may take no turn must read its state, or OpenVINO gives an earlier run's result.
         """
         running, *carried = state if while_first else (self.constant(True, bool), *state)
         dims = [self._between_turns(each.dims) for each in carried]
@@ -351,7 +361,10 @@ class Graph:
             results.append(Tensor(self, name, each.dtype, shape))
         inputs = list(map(_declared, (turn, flag, *before)))
         graph = finished(self._bodies.pop(), "body", inputs, list(map(_declared, results)))
-        limits = [_ENDLESS if times is None else times.reshape(), running]
+        limits = [
+            _ENDLESS if times is None else times if times.dims == () else times.reshape(),
+            running,
+        ]
         outputs = self.node("Loop", limits + carried, [each.dtype for each in carried], body=graph)
         for output, shape in zip(outputs, dims, strict=True):
             output.dims = shape

@@ -24,13 +24,16 @@ def with_shortcuts(steps: Sequence[Step]) -> list[Step]:
     """Steps with the same detections. Their explanation would put drops down to other stages."""
     needs = dict.fromkeys(Scope, _Needed())
     shortened: list[Step] = []
-    for step in reversed(steps):
+    for place, step in reversed(list(enumerate(steps))):
         shortened += reversed(_shortened(step, needs[step.scope]))
         needs[step.scope] = _needed_before(step, needs[step.scope])
         if step.scope == Scope.ALL:
             needs = dict.fromkeys(Scope, needs[Scope.ALL])
-        else:
-            needs[Scope.ALL] = _Needed(min(needs[Scope.LISTED].floor, needs[Scope.OTHERS].floor))
+            continue
+        floor = min(needs[Scope.LISTED].floor, needs[Scope.OTHERS].floor)
+        needs[Scope.ALL] = _Needed(floor)
+        if place == 0 and floor > -math.inf:  # so that fewer boxes are sorted into the scopes
+            shortened.append(Step(Method.SCORE_FILTER, (floor,), stage=step.stage))
     return shortened[::-1]
 
 

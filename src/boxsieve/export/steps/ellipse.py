@@ -16,7 +16,7 @@ _JUST_ABOVE_1 = 1 + 2**-23  # the next float32
 def ellipse(scene: Scene, step: Step) -> Scene:
     along, across, score_ratio, _ = step.settings
     scene = scene.best_first()
-    width, height = scene.shape.sides(scene.boxes).columns(2)
+    width, height = scene.shape.sides(scene.boxes).rows(2)
     cos, sin = _directions(scene, step)
     boxes = scene.packed(
         step,

@@ -18,9 +18,10 @@ def gaussian_rate(sigma: Any) -> Any:
     return -np.minimum(1 / sigma, np.finfo(np.float32).max)
 
 
-def exp_of_negative(exponents: Tensor) -> Tensor:
-    """Of float32 values up to 0, with the sums and products of csrc/kernels/exp.hpp."""
-    x = exponents.at_least(_LOWEST)
+def exp_of_negative(x: Tensor, least: float = -np.inf) -> Tensor:
+    """Of float32 values from ``least`` to 0, with the sums and products of csrc/kernels/exp.hpp."""
+    if least < _LOWEST:
+        return exp_of_negative(x.at_least(_LOWEST), _LOWEST).only(x > _TOO_LOW)
     whole = (x * np.log2(np.e) + _ROUNDER).at_least(0) - _ROUNDER  # or OpenVINO cancels the two
     r = (x - whole * _LOG2_HIGH) - whole * _LOG2_LOW
     r2 = r * r
@@ -31,4 +32,4 @@ def exp_of_negative(exponents: Tensor) -> Tensor:
     rough = (whole * np.log(2)).op("Exp")
     spread = rough * _SPLITTER
     power = spread - (spread - rough)
-    return (((low + rest) + 1) * power).only(exponents > _TOO_LOW)
+    return ((low + rest) + 1) * power

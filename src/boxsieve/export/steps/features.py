@@ -24,11 +24,13 @@ Features = dict[str, Tensor]
 def describe(scene: Scene, read: Collection[str], faint: float) -> tuple[Scene, Features]:
     """The boxes, perhaps in another order, and their features. Only ``read`` costs time.
 
-    ``wide`` and ``narrow`` are the votes, a row for each box.
+    ``wide`` and ``narrow`` are the votes, a row for each axis.
     """
     if not scene.one_class:
         scene = scene.best_first()  # each class's first box is then its best
-    boxes = _packed(scene)
+    frame = scene.shape.frame(scene.shape.columns(scene.boxes))
+    width, height = (side.at_least(_LEAST_SIDE) for side in frame[2:])
+    boxes = _packed(scene, width=width, height=height)
     features = _support(scene, boxes, read) | _competition(scene, faint) | _input(scene)
     return scene, features | _layout(scene, boxes, features["size"], features["aspect"], faint)
 
@@ -41,7 +43,7 @@ def _support(scene: Scene, ours: Boxes, read: Collection[str]) -> Features:
     """What the candidates of its class say about a box."""
     candidates, axes = scene.candidates or scene, scene.shape.width
     theirs = _packed(candidates, score=candidates.scores.op("Relu"))
-    width, height = (side.at_least(_LEAST_SIDE) for side in scene.shape.frame(ours.columns)[2:])
+    width, height = ours.columns["width"], ours.columns["height"]
     widths = dict.fromkeys(["peak", "agreement", "wide_total", "narrow_total"], 1)
     widths |= {name: 1 for name in ("wide_spread", "narrow_spread") if name in read}
     widths |= {name: axes for name in ("wide", "narrow") if name in read}
@@ -50,10 +52,7 @@ def _support(scene: Scene, ours: Boxes, read: Collection[str]) -> Features:
         u = pairs.within_class(pairs.iou)
         u4 = square(square(u))
         wide, narrow = u * pairs.b.score, u4 * pairs.b.score
-        offsets, units = scene.shape.relative(pairs.a.numbers, pairs.b.numbers)
-        shares = [
-            each / unit.at_least(_LEAST_SIDE) for each, unit in zip(offsets, units, strict=True)
-        ]
+        shares = scene.shape.relative(pairs.a.numbers, pairs.b.numbers)
         distances = reduce(add, map(square, shares))
         columns = {"peak": [narrow.max(1)], "agreement": [(narrow * u4).sum(1)]}
         for kernel, weights in (("wide", wide), ("narrow", narrow)):
@@ -76,33 +75,27 @@ def _support(scene: Scene, ours: Boxes, read: Collection[str]) -> Features:
         if (spread := f"{kernel}_spread") in read:
             features[spread] = (table[starts[spread]] / total + 0.01).op("Log")
         if kernel in read:
-            features[kernel] = (table[starts[kernel] : starts[kernel] + axes] / total).transposed()
+            features[kernel] = table[starts[kernel] : starts[kernel] + axes] / total
     return features
 
 
 def _layout(scene: Scene, boxes: Boxes, size: Tensor, aspect: Tensor, faint: float) -> Features:
     """What the confident boxes together, and the picture's size, say about a box."""
-    scores = scene.scores.to(np.float64)  # a mean of places far from the origin needs the digits
-    weights = square((scores - 0.1 * _largest(scores, 0)).at_least(0))
+    best = _largest(scene.scores, 0)
+    margins = (scene.scores - 0.1 * best).at_least(0)
     if faint:
-        counts = (scene.scores > faint) | ~(_largest(scene.scores, 0) > faint)
-        weights = weights * counts.to(np.float64)
+        margins = margins.only(scene.scores > where(best > faint, best.like(faint), 0))
+    weights = square(margins.to(np.float64))  # a mean far from the origin needs the digits
     shares = weights / weights.sum(0).at_least(np.finfo(np.float32).tiny)
-
-    def means(*lists: Tensor) -> Tensor:
-        return (as_rows(list(lists)) * shares).sum(1)
-
-    x, y, w, h = scene.shape.frame(
-        {name: each.to(np.float64) for name, each in boxes.columns.items()}
-    )
-    sizes = size.to(np.float64)
-    firsts = means(x, y, sizes, aspect.to(np.float64))
+    frame = scene.shape.frame({name: each.to(np.float64) for name, each in boxes.columns.items()})
+    table = as_rows([*frame, size.to(np.float64), aspect.to(np.float64)])
+    means = (table * shares).sum(1)
+    # The variances of the centres and of the size, and the mean squares of the sides.
+    centred = table - (means * [1, 1, 0, 0, 1, 0]).with_axis(1)
+    squares = (square(centred) * shares).sum(1).to(np.float32)
+    spread, variety = (squares * [1, 1, 1 / 12, 1 / 12, 0, 0]).sum(0), squares[[4]]
     # No Split: with unused parts here, ONNX Runtime 1.18 goes wrong from its second run on.
-    mean_x, mean_y, mean_size = firsts[0], firsts[1], firsts[2]
-    distances = square(x - mean_x) + square(y - mean_y) + (square(w) + square(h)) / 12
-    seconds = means(distances, square(sizes - mean_size))
-    both = firsts.then(seconds).to(np.float32)
-    usual, usual_aspect, spread, variety = (both[[place]] for place in range(2, 6))
+    usual, usual_aspect = (means[[place]].to(np.float32) for place in (4, 5))
     given = size.like([0, 0]) if scene.image_size is None else scene.image_size.to(np.float32)
     height, width = given.at_least(_LEAST_SIDE).split(2, 0)
     picture, bounds = (width * height).op("Log") * 0.5, boxes.columns
@@ -137,25 +130,23 @@ def _input(scene: Scene) -> Features:
         candidates = candidates.only(candidates.labels.equals(label))
     leaders = candidates.scores_or(-np.inf).leading(_LEADERS, falling=True, ties=candidates.rows)
     boxes, everyone = candidates.packed(None), candidates.scores.positions()
-    overlaps = Pairs(boxes.down(leaders), boxes.along(everyone)).iou
+    overlaps = Pairs(boxes.down(leaders), boxes.along()).iou
     closest = _largest(overlaps.only(~leaders.with_axis(1).equals(everyone)).reshape(-1), 0)
-    return {"lowest_score": lowest, "closest_pair": closest}
+    return {"lowest_score": lowest, "closest_pair": closest.reshape(1)}
 
 
 def _competition(scene: Scene, faint: float) -> Features:
     """What the other current boxes say about a box."""
     scores = scene.scores.op("Relu")
     logs = (scores + 1e-3).op("Log")
-    if scene.one_class:
-        kind, best = scores * 0, _largest(logs, -_UNKNOWN)
-    else:
-        kind = first_of_class(scene)
-        best = logs[kind]
-    boxes = scene.packed(None, score=scores, kind=kind)
+    kind = None if scene.one_class else first_of_class(scene)
+    best = _largest(logs, -_UNKNOWN) if kind is None else logs[kind]
+    boxes = scene.packed(None, score=scores, **({} if kind is None else {"kind": kind}))
+    names = ["overlap", "covered", "covers"] + ["rival"] * (kind is not None)
 
     def measure(pairs: Pairs) -> list[Tensor]:
         a, b = pairs.a, pairs.b
-        others = (a.kind - b.kind).abs().at_most(1)
+        others = 0 if kind is None else (a.kind - b.kind).abs().at_most(1)
         lead = ((b.score - a.score) * (4 / (b.score + 1e-6))).clip(0, 1 - others)
         weighted = pairs.intersection * lead * b.score
         as_rival = b.score.only(b.score > faint) if faint else b.score
@@ -164,13 +155,13 @@ def _competition(scene: Scene, faint: float) -> Features:
             weighted.max(1) / a.area.without_axis(1).at_least(_LEAST_AREA),
             (weighted / b.area.at_least(_LEAST_AREA)).max(1),
             (pairs.iou * as_rival * others).max(1),
-        ]
+        ][: len(names)]
 
-    columns = with_neighbours(boxes, boxes, 4, measure).columns(4)
-    features = dict(zip(("overlap", "covered", "covers", "rival"), columns, strict=True))
+    columns = with_neighbours(boxes, boxes, len(names), measure).columns(len(names))
+    features = {"rival": scores * 0} | dict(zip(names, columns, strict=True))
     return features | {"score": logs, "relative_score": logs - best}
 
 
 def _largest(values: Tensor, least: float) -> Tensor:
     """Runtimes differ on the maximum of nothing."""
-    return concat([values, values.like([least])]).max(0).reshape(1)
+    return values.then([least]).max(0)

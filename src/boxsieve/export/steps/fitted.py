@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boxsieve.backends.steps import PerClass, Step
-from boxsieve.export.functions import as_columns, as_rows, concat, where
+from boxsieve.export.functions import as_rows, concat, where
 from boxsieve.export.graph import Tensor
 from boxsieve.export.steps.features import Features, describe
 from boxsieve.export.steps.scene import Scene
@@ -23,22 +23,17 @@ class _Case(NamedTuple):
 
 def refine(scene: Scene, step: Step) -> Scene:
     cases, axes = list(_cases(step)), scene.shape.width
-    faint = step.numbers[0]
     read = sorted({number for case in cases for number in case.numbers})
-    scene, features = describe(
-        scene, ["wide", "narrow", *(FEATURES[int(number)] for number in read)], faint
-    )
+    names = [FEATURES[int(number)] for number in read]
+    scene, features = describe(scene, ["wide", "narrow", *names], step.numbers[0])
     tables = [_box_model(case, read, axes) for case in cases]
     unmoved = [0.0] * len(tables[0])
     settings = scene.settings([*tables, unmoved], _first_met(cases, features, scene))
-    count = len(read)
-    weights = settings.cut(2 * count, None, 1).reshape(-1, axes, 3 + count)
-    moves = weights.take(0, 2) + weights.take(1, 2) * features["wide"]
-    moves = moves + weights.take(2, 2) * features["narrow"]
-    if read:
-        inputs = as_columns([_of_each_box(features, FEATURES[int(number)]) for number in read])
-        inputs = inputs.clip(settings.cut(0, count, 1), settings.cut(count, 2 * count, 1))
-        moves = moves + (weights.cut(3, None, 2) * inputs.with_axis(1)).sum(2)
+    rows = as_rows([_of_each_box(features, name) for name in ("size", *names)])
+    inputs = concat([rows, features["wide"], features["narrow"]]).transposed().with_axis(1)
+    model = settings.reshape(-1, 2 + axes, 1 + len(read) + 2 * axes)
+    inputs = inputs.clip(model.cut(0, 1, 1), model.cut(1, 2, 1))
+    moves = (model.cut(2, None, 1) * inputs).sum(2)
     moves = moves.clip(-1, 1)
     shift, growth = moves.cut(0, 2, 1), (moves.cut(2, 4, 1).op("Exp") - 1) * 0.5
     turn = moves.take(4, 1) if axes > 4 else None
@@ -100,20 +95,25 @@ def _first_met(cases: Sequence[_Case], features: Features, scene: Scene) -> Tens
     ranges = [*(case.ranges for case in cases), {}]
     low, high = np.transpose([[r.get(n, (-np.inf, np.inf)) for r in ranges] for n in names])
     values = concat([features[name] for name in names])
-    return (~((values < low) | (values > high)).any(1)).to(np.float32).argmax(0)
+    return values.clip(low, high).equals(values).to(np.float32).min(1).argmax(0)
 
 
 def _box_model(case: _Case, read: Sequence[float], axes: int) -> list[PerClass]:
-    """A case's settings as if it had these features and axes, with zeros for those it lacks."""
-    settings = iter(case.settings)
+    """The lowest and the highest inputs, and each axis's weights, with zeros for what a case lacks.
+
+    The inputs are one that is held at 1, these features, and all the wide and the narrow votes.
+    """
+    settings, unbounded = iter(case.settings), [np.inf] * 2 * axes
 
     def for_features() -> list[PerClass]:
         own = {number: next(settings, 0.0) for number in case.numbers}
         return [own.get(number, 0.0) for number in read]
 
-    row = for_features() + for_features()
-    for _ in range(axes):
-        row += [next(settings, 0.0) for _ in range(3)] + for_features()
+    row = [1.0, *for_features(), *np.negative(unbounded), 1.0, *for_features(), *unbounded]
+    for axis in range(axes):
+        bias, *votes = (next(settings, 0.0) for _ in range(3))
+        row += [bias, *for_features()]
+        row += [vote if each == axis else 0.0 for vote in votes for each in range(axes)]
     return row
 
 

@@ -77,15 +77,14 @@ def fuse(scene: Scene, step: Step) -> Scene:
     thresholds, labels = scene.overlap_threshold(step.settings[0]), scene.classes(step)
 
     def fuse_class(members: Tensor) -> list[Tensor]:
-        own, slots = scene.take(members), members.positions()
+        own = scene.take(members)
         boxes, exact = own.packed(step), own.boxes.to(np.float64)
         scores = own.scores.to(np.float64).with_axis(1)
 
         def join(turn: Tensor, fused: Tensor, sums: Tensor) -> list[Tensor]:
             """A slot's sums are the weighted offsets from its founder, the weight and the count."""
             row = turn.reshape(1)
-            others = Boxes(fused, boxes.labels, shape).along(slots)
-            pairs = Pairs(boxes.down(row), others)
+            pairs = Pairs(boxes.down(row), Boxes(fused, boxes.labels, shape).along())
             u = pairs.within_class(pairs.iou).without_axis(0)
             best = concat([thresholds[members[row]], u]).argmax(0).reshape(1)
             slot = where(best > 0, best - 1, row)

@@ -1,18 +1,19 @@
 """Overlaps between a few boxes and many. Sums and products come in the core's order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from boxsieve.export.functions import as_columns, square, where
+from boxsieve.export.functions import square, where
 from boxsieve.export.graph import Tensor
 from boxsieve.export.steps.shapes import Shape
 
 
 class Boxes:
-    """Boxes with further numbers for each, packed so that one lookup fetches them all."""
+    """Boxes with further numbers for each. Those that nothing reads cost no time."""
 
     def __init__(
         self, boxes: Tensor, labels: Tensor | None, shape: Shape, **numbers: Tensor
@@ -20,19 +21,23 @@ class Boxes:
         self.shape, self.boxes, self.labels = shape, boxes, labels
         self.columns = shape.columns(boxes)
         self.columns |= {name: each.to(boxes.dtype) for name, each in numbers.items()}
-        self._packed = as_columns(list(self.columns.values()))
 
-    def down(self, positions: Tensor) -> "Side":
-        """Some of them as a column, one for each row of a matrix."""
-        return self._side(positions, self._packed[positions], 1)
+    def down(self, positions: Tensor | None = None) -> "Side":
+        """Some of them, or all, one for each row of a matrix."""
+        if positions is None:
+            return self._side(self.boxes.positions(), lambda values: values.with_axis(1))
+        column = positions.with_axis(1)
+        return self._side(positions, lambda values: values[column])
 
-    def along(self, positions: Tensor) -> "Side":
-        """Some of them as a row, one for each column of a matrix."""
-        return self._side(positions, self._packed[positions].transposed(), 0)
+    def along(self, positions: Tensor | None = None) -> "Side":
+        """Some of them, or all, one for each column of a matrix."""
+        if positions is None:
+            return self._side(self.boxes.positions(), lambda values: values)
+        return self._side(positions, lambda values: values[positions])
 
-    def _side(self, positions: Tensor, packed: Tensor, axis: int) -> "Side":
-        numbers = dict(zip(self.columns, packed.split(len(self.columns), axis), strict=True))
-        labels = None if self.labels is None else self.labels[positions].with_axis(axis)
+    def _side(self, positions: Tensor, chosen: Callable[[Tensor], Tensor]) -> "Side":
+        numbers = {name: chosen(each) for name, each in self.columns.items()}
+        labels = None if self.labels is None else chosen(self.labels)
         return Side(self.shape, positions, labels, numbers)
 
 

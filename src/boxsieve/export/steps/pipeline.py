@@ -21,6 +21,7 @@ from boxsieve.recipe import Recipe
 
 MOST_STATIC = 8192  # its matrices of all pairs then take 270 MB each
 _LARGEST_COORDINATE = 1e18
+_TINY = np.finfo(np.float32).tiny
 
 # A method's builder is the function of its name in any file of this folder.
 _BUILDERS: dict[int, Callable[[Scene, Step], Scene]] = {
@@ -102,14 +103,12 @@ def _guarded(scene: Scene, plan: Plan, probabilities: bool) -> Scene:
     sound = concat(
         [
             (scene.boxes.abs() < _LARGEST_COORDINATE).reshape(-1),
-            (shape.sides(scene.boxes) > -np.finfo(np.float32).tiny).reshape(-1),
+            (shape.sides(scene.boxes) > -_TINY).reshape(-1),
         ]
     )
     scores = graph.checked(scores, sound, f"a box is not finite, or not {shape.form}")
     least, most = (0, CERTAIN) if probabilities else (plan.lowest_score, plan.highest_score)
-    sound = scores.abs() < np.inf
-    if np.isfinite([least, most]).any():
-        sound &= scores.clip(least, most).equals(scores)
+    sound = (scores > least - _TINY) & (scores < np.nextafter(np.float32(most), np.inf))
     complaint = f"a score is not a finite number from {least:g} to {most:.3g}"
     scores = graph.checked(scores, sound, complaint)
     tables = ((step.scope, class_table(each)) for step in plan.steps for each in step.settings)

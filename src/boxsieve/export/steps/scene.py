@@ -15,6 +15,8 @@ from boxsieve.export.graph import Graph, Tensor
 from boxsieve.export.steps.pairs import Boxes
 from boxsieve.export.steps.shapes import SHAPES, Shape
 
+_FEW_CLASSES = 8  # for more, a binary search takes fewer nodes
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -30,6 +32,7 @@ class Scene:
         by_row: Their rows ascend.
         candidates: The scene before any step, perhaps without the classes that aren't here.
         given_scores: The scores of all candidates, with infinity in emptied rows.
+        floor: All scores are known to be above this.
     """
 
     boxes: Tensor
@@ -45,6 +48,7 @@ class Scene:
     alive: Tensor | None = None
     shape: Shape = SHAPES["upright"]
     given_scores: Tensor | None = None
+    floor: float = -np.inf
 
     @property
     def graph(self) -> Graph:
@@ -71,12 +75,15 @@ class Scene:
     def joined(self, other: Self) -> Self:
         names = ["boxes", "scores", "labels", "rows"] + ["alive"] * (self.alive is not None)
         both: Any = {name: concat([getattr(self, name), getattr(other, name)]) for name in names}
-        scene = replace(self, **both, ranked=False, by_row=False)
+        scene = replace(self, **both, ranked=False, by_row=False, floor=-np.inf)
         return scene if self.alive is None else scene.best_first(self.graph.static)
 
     def above(self, threshold: PerClass) -> Self:
-        floors = self.setting(threshold) if isinstance(threshold, Mapping) else threshold
-        return self.only(self.scores > floors)
+        if isinstance(threshold, Mapping):
+            return self.only(self.scores > self.setting(threshold))
+        if threshold <= self.floor:
+            return self
+        return replace(self.only(self.scores > threshold), floor=threshold)
 
     def best_first(self, count: int | None = None) -> Self:
         """By falling score, then by row; only the first ``count`` if that is given."""
@@ -97,7 +104,8 @@ class Scene:
         return replace(self.take(self.rows.sorted()[1]), ranked=False, by_row=True)
 
     def rescored(self, scores: Tensor) -> Self:
-        return replace(self, scores=replace(self, scores=scores).scores_or(0), ranked=False)
+        scene = replace(self, scores=scores, ranked=False, floor=-np.inf)
+        return replace(scene, scores=scene.scores_or(0))
 
     def scores_or(self, filler: float) -> Tensor:
         return self.scores if self.alive is None else where(self.alive, self.scores, filler)
@@ -144,14 +152,15 @@ class Scene:
         return self.graph.constant(table, np.float32)[place_among(self.labels, listed)]
 
     def settings(self, choices: Sequence[Sequence[PerClass]], chosen: Tensor) -> Tensor:
-        """A row for each box, from one of several lists of settings of one length."""
+        """A row for each box, or one for all, from one of several equal lists of settings."""
         listed = sorted({label for each in chain(*choices) for label in class_table(each)[1]})
         keys: list[int | str] = [*listed, "default"]
         table = [
             [[class_value(each, label) for each in settings] for label in keys]
             for settings in choices
         ]
-        return self.scores.like(table)[chosen][place_among(self.labels, listed)]
+        rows = self.scores.like(table)[chosen]
+        return rows[place_among(self.labels, listed)] if listed else rows
 
 
 def passing(scores: Tensor, threshold: float) -> tuple[Tensor, Tensor | None]:
@@ -184,12 +193,16 @@ def first_of_class(scene: Scene) -> Tensor:
 
 
 def place_among(labels: Tensor, listed: Sequence[int]) -> Tensor:
-    """Each label's position in an ascending list, or the list's length. A binary search."""
-    place = labels.like(0).repeated(labels.count())
+    """Each label's position in an ascending list, or the list's length."""
     if not listed:
+        return labels * 0
+    if len(listed) <= _FEW_CLASSES:
+        place = labels.like(len(listed))
+        for position, label in enumerate(listed):
+            place = where(labels.equals(label), position, place)
         return place
-    ascending = labels.like(listed)
+    ascending, place = labels.like(listed), labels * 0
     for bit in reversed(range((len(listed) - 1).bit_length())):
         further = (place + (1 << bit)).at_most(len(listed) - 1)
-        place = where(labels >= ascending[further], further, place)
+        place = where(labels < ascending[further], place, further)
     return where(labels.equals(ascending[place]), place, len(listed))

@@ -19,8 +19,9 @@ class Upright:
     form = "x1 y1 x2 y2"
 
     def sides(self, boxes: Tensor) -> Tensor:
+        """A row of widths and a row of heights."""
         rows = boxes.transposed()
-        return (rows[2:] - rows[:2]).transposed()
+        return rows[2:] - rows[:2]
 
     def columns(self, boxes: Tensor) -> Columns:
         """The bounds, the area, and whatever else the shape's overlaps read."""
@@ -47,12 +48,13 @@ class Upright:
         """What can be averaged and given to ``moved``, from the columns of two sets of rows."""
         return [theirs - ours for theirs, ours in zip(boxes, first, strict=True)]
 
-    def relative(self, a: Columns, b: Columns) -> tuple[list[Tensor], list[Tensor]]:
-        """How ``b`` differs from ``a`` on each axis of ``adjusted``, and each axis's unit."""
+    def relative(self, a: Columns, b: Columns) -> list[Tensor]:
+        """How ``b`` differs on each axis of ``adjusted``, in ``a``'s ``width`` and ``height``."""
         # Differences of corners stay exact far from the origin, and those of centres don't.
         x1, y1, x2, y2 = (b[name] - a[name] for name in ("x1", "y1", "x2", "y2"))
-        width, height = self.frame(a)[2:]
-        return [x1 + x2, y1 + y2, x2 - x1, y2 - y1], [width * 2, height * 2, width, height]
+        width, height = a["width"], a["height"]
+        shift = [(x1 + x2) / (width * 2), (y1 + y2) / (height * 2)]
+        return [*shift, (x2 - x1) / width, (y2 - y1) / height]
 
     def moved(self, boxes: Tensor, offsets: Tensor) -> Tensor:
         moved = (boxes.to(offsets.dtype) + offsets).to(np.float32)
@@ -62,12 +64,12 @@ class Upright:
         self, boxes: Tensor, shift: Tensor, growth: Tensor, turn: Tensor | None = None
     ) -> Tensor:
         """``shift`` and ``growth`` have two columns, in shares of each box's own sides."""
-        sides = self.sides(boxes)
+        sides = self.sides(boxes).transposed()
         return self.moved(boxes, concat([(shift - growth) * sides, (shift + growth) * sides], 1))
 
     def long_side(self, boxes: Tensor) -> Tensor:
         """The cosine and the sine of its direction."""
-        width, height = self.sides(boxes).columns(2)
+        width, height = self.sides(boxes).rows(2)
         return boxes.like([[0, 1], [1, 0]])[(width >= height).to(np.int64)]
 
 
@@ -78,7 +80,7 @@ class Rotated(Upright):
     form = "cx cy w h angle"
 
     def sides(self, boxes: Tensor) -> Tensor:
-        return boxes.cut(2, 4, 1)
+        return boxes.transposed()[2:4]
 
     def columns(self, boxes: Tensor) -> Columns:
         x, y, w, h, angle = boxes.columns(5)
@@ -106,10 +108,9 @@ class Rotated(Upright):
             return shared_area(a, b).at_most(most)
         # The exact area is long work, and few pairs' bounds touch.
         places = (most > 0).op("NonZero", dtype=np.int64)
-        ours, theirs = (
-            {name: each.without_axis(1 - axis)[places[axis]] for name, each in side.items()}
-            for axis, side in enumerate((a, b))
-        )
+        rows, columns = places[0], places[1]
+        ours = {name: each.without_axis(1)[rows] for name, each in a.items()}
+        theirs = {name: each[columns] for name, each in b.items()}
         return most.op("ScatterND", places.transposed(), shared_area(ours, theirs)).at_most(most)
 
     def enclosure(self, a: Columns, b: Columns) -> tuple[Tensor, Tensor]:
@@ -125,10 +126,11 @@ class Rotated(Upright):
         sides = w * (1 - odd) + h * odd, h * (1 - odd) + w * odd
         return [*super().offsets([x, y, *sides], first[:4]), turn - quarters * (np.pi / 2)]
 
-    def relative(self, a: Columns, b: Columns) -> tuple[list[Tensor], list[Tensor]]:
-        own, cos, sin = self.frame(a), a["cos"], a["sin"]
-        dx, dy, *others = self.offsets([*self.frame(b), b["angle"]], [*own, a["angle"]])
-        return [dx * cos + dy * sin, dy * cos - dx * sin, *others], [*own[2:] * 2, cos.like(1)]
+    def relative(self, a: Columns, b: Columns) -> list[Tensor]:
+        cos, sin, width, height = a["cos"], a["sin"], a["width"], a["height"]
+        dx, dy, dw, dh, turn = self.offsets(*([*self.frame(own), own["angle"]] for own in (b, a)))
+        shift = [(dx * cos + dy * sin) / width, (dy * cos - dx * sin) / height]
+        return [*shift, dw / width, dh / height, turn]
 
     def moved(self, boxes: Tensor, offsets: Tensor) -> Tensor:
         moved = (boxes.to(offsets.dtype) + offsets).to(np.float32)
@@ -137,7 +139,7 @@ class Rotated(Upright):
     def adjusted(
         self, boxes: Tensor, shift: Tensor, growth: Tensor, turn: Tensor | None = None
     ) -> Tensor:
-        sides = self.sides(boxes)
+        sides = self.sides(boxes).transposed()
         along, across = (shift * sides).columns(2)
         cos, sin = _heading(boxes.take(4, axis=1))
         centres = as_columns([along * cos - across * sin, along * sin + across * cos])
@@ -146,7 +148,7 @@ class Rotated(Upright):
 
     def long_side(self, boxes: Tensor) -> Tensor:
         cos, sin = _heading(boxes.take(4, axis=1))
-        width, height = self.sides(boxes).split(2, 1)
+        width, height = self.sides(boxes).transposed().split(2, 1)
         return where(width >= height, as_columns([cos, sin]), as_columns([0 - sin, cos]))
 
 

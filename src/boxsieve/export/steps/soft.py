@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from boxsieve.backends.steps import DECAYS, NO_LIMIT, Step, class_table
+from boxsieve.backends.steps import DECAYS, NO_LIMIT, PerClass, Step
 from boxsieve.export.functions import concat, square, where
 from boxsieve.export.graph import Tensor
 from boxsieve.export.steps.exp import exp_of_negative, gaussian_rate
 from boxsieve.export.steps.pairs import Pairs
 from boxsieve.export.steps.scene import Scene
-from boxsieve.export.steps.sweeps import CLASSES_TOGETHER, each_class, flags_at
+from boxsieve.export.steps.sweeps import CLASSES_TOGETHER, by_count, each_class, flags_at
+from boxsieve.suppress.settings import values_of
 
 # A few boxes fit one matrix. Of many, a small block has nearly as many picks as a large one.
 _FEW, _BLOCK = 256, 96
@@ -22,23 +23,21 @@ def soft(scene: Scene, step: Step) -> Scene:
     """With a limit, the result has at least that many of the best boxes, and perhaps no more."""
     sigma, iou_threshold, score_threshold = step.settings
     scene = scene.above(score_threshold).in_row_order()
-    graph, everyone = scene.graph, scene.scores.positions()
-    gaussian = DECAYS[step.option] == "gaussian"
+    graph, gaussian = scene.graph, DECAYS[step.option] == "gaussian"
     decay = (
         scene.setting(sigma, gaussian_rate) if gaussian else scene.overlap_threshold(iou_threshold)
     )
     boxes = scene.packed(step, decay=decay)
     # A box below its own class's threshold decays only others that are below it too.
-    default, _, listed = class_table(score_threshold)
-    floor = max(np.nanmin([default, *listed]), 0)
+    floor = max(_least(score_threshold), 0)
     few = _FEW if floor < _HIGH_FLOOR else _FEW // 2
     limit = graph.constant(min(step.limit, _MOST_PICKS))
 
-    def factors(ours: Tensor, theirs: Tensor) -> Tensor:
+    def factors(ours: Tensor | None = None, theirs: Tensor | None = None) -> Tensor:
         pairs = Pairs(boxes.down(ours), boxes.along(theirs))
         u = pairs.within_class(pairs.iou)
         if gaussian:
-            return exp_of_negative(square(u) * pairs.a.decay)
+            return exp_of_negative(square(u) * pairs.a.decay, 2 * gaussian_rate(_least(sigma)))
         return 1 - u.only(u > pairs.a.decay)
 
     def take_block(
@@ -72,13 +71,20 @@ def soft(scene: Scene, step: Step) -> Scene:
         picked = _picks(factors(block, block), scores.then([0]), scores.like(floor), left)[1]
         return [members, final.put(waiting, picked[:-1])[members]]
 
-    if graph.static:
-        _, final = _picks(factors(everyone, everyone), scene.scores, decay.like(floor), limit)
-    else:
+    def at_once() -> Tensor:
+        return _picks(factors(), scene.scores, decay.like(floor), limit)[1]
+
+    def in_groups() -> Tensor:
         together = CLASSES_TOGETHER if step.limit == NO_LIMIT else _SHARING_A_LIMIT
-        empty = [graph.nothing(np.int64), graph.nothing(np.float32)]
-        final = scene.scores.put(*each_class(everyone, boxes.labels, group, empty, together))
+        everyone, empty = scene.scores.positions(), list(map(graph.nothing, (np.int64, np.float32)))
+        return scene.scores.put(*each_class(everyone, boxes.labels, group, empty, together))
+
+    final = by_count(scene.scores, few, at_once, in_groups, graph.nothing(np.float32))
     return scene.rescored(final).above(score_threshold)
+
+
+def _least(setting: PerClass) -> float:
+    return min(values_of(setting))
 
 
 def _picks(factors: Tensor, scores: Tensor, bars: Tensor, limit: Tensor) -> list[Tensor]:

@@ -14,16 +14,34 @@ _BLOCK = 64
 CLASSES_TOGETHER = 256
 
 
+def by_count(
+    rows: Tensor,
+    few: int,
+    at_once: Callable[[], Tensor],
+    in_parts: Callable[[], Tensor],
+    empty: Tensor,
+) -> Tensor:
+    """A static graph, and a list of up to ``few`` rows, take one matrix of all pairs."""
+    graph = rows.graph
+    if graph.static:
+        return at_once()
+    # Loops of one turn or none, as OpenVINO's If gives wrong results when its output grows.
+    count = rows.size()
+    many = (count > few).to(np.int64)
+    found = graph.gather_turns(count.at_most(1) - many, lambda _: [at_once()], [empty])
+    return graph.gather_turns(many, lambda _: [in_parts()], found)[0]
+
+
 def in_tiles(
     positions: Tensor, size: int, work: Callable[[Tensor], Tensor], empty: Tensor
 ) -> Tensor:
     """The rows that ``work`` gives for ``size`` positions at a time."""
 
     def tile(turn: Tensor) -> list[Tensor]:
-        start = turn.reshape(1) * size
+        start = turn * [size]
         return [work(positions[start : start + size])]
 
-    tiles = (positions.count() + (size - 1)) // size
+    tiles = (positions.size() + (size - 1)) // size
     return positions.graph.gather_turns(tiles, tile, [empty])[0]
 
 
@@ -35,29 +53,31 @@ def with_neighbours(
     ``measure`` gets boxes that lie together as ``a``. ``b`` has all their neighbours, is never
     empty, and may have strangers. It returns the columns.
     """
-    graph, everyone = ours.boxes.graph, others.boxes.positions()
+    empty, near = ours.boxes.graph.nothing(ours.boxes.dtype, width), others.columns
 
     def measured(a: Side, b: Side) -> Tensor:
         return as_columns(measure(Pairs(a, b)))
 
-    if graph.static:
-        return measured(ours.down(ours.boxes.positions()), others.along(everyone))
-    places = ours.columns["x1"] + ours.columns["x2"]
-    if ours.labels is not None:  # any order is right, and this one makes small tiles
-        places = places.to(np.float64) + ours.labels.to(np.float64) * 2**18
-    order = places.sorted()[1]
-    first = everyone.equals(0)
+    def at_once() -> Tensor:
+        return measured(ours.down(), others.along())
 
     def tile(positions: Tensor) -> Tensor:
-        a, near = ours.down(positions), others.columns
+        a = ours.down(positions)
         touching = (near["x2"] > a.x1.min(0)) & (near["x1"] < a.x2.max(0))
         touching &= (near["y2"] > a.y1.min(0)) & (near["y1"] < a.y2.max(0))
         if a.labels is not None and others.labels is not None:
             touching &= ~((others.labels < a.labels.min(0)) | (others.labels > a.labels.max(0)))
+        first = near["x1"].positions().equals(0)
         return measured(a, others.along((touching | first).nonzero()))
 
-    empty = graph.nothing(ours.boxes.dtype, width)
-    return in_tiles(order, _TILE, tile, empty)[order.sorted()[1]]
+    def tiled() -> Tensor:
+        places = ours.columns["x1"] + ours.columns["x2"]
+        if ours.labels is not None:  # any order is right, and this one makes small tiles
+            places = places.to(np.float64) + ours.labels.to(np.float64) * 2**18
+        order = places.sorted()[1]
+        return in_tiles(order, _TILE, tile, empty)[order.sorted()[1]]
+
+    return by_count(ours.columns["x1"], _TILE, at_once, tiled, empty)
 
 
 def each_class(
