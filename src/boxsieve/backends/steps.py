@@ -93,9 +93,7 @@ class Plan:
         )
         self.needs_tiles = any(step.needs_tiles for step in self.steps)
         # Whether the caller's arrays may go to the core unseen.
-        self.takes_arrays = not (
-            self.needs_image or self.needs_models or self.needs_tiles or geometry == "mask"
-        )
+        self.takes_arrays = not (self.needs_image or self.needs_models or geometry == "mask")
         self.needs_labels = not as_class_0 and any(
             step.scope != Scope.ALL or any(class_table(each)[1] for each in step.settings)
             for step in self.steps
