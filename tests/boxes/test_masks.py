@@ -111,3 +111,7 @@ def test_a_bad_polygon_is_named(parts, cause):
 def test_probabilities_are_not_taken_for_masks():
     with pytest.raises(InputError, match=r"mask 1: .*threshold"):
         Masks.from_dense([[[1.0]], [[0.2]]])
+    interleaved = np.zeros((4, 5, 3), np.float32)
+    interleaved[0, 0, 2] = interleaved[3, 4, 1] = np.nan
+    with pytest.raises(InputError, match=r"mask 1: .*threshold"):
+        Masks.from_dense(interleaved.transpose(2, 0, 1))

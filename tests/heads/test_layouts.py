@@ -116,7 +116,7 @@ def test_a_device_sends_only_its_candidates(monkeypatch, name):
     options = {"layout": name, "score_threshold": 0.6, "image_sizes": PICTURE, **FITTED}
     expected = postprocess(tensors, **options)
     sent, to_numpy = [], torch.Tensor.numpy
-    monkeypatch.setattr("boxsieve.heads.decode.is_out_of_reach", torch.is_tensor)
+    monkeypatch.setattr("boxsieve.heads.decode.is_on_device", torch.is_tensor)
     monkeypatch.setattr(torch.Tensor, "numpy", lambda t, **k: sent.append(t) or to_numpy(t, **k))
     found = postprocess(tensors, **options)
     assert name == "detr" or all(ANCHORS not in each.shape for each in sent)

@@ -13,6 +13,8 @@ FORMS = {
     "columns": lambda masks: np.ascontiguousarray(masks.swapaxes(1, 2)).swapaxes(1, 2),
     "bytes": lambda masks: masks * np.uint8(128),
     "upside down": lambda masks: masks[:, ::-1].copy()[:, ::-1],
+    "interleaved": lambda masks: np.stack(list(masks), axis=2).transpose(2, 0, 1),
+    "float columns": lambda masks: np.ascontiguousarray(masks.swapaxes(1, 2), "f4").swapaxes(1, 2),
     "RLE": encoded,
 }
 # Around the 64 pixels of a word.

@@ -93,7 +93,11 @@ class Masks:
         """All masks as ``(N, H, W)`` flags. They must have one size."""
         if not len(self):
             return np.zeros((0, 0, 0), bool)
-        return np.stack([self.dense(row) for row in range(len(self))])
+        if (self.sizes != self.sizes[0]).any():
+            raise InputError("masks of different sizes don't fit one array; use dense(row)")
+        height, width = self.sizes[0]
+        places = np.arange(len(self.runs)) - self.offsets[:-1].repeat(np.diff(self.offsets))
+        return (places % 2 == 1).repeat(self.runs).reshape(len(self), width, height).swapaxes(1, 2)
 
     def to_rle(self) -> list[dict[str, Any]]:
         """As COCO's compressed RLE, ready for JSON."""
@@ -155,15 +159,22 @@ def plain_pixels(masks: Any) -> NDArray[Any]:
         raise InputError(
             f"masks must be numbers of shape (N, H, W), not {pixels.dtype} of shape {pixels.shape}"
         )
-    if pixels.dtype not in (np.bool_, np.uint8):
-        inside = pixels != 0
-        if pixels.dtype.kind == "f" and (wrong := inside != (pixels == 1)).any():
+    if pixels.dtype in (np.bool_, np.uint8) and 1 in pixels.strides[1:]:
+        return pixels
+    by_columns = abs(pixels.strides[1]) == pixels.itemsize
+    source = pixels.swapaxes(1, 2) if by_columns else pixels
+    inside = np.empty(source.shape, bool)
+    # In slices that stay in the cache: whole masks, or their lines if the masks lie interleaved.
+    axis = int(abs(source.strides[0]) < abs(source.strides[1]))
+    for part, flags in zip(source.swapaxes(0, axis), inside.swapaxes(0, axis), strict=True):
+        flags[...] = part != 0
+        if pixels.dtype.kind == "f" and np.count_nonzero(part == 1) < np.count_nonzero(flags):
+            row = next(row for row, mask in enumerate(pixels) if not np.isin(mask, (0, 1)).all())
             raise InputError(
-                f"mask {wrong.any(axis=(1, 2)).argmax()}: it has values other than 0 and 1; "
+                f"mask {row}: it has values other than 0 and 1; "
                 "threshold probabilities or logits first, as in masks > 0.5"
             )
-        pixels = inside
-    return pixels if 1 in pixels.strides[1:] else np.ascontiguousarray(pixels)
+    return inside.swapaxes(1, 2) if by_columns else inside
 
 
 def _checked(function: Callable[..., Any], *arguments: Any) -> Any:

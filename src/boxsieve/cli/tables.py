@@ -4,9 +4,13 @@ import codecs
 import io
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+from operator import add
+from shutil import get_terminal_size
 
 _SPELL_OUT = "boxsieve.spell_out"
 _IN_ASCII = {"−": "-", "–": "-", "×": "x", "µ": "u", "σ": "sigma", "±": "+/-", "→": "->", "’": "'"}
+_IN_ASCII["─"] = "-"
 
 
 def _spell_out(error: UnicodeError) -> tuple[str, int]:
@@ -35,16 +39,22 @@ def printable(text: str) -> str:
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table whose first column is text and whose others are figures. Nothing is cut off."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    from rich.cells import cell_len  # rich's own tables take seconds for a thousand classes
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for position, header in enumerate(headers):
-        table.add_column(
-            Text(printable(header)), justify="right" if position else "left", overflow="fold"
-        )
-    for row in rows:
-        table.add_row(*(Text(printable(str(cell))) for cell in row))
-    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+    body = [[printable(str(cell)) for cell in row] for row in rows]
+    titles = [[printable(header)] for header in headers]
+
+    def column_widths() -> list[int]:
+        columns = zip(titles, *body, strict=True)
+        return [max(map(cell_len, (*title, *cells)), default=0) for title, *cells in columns]
+
+    def line(cells: Sequence[str]) -> str:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)]
+        return "  ".join([cells[0] + gaps[0], *map(add, gaps[1:], cells[1:])])
+
+    widths = column_widths()
+    if sys.stdout.isatty() and cell_len(line([""] * len(widths))) > get_terminal_size().columns:
+        titles = [title.split() for (title,) in titles]
+        widths = column_widths()
+    head = [line(words) for words in zip_longest(*map(reversed, titles), fillvalue="")][::-1]
+    print(*head, printable("─" * cell_len(head[0])), *map(line, body), sep="\n")

@@ -102,16 +102,18 @@ def spread(values: ArrayLike) -> list[float] | None:
 
 
 def _largest_overlaps(boxes: NDArray[np.float64], starts: NDArray[np.int64]) -> NDArray[np.float64]:
-    """Each box's largest IoU with another of its group. Large sets are sampled."""
+    """Each box's largest IoU with another of its group, in any order. Large sets are sampled."""
     if not len(boxes):
         return np.empty(0)
     ends = np.append(starts[1:], len(boxes))
     pairs = ((ends - starts).astype(np.float64) ** 2).sum()
     wanted = max(1, min(len(boxes), _MAX_SAMPLE, int(len(boxes) * _MAX_PAIRS / pairs)))
     sample = np.sort(np.random.default_rng(0).choice(len(boxes), wanted, replace=False))
-    groups, firsts = np.unique(np.searchsorted(ends, sample, side="right"), return_index=True)
-    largest = []
-    for group, rows in zip(groups, np.split(sample, firsts[1:]), strict=True):
+    owners = np.searchsorted(ends, sample, side="right")
+    alone = (ends - starts)[owners] == 1
+    groups, firsts = np.unique(owners[~alone], return_index=True)
+    largest = [np.zeros(alone.sum())]
+    for group, rows in zip(groups, np.split(sample[~alone], firsts)[1:], strict=True):
         members = boxes[starts[group] : ends[group]]
         for part in np.array_split(
             rows, min(len(rows), len(rows) * len(members) // _PAIRS_AT_ONCE + 1)

@@ -50,9 +50,8 @@ def on_host(value: Any) -> NDArray[Any]:
     return array.astype(np.float32 if array.dtype.kind == "f" and array.itemsize < 8 else float)
 
 
-def is_out_of_reach(value: Any) -> bool:
-    """Whether it is on a device, or of a type that NumPy lacks."""
-    return is_tensor(value) and (not value.is_cpu or value.dtype == sys.modules["torch"].bfloat16)
+def is_on_device(value: Any) -> bool:
+    return is_tensor(value) and not value.is_cpu
 
 
 def likely_anchors(

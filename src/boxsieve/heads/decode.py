@@ -16,7 +16,7 @@ from boxsieve.boxes.arrays import device_of, to_device
 from boxsieve.boxes.checks import image_array
 from boxsieve.boxes.detections import Detections
 from boxsieve.errors import InputError
-from boxsieve.heads.arrays import is_out_of_reach, layout_outputs, likely_anchors, on_host
+from boxsieve.heads.arrays import is_on_device, layout_outputs, likely_anchors, on_host
 from boxsieve.heads.candidates import is_multi_label
 from boxsieve.heads.layout import Layout, Span
 from boxsieve.heads.masks import masks_of
@@ -114,7 +114,7 @@ def postprocess(
     pixels = () if images is None else _pixels(images, frames)
 
     numbers = None
-    if anchors and frames and layout.activation != "softmax" and all(map(is_out_of_reach, tables)):
+    if anchors and frames and layout.activation != "softmax" and all(map(is_on_device, tables)):
         tables, numbers = likely_anchors(tables, layout, spans, threshold)
     arrays = tuple(map(on_host, tables))
     scales = layout.quantization or (_WHOLE_NUMBERS,) * len(outputs)

@@ -263,7 +263,9 @@ class Recipe:
         """``explain`` for one picture of a set, as ``apply`` runs it."""
         plan = self._plan(candidates.geometry, True, explained=True)
         load = load_image if self.uses_image else None
-        return self._explained(plan, inputs_of(plan, candidates, position, load, None, models))
+        one = range(len(candidates.pictures))[position:][:1]
+        (fields,) = inputs_of(plan, candidates, one, load, None, models)
+        return self._explained(plan, Inputs(*fields))
 
     def _explained(self, plan: Plan, given: Inputs) -> Explanation:
         check_models(self.stages + self.baseline, given.models)

@@ -22,26 +22,38 @@ LoadImage = Callable[[Picture], Any] | None
 def inputs_of(
     plan: Plan,
     candidates: ScoredBoxes,
-    position: int,
+    positions: range,
     load_image: LoadImage,
     angles: Array,
     models: Array,
-) -> Inputs:
-    """One picture of a set. ``angles`` and ``models`` have an entry for each row of the set."""
-    rows, picture = candidates.rows(position), candidates.pictures[position]
-    has_boxes = rows.stop > rows.start
-    has_size = picture.height and picture.width and not candidates.relative
-    tiles = candidates.columns.get("tile") if plan.needs_tiles else None
-    return Inputs(
-        (candidates.boxes if candidates.shapes is None else candidates.shapes)[rows],
-        candidates.scores[rows],
-        candidates.labels[rows],
-        load_image(picture) if load_image and has_boxes else None,
-        angles[rows] if angles is not None else 0.0 if load_image and not has_boxes else None,
-        None if models is None else models[rows],
-        (picture.height, picture.width) if has_size else None,
-        tiles=None if tiles is None else tiles[rows],
+) -> list[tuple[Any, ...]]:
+    """Some pictures, as fields of ``Inputs``. ``angles`` and ``models`` are the whole set's."""
+    pictures = candidates.pictures[positions.start : positions.stop]
+    offsets = candidates.offsets[positions.start : positions.stop + 1].tolist()
+    spans = list(map(slice, offsets, offsets[1:]))
+
+    def parts(column: Any) -> list[Any]:
+        return [None] * len(spans) if column is None else [column[rows] for rows in spans]
+
+    images, directions = parts(None), parts(angles)
+    for place, rows in enumerate(spans):
+        if load_image and rows.stop > rows.start:
+            images[place] = load_image(pictures[place])
+        elif load_image and angles is None:
+            directions[place] = 0.0
+    has_sizes = not candidates.relative
+    fields = Inputs(
+        parts(candidates.boxes if candidates.shapes is None else candidates.shapes),
+        parts(candidates.scores),
+        parts(candidates.labels),
+        images,
+        directions,
+        parts(models),
+        [(p.height, p.width) if has_sizes and p.height and p.width else None for p in pictures],
+        parts(None),
+        parts(candidates.columns.get("tile") if plan.needs_tiles else None),
     )
+    return list(zip(*fields, strict=True))
 
 
 def run_on_set(
@@ -59,9 +71,7 @@ def run_on_set(
     for first in range(0, len(candidates.pictures), at_once):
         part = candidates.pictures[first : first + at_once]
         positions = range(first, first + len(part))
-        pictures = [
-            inputs_of(plan, candidates, each, load_image, angles, models) for each in positions
-        ]
+        pictures = inputs_of(plan, candidates, positions, load_image, angles, models)
         found += run_many(plan, pictures, threads, [p.name or p.id for p in part])
         if advance:
             advance(len(part))

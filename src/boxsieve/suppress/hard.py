@@ -147,8 +147,9 @@ def mask_nms(
     """``nms`` by the overlap of instance masks, counted in pixels.
 
     Args:
-        masks: ``(N, H, W)`` flags, or numbers of which all but 0 are inside, as an array or a
-            tensor. Or a list of COCO's RLE, ``{"size": [height, width], "counts": ...}``.
+        masks: ``(N, H, W)`` flags, floats of 0 and 1, or integers of which all but 0 are inside,
+            as an array or a tensor. Or a list of COCO's RLE,
+            ``{"size": [height, width], "counts": ...}``.
 
     Example:
         >>> mask_nms([[[1, 1, 1, 0]], [[0, 1, 1, 0]], [[0, 0, 1, 1]]], [0.9, 0.8, 0.7]).tolist()

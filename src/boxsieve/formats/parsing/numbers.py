@@ -69,14 +69,21 @@ class NumberReader:
 
     def read(self, cells: Sequence[str], where: Callable[[int], str]) -> NDArray[np.float64]:
         """The cells' values. ``where`` gives the place of a cell, for messages."""
+        mark = "."
         try:
             values = _plain_numbers(cells)
         except ValueError:
-            return np.array([self._read_cell(cell, i, where) for i, cell in enumerate(cells)])
-        if "." not in self._decimal_marks and "." in "".join(cells):
+            mark = ","
+            try:  # a point beside the commas makes this fail too
+                values = _plain_numbers(
+                    [cell.replace(".", "?").replace(",", ".") for cell in cells]
+                )
+            except ValueError:
+                return np.array([self._read_cell(cell, i, where) for i, cell in enumerate(cells)])
+        if mark not in self._decimal_marks and mark in "".join(cells):
             for position, cell in enumerate(cells):
                 self._read_cell(cell, position, where)
-                if "." in self._decimal_marks:
+                if mark in self._decimal_marks:
                     break
         return values
 

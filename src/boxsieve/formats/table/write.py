@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 from collections.abc import Callable, Iterable, Mapping
-from itertools import chain, repeat
+from itertools import chain, islice
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from boxsieve.formats.table.further import written_cells
 from boxsieve.formats.table.header import TILE_ROLES, roles_of
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_ROWS_AT_ONCE = 4096
 
 
 def write_csv(path: Path, boxes: ScoredBoxes | Truth) -> None:
@@ -53,15 +54,18 @@ def write_table(path: Path, boxes: BoxSet, columns: Mapping[str, NDArray[Any]]) 
     of_boxes = dict(zip(_CORNERS, _tidy(boxes.boxes).T, strict=True))
     of_boxes.update(columns)
 
-    def rows_of(position: int, picture: Picture) -> Iterable[tuple[Any, ...]]:
-        start = tuple(_cell(value_of(picture)) for value_of in of_pictures.values())
-        part = boxes.rows(position)
-        if part.start == part.stop:
-            return [start + ("",) * (len(of_classes) + len(of_boxes))]
+    def block(first: int) -> Iterable[tuple[Any, ...]]:
+        part = slice(first, first + _ROWS_AT_ONCE)
         labels = boxes.labels[part].tolist()
         cells = [[table[label] for label in labels] for table in of_classes.values()]
-        cells += [_texts(column[part]) for column in of_boxes.values()]
-        return zip(*map(repeat, start), *cells, strict=False)
+        return zip(*cells, *(_texts(column[part]) for column in of_boxes.values()), strict=True)
+
+    ends = chain.from_iterable(map(block, range(0, len(boxes.labels), _ROWS_AT_ONCE)))
+    blank = [("",) * (len(of_classes) + len(of_boxes))]
+
+    def rows_of(picture: Picture, count: int) -> Iterable[tuple[Any, ...]]:
+        start = tuple(_cell(value_of(picture)) for value_of in of_pictures.values())
+        return map(start.__add__, islice(ends, count) if count else blank)
 
     delimiter = "\t" if suffix_of(path) == "tsv" else ","
     words = (each.tolist() for each in of_boxes.values() if each.dtype == object)
@@ -69,8 +73,9 @@ def write_table(path: Path, boxes: BoxSet, columns: Mapping[str, NDArray[Any]]) 
     with writing(path) as file:
         if not all(text.isascii() for text in texts):
             file.write(codecs.BOM_UTF8)  # without it, Excel reads the local code page
-        batches = map(rows_of, range(len(boxes.pictures)), boxes.pictures)
-        for rows in chain([[(*of_pictures, *of_classes, *of_boxes)]], batches):
+        pictures = map(rows_of, boxes.pictures, np.diff(boxes.offsets).tolist())
+        lines = chain([(*of_pictures, *of_classes, *of_boxes)], chain.from_iterable(pictures))
+        while rows := list(islice(lines, _ROWS_AT_ONCE)):
             text = io.StringIO()
             csv.writer(text, delimiter=delimiter).writerows(rows)
             file.write(text.getvalue().encode(errors="backslashreplace"))
