@@ -18,7 +18,7 @@ from boxsieve.heads import Layout, as_layout, layout_of_model
 from boxsieve.heads.candidates import candidate_threshold
 from boxsieve.heads.metadata import names_by_column, picture_input
 from boxsieve.inference import Model, Predictor, Views
-from boxsieve.inference.model import NetworkFile
+from boxsieve.inference.model import MOST_CANDIDATES, NetworkFile
 from boxsieve.inference.predictor import usual_recipe
 from boxsieve.inference.runner import Pixels, Runner
 from boxsieve.inference.views import VIEWS_FILE
@@ -218,7 +218,8 @@ def _open_onnx(
         raise InputError(f"{path}: it holds a recipe and no network; give the model")
     card = Card.from_json(str(facts.get("card")), path) if facts["kind"] == "detector" else None
     recipe: Recipe = facts["recipe"]
-    if card and not (bare or layout or names or overrides):
+    has_cut_to_move = recipe.thresholds is not None and "model" in facts
+    if card and not (bare or layout or names or overrides or has_cut_to_move):
         is_cut = with_cut(recipe, None) is recipe
         return ExportedDetector(session, card), Recipe([ScoreFilter(0)] * is_cut), False
     if "model" not in facts:
@@ -235,6 +236,7 @@ def _open_onnx(
         stored,
         candidate_threshold(facts.get("score_threshold"), recipe),
         facts.get("multi_label"),
+        facts.get("static") or MOST_CANDIDATES,
         batch=network.fixed_batch or 1,
         class_ids=card.class_ids if card else None,
         bits=card.bits if card else None,

@@ -42,6 +42,7 @@ RECIPES = {
     "hard": [bs.HardNMS()],
     "hard by class": [bs.HardNMS(by_class(0.2, 0, 0.7))],
     "hard across": [bs.HardNMS(0.25, across_classes=True)],
+    "hard sparing a class": [bs.HardNMS(by_class(1, 0.5, 1))],
     "giou": [bs.HardNMS(by_class(-0.3, 0, 0.5), "giou")],
     "ciou": [bs.HardNMS(0.41, "ciou")],
     "ios": [bs.HardNMS(0.5, "ios", across_classes=True)],

@@ -107,6 +107,22 @@ def test_a_model_with_metadata_needs_no_option(predict, tmp_path, batch):
     assert "cap of 2 candidates" in predict.notes
 
 
+@pytest.mark.parametrize("limit", [[], ["--max-output=5"]])
+def test_min_score_moves_the_cut_of_an_exported_file(cli, predict, tmp_path, limit):
+    model, cut = network(tmp_path / "m.onnx", head()), tmp_path / "cut.onnx"
+    assert cli("export", model, "--min-score=0.95", *limit, "-o", cut).code == 0
+    assert predict(cut) == []
+    assert len(predict(cut, "--min-score=0")) == 2
+    assert predict(model, "--recipe", cut) == []
+    assert "holds no recipe" in predict(cut, "--recipe", model)
+
+
+def test_a_static_file_predicts_from_its_best_candidates(cli, predict, tmp_path):
+    model, static = network(tmp_path / "m.onnx", head()), tmp_path / "static.onnx"
+    assert cli("export", model, "--static=2", "-o", static).code == 0
+    assert summary(predict(static, "--min-score=0")) == [("bee", BBOX)]
+
+
 def test_options_fill_in_for_metadata_and_may_not_contradict_it(predict, tmp_path):
     bare = network(tmp_path / "bare.onnx", head(), metadata={})
     names = write(tmp_path / "names.txt", "cat\ndog\n")

@@ -226,6 +226,9 @@ def test_tiles_are_advised_and_then_chosen_within_the_budget(cli, predicted, tmp
     assert coco_ap(truth, berries(rows)) > plain + 10
     assert predicted(model, truth, "--recipe", tuned) == rows
     assert ap_in_onnx_runtime(tuned / "model.onnx", truth) == pytest.approx(plain, abs=0.05)
+    export = "export", model, "-o", tmp_path / "final.onnx", "--recipe"
+    assert "give --recipe FOLDER/model.onnx" in cli(*export, tuned).err
+    assert "It cuts at" in cli(*export, tuned / "model.onnx").out
 
 
 @pytest.mark.parametrize(

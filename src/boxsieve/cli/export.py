@@ -15,7 +15,7 @@ from boxsieve.cli.stage_options import MethodName, MethodOptions, given_options,
 from boxsieve.cli.tables import print_table, printable
 from boxsieve.errors import InputError, require_extra
 from boxsieve.output import check_output
-from boxsieve.recipe import HardNMS, Recipe, ScoreFilter, TopK
+from boxsieve.recipe import HardNMS, Recipe, TopK
 
 if TYPE_CHECKING:
     from boxsieve.export import Exported
@@ -68,7 +68,7 @@ def run(
         model: A training run's folder or model file, or your own .onnx model. Without one, the
             file takes candidates.
         output: The .onnx file to write, or a .json file for libboxsieve.
-        recipe: A recipe file, such as tune writes, or the preset "article".
+        recipe: A recipe file, a folder or a model that holds one, or the preset "article".
         method: Or one method, whose settings are listed below. By default, hard NMS at 0.5, or
             none for a model that needs none.
         min_score: The confidence threshold. By default the recipe's operating thresholds, if it has
@@ -141,7 +141,7 @@ def run(
                 inputs=inputs,
                 **overrides,
             )
-    _report(written, chosen, layout)
+    _report(written, chosen, layout, min_score is not None)
 
 
 def _check_model(path: Path) -> None:
@@ -199,11 +199,9 @@ class _Choice:
         else:
             core = usual.replace(class_names=names)
         if self.whole_ranking or self.min_score is not None:
-            core = core.uncut().replace(thresholds=None)
-        before = [] if self.top_k is None else [TopK(self.top_k)]
-        cut = [] if self.min_score is None else [ScoreFilter(self.min_score)]
-        limit = [] if self.max_output is None else [TopK(self.max_output)]
-        return core.cut().between(before, [*cut, *limit])
+            core = core.uncut().replace(thresholds=self.min_score)
+        before, after = ([TopK(count)] if count else [] for count in (self.top_k, self.max_output))
+        return core.cut().between(before, after)
 
 
 def _layout_of(model: Path | None, own: ModelOptions, names_file: Path | None) -> "Layout":
@@ -284,7 +282,9 @@ def _refuse(given: list[str], purpose: str) -> None:
         raise InputError(f"--{given[0].replace('_', '-')} is only for {purpose}")
 
 
-def _report(written: "Exported", recipe: Recipe, layout: "Layout | None") -> None:
+def _report(
+    written: "Exported", recipe: Recipe, layout: "Layout | None", is_cut_as_told: bool
+) -> None:
     from boxsieve.formats.wording import class_ids
 
     print(printable(f"{written.path}: {', then '.join(map(str, recipe.stages)) or 'no stages'}"))
@@ -303,7 +303,7 @@ def _report(written: "Exported", recipe: Recipe, layout: "Layout | None") -> Non
     if listed := recipe.listed_classes:
         named = class_ids(listed, recipe.class_names)
         print(printable(f"Settings for each class go by these labels: {named}."))
-    if recipe.thresholds is not None:
+    if recipe.thresholds is not None and not is_cut_as_told:
         print("It cuts at the recipe's operating thresholds; --whole-ranking doesn't.")
     if layout:
         print(printable(f"predict will feed it {layout.preparation}; that can't be checked here."))

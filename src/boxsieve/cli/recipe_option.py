@@ -7,7 +7,7 @@ from cyclopts import Parameter, validators
 
 from boxsieve.boxes.sets import BoxSet
 from boxsieve.cli.reading import assignments, print_notes
-from boxsieve.errors import InputError
+from boxsieve.errors import InputError, require_extra
 from boxsieve.recipe import PRESETS, Recipe
 
 Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
@@ -21,13 +21,21 @@ def recipe_file(name: str | None) -> Path | None:
 
 
 def load_recipe(name: str) -> Recipe:
-    """A recipe file, a folder from ``tune``, or a preset."""
+    """A recipe file, a folder from ``tune``, an exported model, or a preset."""
     if name in PRESETS and not Path(name).is_file():
         return Recipe.preset(name)
     path = recipe_file(name)
     if path is None or not path.exists():
         raise InputError(f"{path}: no such recipe file; the presets are: {', '.join(PRESETS)}")
-    return Recipe.load(path)
+    if path.suffix.lower() != ".onnx":
+        return Recipe.load(path)
+    require_extra("onnx", "onnxruntime")
+    from boxsieve.export.runtime import Session, description_of
+
+    recipe: Recipe | None = description_of(Session(path, path), path).get("recipe")
+    if recipe is None:
+        raise InputError(f"{path}: this model holds no recipe")
+    return recipe
 
 
 def for_classes_of(

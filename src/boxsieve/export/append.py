@@ -119,6 +119,7 @@ def append_recipe(
         score_threshold=threshold,
         multi_label=head.multi_label,
         padding=complete.preparation.padding if pixels == "picture" else None,
+        static=static,
     )
     return write_model(joined, path, agreement, inputs)
 

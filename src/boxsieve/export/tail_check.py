@@ -16,8 +16,9 @@ from boxsieve.export.samples import draw_picture, draw_sample
 from boxsieve.export.tail import Pixels, Tail
 from boxsieve.heads import Layout, postprocess
 from boxsieve.recipe import Recipe, TopK
+from boxsieve.suppress.rescore import FittedStage
 
-_COUNTS = (20, 300, 300, 900)
+_COUNTS = (1, 20, 300, 300, 900)
 _PICTURE_SIZES = ((301, 500), (455, 333))
 _MOST_CLASSES_TRIED = 200
 _SMALLEST_STRIDE = 8
@@ -72,7 +73,11 @@ def check_tail(
     options: dict[str, Any] = {"image_sizes": sizes} if pixels == "picture" else {}
     if options or layout.fractions or layout.coding == "grid":
         options["input_size"] = input_size if layout.preparation.size or not options else None
+    most = max(_COUNTS)
     if static:
+        # After a top-k, the core's fitted stages still see all candidates, and the graph's don't.
+        if any(isinstance(stage, FittedStage) for stage in recipe.stages + recipe.baseline):
+            most = max(static // (1 + head.multi_label), 1)
         recipe = recipe.between(before=[TopK(static)])
 
     def trial(candidates: int, seed: int) -> Iterator[tuple[Detections, Detections]]:
@@ -100,7 +105,7 @@ def check_tail(
                 expected = replace(expected, boxes=expected.shapes, shapes=None)
             yield tail.detections(outputs, picture), expected
 
-    return run_trials([partial(trial, candidates) for candidates in _COUNTS])
+    return run_trials([partial(trial, min(candidates, most)) for candidates in _COUNTS])
 
 
 def _draw(

@@ -82,9 +82,12 @@ def write_folder(
                     write(staging / name)
             except BaseException as error:
                 failures[name] = error
+                discard(folder / name)  # an earlier one must not pass for this recipe's
     for name in failures:
-        discard(folder / name)  # an earlier one must not pass for this recipe's
-        notify(f"{folder / TUNED_RECIPE} is written, but not its {Path(name).stem}")
+        notify(
+            f"{folder / TUNED_RECIPE} is written, but not its {Path(name).stem}, and any earlier "
+            f"{name} is removed"
+        )
     with blame(folder, staging):
         for failure in failures.values():
             raise failure

@@ -25,7 +25,7 @@ from boxsieve.recipe.batches import pictures_of, results_on
 from boxsieve.recipe.explanation import Explanation, explain
 from boxsieve.recipe.planning import check_models, plan_of
 from boxsieve.recipe.sets import LoadImage, inputs_of, run_on_set
-from boxsieve.suppress import DiouNMS, HardNMS, ScoreFilter, SoftNMS
+from boxsieve.suppress import DiouNMS, HardNMS, ScoreFilter, SoftNMS, TopK
 from boxsieve.suppress.settings import (
     PerClassLike,
     Setting,
@@ -169,18 +169,19 @@ class Recipe:
         return self if is_cut else self.between(after=last)
 
     def uncut(self) -> Self:
-        """The recipe without the last score filters that only hold its thresholds."""
+        """Without the score filters that hold its thresholds, last or before a top-k."""
         if self.thresholds is None:
             return self
         cuts = [ScoreFilter(self.thresholds)]
         if isinstance(self.thresholds, Mapping):  # one number stands for a table that has no other
             own = {self.thresholds.get(label) for label in self.classes or ()}
             cuts += [ScoreFilter(value) for value in own if value is not None and len(own) == 1]
-        stages, baseline = (
-            list(dropwhile(cuts.__contains__, each[::-1]))[::-1]
-            for each in (self.stages, self.baseline)
-        )
-        return self.replace(stages=stages, baseline=baseline)
+
+        def without_cuts(stages: tuple[Stage, ...]) -> list[Stage]:
+            end = len(stages) - any(isinstance(last, TopK) for last in stages[-1:])
+            return [*reversed([*dropwhile(cuts.__contains__, stages[:end][::-1])]), *stages[end:]]
+
+        return self.replace(stages=without_cuts(self.stages), baseline=without_cuts(self.baseline))
 
     def for_classes(self, class_names: ClassNames) -> Self:
         """The same recipe for a detector that numbers the same class names in another way."""

@@ -61,7 +61,7 @@ def _suppress(scene: Scene, step: Step, threshold: np.float32) -> Tensor:
         table = blank.op("ScatterElements", places.reshape(1, 1, -1), table, axis=1)
     # OpenVINO also removes a box that is right at the threshold, so there it gets the next number.
     pair = table.like(_HALF_OVERLAP), table.like([[[2, 1]]])
-    spares = _operator(*pair, count, table.like([0.5])).op("ReduceSum", keepdims=0)
+    spares = _operator(*pair, count + 2, table.like([0.5])).op("ReduceSum", keepdims=0)
     above = threshold + max(np.spacing(threshold), np.finfo(np.float32).tiny)
     limit = table.like([[above], [threshold]])[spares]
     return _operator(scene.boxes.with_axis(0), table, count, limit).take(2, axis=1)

@@ -41,6 +41,11 @@ def check_exportable(recipe: Recipe, static: int | None = None) -> None:
     for step in recipe.plan.steps:
         if step.method == Method.FUSE and len(step.numbers) > 1:
             reason = f"it fuses {len(step.numbers)} models' boxes, and an ONNX file has one model"
+        elif step.method == Method.STITCH:
+            reason = (
+                "an ONNX file makes one pass. A tuned folder's model.onnx has a recipe for that"
+            )
+            reason += ": give --recipe FOLDER/model.onnx"
         elif step.method not in _BUILDERS:
             reason = "it has no ONNX form"
         elif static and step.uses_image:
