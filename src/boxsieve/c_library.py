@@ -36,6 +36,7 @@ def export_for_c(
     layout: LayoutLike | None = None,
     score_threshold: float | None = None,
     multi_label: bool | None = None,
+    whole_ranking: bool = False,
     inputs: Iterable[PathLike | None] = (),
 ) -> None:
     """Write the JSON file that ``boxsieve_load`` reads.
@@ -46,6 +47,7 @@ def export_for_c(
             the file takes only candidates.
         score_threshold: With a layout, a candidate has a score above this.
         multi_label: Make a candidate of every class that passes. By default as in ``postprocess``.
+        whole_ranking: Add no cut at the recipe's operating thresholds.
         inputs: Files that ``path`` must not replace.
     """
     head = None
@@ -55,6 +57,7 @@ def export_for_c(
         head = _head(layout, recipe, score_threshold, multi_label)
     elif recipe is None:
         raise InputError("give a recipe, a layout or both")
+    recipe = recipe if whole_ranking else recipe.cut()
     geometry = recipe.geometry if layout is None else _geometry(recipe, layout)
     labelled, unlabelled = (_program(recipe._plan(geometry, each)) for each in (True, False))
     names = dict(enumerate(layout.names)) if layout and layout.names else recipe.class_names

@@ -182,7 +182,7 @@ class OnnxNetwork:
 
 
 class ExportedDetector(Runner):
-    """The export of a trained model, run whole: a picture in, its detections out."""
+    """What boxsieve 0.1 exported of a trained model, run whole: a picture in, detections out."""
 
     def __init__(self, session: "Session", card: Card) -> None:
         self._session, self._names, self.bits = session, card.names, card.bits
@@ -209,28 +209,33 @@ def _open_onnx(
     if not path.is_file():
         raise InputError(f"{path}: no such model")
     require_extra("onnx", "onnxruntime", "onnx")
-    from boxsieve.export.runtime import Session, description_of
+    from boxsieve.export.runtime import CARD_KEY, Session, description_of
 
     session = Session(path, path, device)
     if not (facts := description_of(session, path)):
         return _foreign(session, path, layout, names, overrides), None, False
     if facts.get("kind") not in ("detector", "appended"):
         raise InputError(f"{path}: it holds a recipe and no network; give the model")
-    card = Card.from_json(str(facts.get("card")), path) if facts["kind"] == "detector" else None
+    is_whole = facts["kind"] == "detector"
+    text = str(facts.get("card")) if is_whole else session.metadata.get(CARD_KEY)
+    card = Card.from_json(text, path) if text else None
     recipe: Recipe = facts["recipe"]
-    has_cut_to_move = recipe.thresholds is not None and "model" in facts
-    if card and not (bare or layout or names or overrides or has_cut_to_move):
-        is_cut = with_cut(recipe, None) is recipe
-        return ExportedDetector(session, card), Recipe([ScoreFilter(0)] * is_cut), False
     if "model" not in facts:
+        if card and not (bare or layout or names or overrides):
+            is_cut = with_cut(recipe, None) is recipe
+            return ExportedDetector(session, card), Recipe([ScoreFilter(0)] * is_cut), False
         raise InputError(
             f"{path}: an export of boxsieve 0.1 doesn't say how its network is fed; give the model "
             "that it was made from, or export that again"
         )
+    if card and not is_whole:  # a static file's labels are columns
+        columns = {label: column for column, label in enumerate(card.class_ids)}
+        recipe = recipe.renumbered(columns, card.names)
     from boxsieve.export.host import bare_network
 
     stored = Layout.from_dict(facts["model"])
     network = OnnxNetwork(Session(bare_network(path, stored.output_names), path, device))
+    _check_resizable(network, overrides, path)
     model = Model(
         network,
         stored,
@@ -258,9 +263,8 @@ def _foreign(
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     network = OnnxNetwork(session)
+    _check_resizable(network, overrides, path)
     if overrides.keys() & _SIZING[1:]:
-        if network.fixed_size:
-            raise InputError(f"{path}: its input has a fixed size; --tile keeps small objects")
         free = _without_other_sizing(overrides) | {"multiple": _COARSEST_STRIDE}
         complete = complete.replace(**free | overrides)
     ids = sorted(names or ())
@@ -269,6 +273,11 @@ def _foreign(
     return Model(
         network, complete, batch=batch, class_ids=ids if has_own_ids else None, source=path
     )
+
+
+def _check_resizable(network: OnnxNetwork, overrides: Mapping[str, Any], path: Path) -> None:
+    if network.fixed_size and overrides.keys() & _SIZING[1:]:
+        raise InputError(f"{path}: its input has a fixed size; --tile keeps small objects")
 
 
 def _as_told(

@@ -79,6 +79,14 @@ def test_predict_gives_the_same_from_both_files(work, cli, tmp_path):
     assert len(native) > 30
     np.testing.assert_allclose(table(work / "model.onnx", "--min-score", 0), native, atol=0.2)
     assert 0 < len(table(work / "model.onnx", "--min-score", np.median(native[:, -1]) / 100)) < 30
+    unmirrored = table(work, "--recipe", work / "recipe.json", "--min-score", 0)
+    assert len(table(work / "model.onnx", "--no-mirror", "--min-score", 0)) == len(unmirrored)
+    np.testing.assert_array_equal(
+        table(work, "--recipe", work / "model.onnx", "--min-score=0"), native
+    )
+    image = np.asarray(Image.open(work / "pictures" / "0.png"))
+    scores = runner(work / "model.onnx")(image=image)[1]
+    np.testing.assert_allclose(scores * 100, native[native[:, 0] == 1, -1], atol=0.2)
 
 
 def test_the_network_can_be_taken_out_for_another_recipe(work):
@@ -100,6 +108,9 @@ def test_constant_shapes_in_opencv(work, cli, tmp_path):
     native = load_model(work)(pixels)[:1]
     np.testing.assert_allclose(boxes[:1], native.boxes, atol=0.05)
     np.testing.assert_allclose(scores[:1], native.scores, atol=1e-4)
+    assert load_model(out)(pixels).labels[0] == native.labels[0]
+    mirrored = "--recipe", work / "model.onnx", "--static", 50, "--input-size", 96, 96
+    assert "tuned with mirror images" in cli("export", work, *mirrored, "-o", out).err
 
 
 def test_openvino_resizes_alike(work):

@@ -123,6 +123,13 @@ def test_a_static_file_predicts_from_its_best_candidates(cli, predict, tmp_path)
     assert summary(predict(static, "--min-score=0")) == [("bee", BBOX)]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems' names are always text")
+def test_a_name_that_is_no_utf_8_is_escaped(predict, picture, tmp_path):
+    source = picture.rename(tmp_path / "caf\udce9.png")
+    assert summary(predict(network(tmp_path / "m.onnx", head()), source=source)) == [("bee", BBOX)]
+    assert "caf\\\\udce9.png" in (tmp_path / "out.json").read_text()
+
+
 def test_options_fill_in_for_metadata_and_may_not_contradict_it(predict, tmp_path):
     bare = network(tmp_path / "bare.onnx", head(), metadata={})
     names = write(tmp_path / "names.txt", "cat\ndog\n")

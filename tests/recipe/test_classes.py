@@ -133,3 +133,11 @@ def test_bad_picture_sizes(size):
 def test_names_meet_without_their_spaces_but_numbers_do_not():
     recipe = Recipe([HardNMS()], ["traffic light", "size 1 2"], classes=[0, 1])
     assert recipe.for_classes(["size 12", "bus", "TrafficLight"]).classes == (2,)
+
+
+def test_a_cut_before_a_top_k_moves_in_its_place():
+    table = {0: 0.9, "default": 0.1}
+    whole = Recipe([HardNMS()], classes=[0], thresholds=table)
+    limited = whole.cut().between(after=[TopK(1)])
+    assert limited.cut() == limited.cut(0.5).cut(table) == limited
+    assert limited.uncut() == whole.between(after=[TopK(1)])

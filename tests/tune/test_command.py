@@ -1,6 +1,7 @@
 """``boxsieve tune``: its files and messages, and studies that are resumed or shared."""
 
 import io
+import json
 import os
 import shutil
 import signal
@@ -17,6 +18,7 @@ from tune import scenes
 
 from boxsieve import HardNMS, Recipe
 from boxsieve.cli import main
+from boxsieve.formats import read_candidates
 from boxsieve.tune import tune
 
 VERSION_1 = Path(__file__).parent / "version1"
@@ -231,3 +233,25 @@ def test_pictures_that_cannot_support_a_search(cli, tmp_path, spoil, message):
     assert done.code == 1
     assert message in done.err
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_apply_merges_the_classes_that_were_tuned_as_one(cli, tmp_path, named):
+    candidates, truth = scenes.as_coco(*scenes.shifted(0, pictures=15))
+    rows = candidates["annotations"] if isinstance(candidates, dict) else candidates
+    first, name = truth["categories"][0]["id"], truth["categories"][0]["name"]
+    split = [row | {"category_id": first + n % 2} for n, row in enumerate(rows)]
+    categories = [{"id": first, "name": "car"}, {"id": first + 1, "name": "van"}]
+    document = truth | {"annotations": split, "categories": categories} if named else split
+    for file, content in {"split": document, "one": rows, "truth": truth}.items():
+        (tmp_path / f"{file}.json").write_text(json.dumps(content))
+
+    def applied(file, *options):
+        source, folder = tmp_path / f"{file}.json", tmp_path / file
+        truth = "--truth", tmp_path / "truth.json"
+        done = cli("tune", source, *truth, "-o", folder, "--trials=4", *options)
+        assert done.code == 0, done.err
+        assert cli("apply", source, "--recipe", folder, "-o", folder / "found.json").code == 0
+        return read_candidates(folder / "found.json").scores.tolist()
+
+    assert applied("split", f"--class-map={first}={name},{first + 1}={name}") == applied("one")

@@ -77,6 +77,8 @@ def test_a_recipe_for_ap_gives_the_whole_ranking_until_it_is_cut():
         (0.7, [HardNMS(0.7)], "Hard NMS at 0.7"),
         ("none", [], "No NMS"),
         (Recipe([SoftNMS(sigma=0.2)]), [SoftNMS(sigma=0.2)], "Your recipe"),
+        (Recipe([SoftNMS()], thresholds=0.6).cut(), [SoftNMS()], "Your recipe"),
+        (Recipe([], classes=[99], baseline=[HardNMS(0.7)]), [HardNMS(0.7)], "Hard NMS at 0.7"),
     ],
 )
 def test_the_gain_is_over_what_the_user_runs_today(baseline, stages, name):
@@ -86,6 +88,15 @@ def test_the_gain_is_over_what_the_user_runs_today(baseline, stages, name):
     expected = evaluate(Recipe(stages).apply(candidates)[0], truth).ap
     assert result.baseline.score == pytest.approx(expected)
     assert result.best_hard.name == "Hard NMS at its best threshold"
+
+
+@pytest.mark.parametrize(
+    ("baseline", "cause"),
+    [(Recipe([], classes=[1]), "only some of the classes"), (Recipe([], geometry="mask"), "mask")],
+)
+def test_a_baseline_that_cannot_be_measured_is_refused(baseline, cause):
+    with pytest.raises(InputError, match=cause):
+        tune(*scenes.shifted(0, pictures=15, classes=2), baseline=baseline, trials=4)
 
 
 def test_any_row_can_be_chosen(cli, tmp_path):

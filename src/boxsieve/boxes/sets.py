@@ -48,6 +48,7 @@ class Source:
             ``"invented"`` by the reader for a file that has only names.
         lists_every_picture: False where pictures without boxes leave no trace in the file.
         names_in_results: Each COCO result had a ``file_name``, and is written back with one.
+        merged_classes: Groups of the file's class ids whose boxes now have the first of them.
     """
 
     path: Path | None = None
@@ -56,6 +57,7 @@ class Source:
     class_ids: ClassIds = "given"
     lists_every_picture: bool = True
     names_in_results: bool = False
+    merged_classes: tuple[tuple[int, ...], ...] = ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

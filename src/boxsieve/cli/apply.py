@@ -50,7 +50,7 @@ def run(
     """
     from boxsieve import formats
     from boxsieve.formats.coco import read_index
-    from boxsieve.formats.pairing.classes import find_class, with_class_ids_of
+    from boxsieve.formats.pairing.classes import find_class, relabelled, with_class_ids_of
     from boxsieve.formats.pairing.locate import in_pixels
     from boxsieve.formats.wording import count
     from boxsieve.pictures import picture_loader
@@ -80,6 +80,8 @@ def run(
         chosen = Recipe(stages)
     else:
         chosen = for_classes_of(found, saved, recipe, class_map, pair_classes)
+        firsts = {label: group[0] for group in chosen.merged_classes for label in group}
+        found = relabelled(found, firsts, found.class_names)
     chosen = chosen.replace(stages=[_for_models(stage, len(candidates)) for stage in chosen.stages])
     chosen = (chosen.cut() if cut else chosen).between(_limit(top_k), _limit(max_output))
     # Stretching a picture changes no ratio of areas, so some stages work on fractions of it too.

@@ -54,6 +54,10 @@ def read_examples(path: Path, reading: TruthReading, *, cutouts: bool) -> "Truth
 
 
 def read_training_split(path: Path, reading: TruthReading) -> "Truth":
+    from boxsieve.synth.layout import read_record
+
+    if path.is_dir() and read_record(path):  # it holds its own pictures, and --images is for --val
+        reading = replace(reading, images=None)
     return reading.truth(_index_file(path, "train"), default_split=_split(path, "train"))
 
 

@@ -10,7 +10,7 @@ from cyclopts import Group, Parameter
 from boxsieve.cli.model_options import ModelOptions
 from boxsieve.cli.progress import progress
 from boxsieve.cli.reading import ClassMapOption, PairClassesOption
-from boxsieve.cli.recipe_option import Count, for_classes_of, load_recipe, recipe_file
+from boxsieve.cli.recipe_option import Count, for_classes_of, load_recipe, recipe_file, views_of
 from boxsieve.cli.stage_options import MethodName, MethodOptions, given_options, method_stages
 from boxsieve.cli.tables import print_table, printable
 from boxsieve.errors import InputError, require_extra
@@ -83,6 +83,8 @@ def run(
     for_c = output.suffix.lower() == ".json"
     if method and recipe:
         raise InputError("give either --method or --recipe, not both")
+    if not recipe and (class_map or pair_classes):
+        raise InputError("--class-map and --pair-classes go with --recipe")
     if not (model or method or recipe or (for_c and own.layout)):
         raise InputError("give a model, or a --recipe or a --method to export alone")
     if min_score is not None and (whole_ranking or not 0 <= min_score <= 1):
@@ -106,6 +108,13 @@ def run(
         raise InputError(f"{output}: the output's name must end in .onnx, or in .json for C")
     if model or not for_c:
         require_extra("onnx", "onnx", "onnxruntime")
+    if model and (views := views_of(recipe)) and views.mirror and not views.tile:
+        if static or not is_trained:
+            raise InputError(
+                f"{recipe}: it was tuned with mirror images, which this file can't look at; tune "
+                "with --max-passes 1" + ", or give --recipe FOLDER/model.onnx" * (not is_trained)
+            )
+        trained = replace(trained, mirror=True)
     ends = top_k, min_score, whole_ranking, max_output
     choice = _Choice(
         recipe, method, given_options(settings, method), class_map, pair_classes, *ends
@@ -230,6 +239,7 @@ def _export_for_c(
         layout=layout,
         score_threshold=candidate_threshold(own.candidate_threshold, recipe),
         multi_label=is_multi_label(own.multi_label, recipe, layout) if layout else None,
+        whole_ranking=True,
         inputs=inputs,
     )
     print(printable(f"{output}: {recipe}"))
@@ -262,6 +272,7 @@ def _export_trained(
                 f"with --static, give an --input-size in multiples of {multiple}, and no --mirror, "
                 "--scale or --size"
             )
+        recipe = recipe.renumbered(dict(enumerate(model.class_ids or ())), model.layout.names)
         return export_static_detector(model, recipe, output, static, size, inputs), recipe
     if trained.scale is not None or trained.size is not None:
         model = replace(

@@ -12,7 +12,7 @@ from boxsieve.cli.examples import Flag
 from boxsieve.cli.model_options import ModelOptions, RunOptions, Score, Switch
 from boxsieve.cli.progress import progress
 from boxsieve.cli.reading import ClassMapOption, PairClassesOption, TruthReading, print_notes
-from boxsieve.cli.recipe_option import Count, for_classes_of, load_recipe, recipe_file
+from boxsieve.cli.recipe_option import Count, for_classes_of, load_recipe, recipe_file, views_of
 from boxsieve.cli.tables import printable
 from boxsieve.errors import InputError
 
@@ -106,7 +106,7 @@ def run(
     from boxsieve.formats import write
     from boxsieve.formats.names import read_names
     from boxsieve.formats.wording import count
-    from boxsieve.inference import Model, Predictor, Views
+    from boxsieve.inference import Model, Predictor
     from boxsieve.inference.copies import drawn_names
     from boxsieve.inference.diagnosis import check_on_truth
     from boxsieve.inference.predictor import usual_recipe
@@ -135,8 +135,8 @@ def run(
         batch=running.batch,
         **options,
     )
-    if recipe and (views_file := Path(recipe, VIEWS_FILE)).is_file():
-        stored = stored._replace(views=Views.load(views_file), files=[*stored.files, views_file])
+    if recipe and (tuned := views_of(recipe)):
+        stored = stored._replace(views=tuned, files=[*stored.files, Path(recipe, VIEWS_FILE)])
     runner, views = stored.model, looking.over(stored)
     if written == "yolo" and isinstance(runner, Model) and runner.layout.geometry == "mask":
         raise InputError(f"{output}: YOLO text can't hold masks; write .json, .csv or .npz")

@@ -1,7 +1,7 @@
 """The ``--recipe`` option, and the limits on boxes that go with it."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter, validators
 
@@ -9,6 +9,9 @@ from boxsieve.boxes.sets import BoxSet
 from boxsieve.cli.reading import assignments, print_notes
 from boxsieve.errors import InputError, require_extra
 from boxsieve.recipe import PRESETS, Recipe
+
+if TYPE_CHECKING:
+    from boxsieve.inference import Views
 
 Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
 
@@ -29,13 +32,27 @@ def load_recipe(name: str) -> Recipe:
         raise InputError(f"{path}: no such recipe file; the presets are: {', '.join(PRESETS)}")
     if path.suffix.lower() != ".onnx":
         return Recipe.load(path)
-    require_extra("onnx", "onnxruntime")
-    from boxsieve.export.runtime import Session, description_of
-
-    recipe: Recipe | None = description_of(Session(path, path), path).get("recipe")
+    recipe: Recipe | None = _description(path).get("recipe")
     if recipe is None:
         raise InputError(f"{path}: this model holds no recipe")
     return recipe
+
+
+def views_of(name: str | None) -> "Views | None":
+    """Those that come with the recipe of a tuned folder or of an exported model."""
+    from boxsieve.inference.views import VIEWS_FILE, Views
+
+    if name and Path(name, VIEWS_FILE).is_file():
+        return Views.load(Path(name, VIEWS_FILE))
+    is_model = name and Path(name).suffix.lower() == ".onnx" and Path(name).is_file()
+    return Views(mirror=True) if is_model and _description(Path(str(name))).get("mirror") else None
+
+
+def _description(model: Path) -> dict[str, Any]:
+    require_extra("onnx", "onnxruntime")
+    from boxsieve.export.runtime import Session, description_of
+
+    return description_of(Session(model, model), model)
 
 
 def for_classes_of(
@@ -50,6 +67,7 @@ def for_classes_of(
     from boxsieve.formats.pairing.keys import parse_pairing
     from boxsieve.formats.pairing.recipe_classes import pair_with_recipe
     from boxsieve.formats.wording import class_ids, count
+    from boxsieve.recipe.provenance import merging_notes
 
     told: dict[int | str, int | str] = dict(assignments(class_map, "--class-map"))
     pairing = parse_pairing(pair_classes, list(CLASS_KEYS), "--pair-classes")
@@ -75,9 +93,13 @@ def for_classes_of(
             )
         print_notes(notes)
         own = {} if pairing else boxes.class_names
-        recipe = recipe.renumbered(pairs, {new: known[old] for new, old in pairs.items()} | {**own})
+        names = {new: known[old] for new, old in pairs.items()} | {**own}
+        if not (boxes.class_names or told) and all(new == old for new, old in pairs.items()):
+            pairs |= {label: label for group in recipe.merged_classes for label in group}
+        recipe = recipe.renumbered(pairs, names)
     elif told or pairing:
         raise InputError(f"{name}: the recipe has no class names to pair the classes with")
+    print_notes(merging_notes(recipe))
     present = used_labels(boxes) or boxes.class_names
     if has_baseline and (
         new := [label for label in present if label not in (recipe.classes or ())]

@@ -14,7 +14,7 @@ from boxsieve.cli.examples import (
     read_data,
 )
 from boxsieve.cli.progress import progress
-from boxsieve.cli.reading import TruthReading
+from boxsieve.cli.reading import TruthReading, print_notes
 from boxsieve.cli.tables import printable
 from boxsieve.detector.training.settings import TRAINING_MODULES, Settings
 from boxsieve.errors import InputError, require_extra
@@ -71,6 +71,9 @@ def run(
 
     if validations < 1 or (workers or 0) < 0:
         raise InputError("--validations must be at least 1, and --workers 0 or more")
+    for name in () if backgrounds else ("pastes", "blend", "texture"):
+        if getattr(variation, name) != getattr(Variation, name):
+            print_notes([f"--{name} has no effect without --backgrounds"])
     plan = make_plan(read_data(data, val, backgrounds, reading, bits), settings, variation)
     from boxsieve.detector.training.loop import Run  # torch takes seconds, so bad input goes first
 

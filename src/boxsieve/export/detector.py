@@ -25,7 +25,7 @@ from boxsieve.export.host import NETWORK_INPUT
 from boxsieve.export.letterbox import Letterbox, letterbox
 from boxsieve.export.protos import names_in
 from boxsieve.export.resize import resized
-from boxsieve.export.runtime import Session, describe
+from boxsieve.export.runtime import CARD_KEY, Session, describe
 from boxsieve.export.samples import draw_picture
 from boxsieve.export.steps import Scene, check_exportable, run_recipe
 from boxsieve.export.writing import Exported, write_model
@@ -86,11 +86,15 @@ def export_static_detector(
     size: tuple[int, int],
     inputs: Iterable[PathLike | None],
 ) -> Exported:
-    """Resizing has no constant shapes, so this takes a prepared picture as any other model does."""
-    recipe = recipe.renumbered(dict(enumerate(model.class_ids or ())), model.layout.names)
+    """Resizing has no constant shapes, so this takes a prepared picture as any other model does.
+
+    Its labels, and the recipe's, are columns.
+    """
     check_exportable(recipe, static)
     with TemporaryDirectory() as folder:
-        onnx.save(_network_of(model, size), network := Path(folder, "network.onnx"))
+        traced = _network_of(model, size)
+        traced.metadata_props.add(key=CARD_KEY, value=model.network.card.to_json())  # type: ignore[attr-defined]
+        onnx.save(traced, network := Path(folder, "network.onnx"))
         return append_recipe(
             network,
             recipe,

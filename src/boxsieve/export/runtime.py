@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 METADATA_KEY = "boxsieve"
+CARD_KEY = "boxsieve_card"  # of a trained network that has a recipe appended
 
 _SILENT = 4  # errors are raised, and needn't be logged as well
 _GPU, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"

@@ -24,7 +24,8 @@ _FAINT = 0.1
 def describe_input(candidates: ScoredBoxes) -> dict[str, Any]:
     """The facts for a recipe's ``tuned_on``."""
     sides = _log_sides(candidates)[_confident(candidates)]
-    return {
+    merged = list(map(list, candidates.source.merged_classes))
+    return ({"merged_classes": merged} if merged else {}) | {
         "pictures": len(candidates.pictures),
         "candidates": len(candidates.scores),
         "lowest_score": float(f"{candidates.scores.min():.3g}"),
@@ -51,6 +52,15 @@ def looks_suppressed(candidates: ScoredBoxes) -> bool:
     sample = _sample(candidates)
     kept = Recipe([HardNMS(RAW_OVERLAP)]).apply(sample)[0]
     return len(kept.scores) > 0.995 * len(sample.scores)
+
+
+def merging_notes(recipe: Recipe) -> list[str]:
+    return [
+        f"The recipe was tuned on the class ids {', '.join(map(str, group))} as one class. apply "
+        f"gives them all the id {group[0]}; anywhere else, do that before the recipe runs."
+        for group in recipe.merged_classes
+        if len(group) > 1
+    ]
 
 
 def input_notes(recipe: Recipe, candidates: ScoredBoxes) -> list[str]:

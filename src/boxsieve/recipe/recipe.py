@@ -103,6 +103,12 @@ class Recipe:
         return tuple(sorted(listed.union(self.class_names) if listed else ()))
 
     @property
+    def merged_classes(self) -> list[tuple[int, ...]]:
+        """Class ids that it was tuned on as one class. Give it their boxes under the first id."""
+        groups = self.tuned_on.get("merged_classes", [])
+        return [class_ids(group, "merged_classes") for group in groups if group]
+
+    @property
     def uses_size(self) -> bool:
         """Whether it does better when it is told the picture's size."""
         return any(step.uses_size for step in self.plan.steps)
@@ -160,6 +166,8 @@ class Recipe:
 
     def cut(self, thresholds: PerClassLike | None = None) -> Self:
         """The recipe that ends in these score thresholds, or else in its own if it has any."""
+        if limited := self._before_last_top_k():
+            return limited.cut(thresholds).between(after=self.stages[-1:])
         if thresholds is not None:
             return self.uncut().replace(thresholds=thresholds).cut()
         if self.thresholds is None:
@@ -169,19 +177,20 @@ class Recipe:
         return self if is_cut else self.between(after=last)
 
     def uncut(self) -> Self:
-        """Without the score filters that hold its thresholds, last or before a top-k."""
+        """The recipe without the last score filters that only hold its thresholds."""
         if self.thresholds is None:
             return self
+        if limited := self._before_last_top_k():
+            return limited.uncut().between(after=self.stages[-1:])
         cuts = [ScoreFilter(self.thresholds)]
         if isinstance(self.thresholds, Mapping):  # one number stands for a table that has no other
             own = {self.thresholds.get(label) for label in self.classes or ()}
             cuts += [ScoreFilter(value) for value in own if value is not None and len(own) == 1]
-
-        def without_cuts(stages: tuple[Stage, ...]) -> list[Stage]:
-            end = len(stages) - any(isinstance(last, TopK) for last in stages[-1:])
-            return [*reversed([*dropwhile(cuts.__contains__, stages[:end][::-1])]), *stages[end:]]
-
-        return self.replace(stages=without_cuts(self.stages), baseline=without_cuts(self.baseline))
+        stages, baseline = (
+            list(dropwhile(cuts.__contains__, each[::-1]))[::-1]
+            for each in (self.stages, self.baseline)
+        )
+        return self.replace(stages=stages, baseline=baseline)
 
     def for_classes(self, class_names: ClassNames) -> Self:
         """The same recipe for a detector that numbers the same class names in another way."""
@@ -198,7 +207,14 @@ class Recipe:
 
     def renumbered(self, old_of_new: Mapping[int, int], class_names: ClassNames | None) -> Self:
         """The same recipe for other class ids. An id that isn't a key is a class new to it."""
+        tuned_on = dict(self.tuned_on)
+        if groups := self.merged_classes:
+            firsts = {label: group[0] for group in groups for label in group}
+            old_of_new = {new: firsts.get(old, old) for new, old in old_of_new.items()}
+            moved = (sorted(renumbered_ids(group[:1], old_of_new)) for group in groups)
+            tuned_on["merged_classes"] = [group for group in moved if group]
         return self.replace(
+            tuned_on=tuned_on,
             stages=[stage.renumbered(old_of_new) for stage in self.stages],
             class_names=class_names,
             classes=self.classes and renumbered_ids(self.classes, old_of_new),
@@ -336,6 +352,14 @@ class Recipe:
         load = load_image if self.uses_image and angles is None else None
         plan = self._plan(candidates.geometry, True)
         return run_on_set(plan, candidates, load, angles, models, threads, advance)
+
+    def _before_last_top_k(self) -> Self | None:
+        """If it ends in a cut and then a limit on all detections, the recipe without the limit."""
+        is_limited = self.classes is None or self.baseline[-1:] == self.stages[-1:]
+        kinds = [type(stage) for stage in self.stages[-2:]]
+        if self.thresholds is None or not is_limited or kinds != [ScoreFilter, TopK]:
+            return None
+        return self.replace(stages=self.stages[:-1], baseline=self.baseline[:-1])
 
     def _parts(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _PARTS}

@@ -8,6 +8,7 @@ from typing import Any, get_args
 import numpy as np
 
 from boxsieve.backends.steps import PerClass
+from boxsieve.boxes.class_names import pair_by_name
 from boxsieve.boxes.sets import ScoredBoxes, Truth
 from boxsieve.errors import InputError
 from boxsieve.evaluate.matching import check_pair, match
@@ -54,6 +55,9 @@ def wanted_recalls(given: float | Mapping[Any, float], truth: Truth) -> PerClass
     labels = np.unique(truth.labels[~truth.ignore]).tolist()
     known: dict[str, int | str] = {str(label): label for label in labels}
     known |= {truth.class_name(label): label for label in labels} | {"default": "default"}
+    titles = {label: truth.class_name(label) for label in labels}
+    spelled = {place: str(key) for place, key in enumerate(given) if str(key) not in known}
+    known |= {spelled[place]: label for place, label in pair_by_name(spelled, titles).items()}
     if unknown := [str(key) for key in given if str(key) not in known]:
         raise InputError(f"min_recall names {some(unknown)}, of which the truth has no targets")
     wanted = {known[str(key)]: float(value) for key, value in given.items()}
@@ -61,6 +65,23 @@ def wanted_recalls(given: float | Mapping[Any, float], truth: Truth) -> PerClass
         names = some([*map(truth.class_name, left)])
         raise InputError(f'min_recall has no recall for {names}: add them, or a "default"')
     return wanted
+
+
+def baseline_for(baseline: float | str | Recipe, truth: Truth) -> tuple[Stages, Stages]:
+    """What runs today on the classes that have targets, and on the others, without any cut."""
+    if not isinstance(baseline, Recipe):
+        return (stages := baseline_stages(baseline)), stages
+    baseline._plan(truth.geometry, True)  # refuses another geometry
+    recipe, labelled = baseline.uncut(), np.unique(truth.labels[~truth.ignore])
+    if recipe.classes is None:
+        return recipe.stages, recipe.stages
+    new = np.setdiff1d(labelled, recipe.classes)
+    if 0 < len(new) < len(labelled):
+        raise InputError(
+            f"the baseline's stages are for only some of the classes that have targets, and not "
+            f"for {some([*map(truth.class_name, new)])}; give an IoU threshold as the baseline"
+        )
+    return recipe.baseline if len(new) else recipe.stages, recipe.baseline
 
 
 def baseline_stages(baseline: float | str | Recipe) -> Stages:

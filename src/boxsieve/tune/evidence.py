@@ -30,12 +30,13 @@ _ADDITIONS = {Calibrate: "calibrated boxes", Refine: "refined boxes", Rescore: "
 
 @dataclass(frozen=True)
 class Run:
-    """Facts about the search that the result passes on."""
+    """Facts about the search that the result passes on. ``others`` run on unlabelled classes."""
 
     seed: int
     started: float
     interrupted: bool
     notes: tuple[str, ...]
+    others: Stages
 
 
 class Evidence:
@@ -53,11 +54,11 @@ class Evidence:
         baseline = validation.baseline
         others = [each for each in self.finalists if each is not baseline]
         others.sort(key=lambda each: -validation.gain(each).value)
-        entries = {each: self._entry(each) for each in (baseline, *others)}
+        entries = {each: self._entry(each, run) for each in (baseline, *others)}
         stages, improved = chosen.made[()], chosen is not baseline
         seen = validation.data_of(chosen.strategy)
         name = _title(stages) if chosen.strategy.complexity else chosen.strategy.name
-        recipe = self._recipe(robustness.widened(chosen), seen)
+        recipe = self._recipe(robustness.widened(chosen), seen, run)
         if chosen.strategy.complexity:  # the user's own recipe stays as it is
             recipe = with_faint_score(validation, recipe)
         entry = replace(entries[chosen], name=name, recipe=recipe)
@@ -110,22 +111,22 @@ class Evidence:
             interrupted=run.interrupted,
         )
 
-    def _entry(self, finalist: Finalist) -> Entry:
+    def _entry(self, finalist: Finalist, run: Run) -> Entry:
         data = self.validation.data_of(finalist.strategy)
         return Entry(
             name=finalist.strategy.name,
-            recipe=self._recipe(finalist.made[()], data),
+            recipe=self._recipe(finalist.made[()], data, run),
             score=self.validation.score(finalist),
             gain=self.validation.gain(finalist),
             microseconds=data.microseconds(finalist.made[()]),
         )
 
-    def _recipe(self, stages: Stages, data: TuningSet) -> Recipe:
+    def _recipe(self, stages: Stages, data: TuningSet, run: Run) -> Recipe:
         counting, thresholds = self.validation.counting, self._thresholds(stages, data)
         if counting is self.goal:
             stages += (ScoreFilter(counting.last_filter(thresholds)),)
         # Other classes keep their boxes and scores, which a baseline of other stages wouldn't.
-        today = self.validation.baseline.made[()]
+        today = run.others
         return Recipe(
             stages,
             self.data.candidates.class_names,

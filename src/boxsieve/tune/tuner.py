@@ -96,7 +96,7 @@ def tune(
     checks.check_options(trials, seed, max_microseconds, max_candidates)
     checks.check_pictures(candidates, truth)
     recalls = None if min_recall is None else checks.wanted_recalls(min_recall, truth)
-    today = checks.baseline_stages(baseline)
+    today, others = checks.baseline_for(baseline, truth)
     sample, notes = sample_pictures(len(candidates.scores), truth, groups, max_candidates)
     if sample:
         candidates, truth = candidates.select_pictures(sample), truth.select_pictures(sample)
@@ -139,7 +139,7 @@ def tune(
             chosen = _best_safe(validation, robustness, finalists, notes)
         else:
             chosen = _named(finalists, choose)
-        run = Run(seed, started, not complete, tuple(notes))
+        run = Run(seed, started, not complete, tuple(notes), others)
         result = Evidence(validation, finalists).result(chosen, robustness, ghosts, run)
     progress(total, total)
     return result

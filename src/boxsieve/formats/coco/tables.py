@@ -111,7 +111,15 @@ def encode_tables(boxes: BoxSet, **further: Any) -> bytes:
     tables = {
         "info": {},
         "boxsieve": Origin(1, source.has_picture_ids, source.class_ids, source.lists_every_picture),
-        "images": [_Image(p.id, p.name, p.width, p.height) for p in boxes.pictures],
+        "images": [_Image(p.id, _as_text(p.name), p.width, p.height) for p in boxes.pictures],
         "categories": [_Category(label, boxes.class_name(label)) for label in labels],
     }
-    return JSON.encode(tables | further)
+    try:
+        return JSON.encode(tables | further)
+    except UnicodeEncodeError as error:
+        raise InputError(f"the name {error.object!a} is not UTF-8; rename that file") from None
+
+
+def _as_text(name: str | None) -> str | None:
+    """A file's name may hold bytes that are no UTF-8."""
+    return name and name.encode(errors="backslashreplace").decode()

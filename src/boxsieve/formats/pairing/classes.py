@@ -247,6 +247,9 @@ def _renumber(
     names.update(candidates.class_names)  # a recipe finds the detector's classes by its own names
     merged = {ours: of_truth[theirs] for ours, theirs in pairs.items()}
     truth = replace(truth, source=replace(truth.source, class_ids=candidates.source.class_ids))
+    firsts = sorted({first for ours, first in merged.items() if ours != first})
+    groups = tuple(tuple(sorted(k for k in merged if merged[k] == first)) for first in firsts)
+    candidates = replace(candidates, source=replace(candidates.source, merged_classes=groups))
     return relabelled(candidates, merged, names), relabelled(truth, of_truth, names)
 
 
