@@ -42,7 +42,8 @@ def export_for_c(
     """Write the JSON file that ``boxsieve_load`` reads.
 
     Args:
-        recipe: With a layout, its class ids must be the columns, and None is the usual NMS.
+        recipe: With a layout, its classes meet the columns by name, or else by id, and None is the
+            usual NMS.
         layout: As for ``postprocess``, with the input's size in its ``preparation``. Without one,
             the file takes only candidates.
         score_threshold: With a layout, a candidate has a score above this.
@@ -53,7 +54,7 @@ def export_for_c(
     head = None
     if layout is not None:
         layout = as_layout(layout).replace()
-        recipe = layout.recipe if recipe is None else recipe
+        recipe = layout.recipe if recipe is None else recipe.for_classes(layout.names)
         head = _head(layout, recipe, score_threshold, multi_label)
     elif recipe is None:
         raise InputError("give a recipe, a layout or both")
@@ -78,10 +79,15 @@ def export_for_c(
 
 
 def _geometry(recipe: Recipe, layout: Layout) -> Any:
-    """A recipe for boxes goes by the boxes of masks, but untuned stitching joins the masks."""
-    joins_masks = recipe.plan.needs_tiles and not recipe.tuned_on
-    by_boxes = layout.geometry == "mask" and recipe.geometry == "upright" and not joins_masks
-    return "upright" if by_boxes else layout.geometry
+    """A recipe for boxes goes by the boxes of masks, but stitching has to join the masks."""
+    if layout.geometry != "mask" or recipe.geometry != "upright":
+        return layout.geometry
+    if recipe.plan.needs_tiles and recipe.tuned_on:
+        raise InputError(
+            "this recipe stitches boxes, and would leave each with a part of its mask; tune with "
+            "--geometry mask, or export --method stitch"
+        )
+    return "mask" if recipe.plan.needs_tiles else "upright"
 
 
 def _head(

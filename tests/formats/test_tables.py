@@ -84,15 +84,9 @@ def test_a_point_between_tabs_is_in_doubt_only_beside_whole_numbers(tmp_path):
         text = f"image x1 y1 x2 y2\na {cells}\n".replace(" ", "\t")
         return read_truth(write(tmp_path / "t.tsv", text))
 
-    assert truth("1.050 100.000 1.250 300.000").boxes[0, 2] == 1.25
+    assert truth("1.050 0 1.250 300.000").boxes[0, 2] == 1.25
     with pytest.raises(InputError, match="thousands"):
         truth("1.050 100 1.250 300")
-
-
-def test_further_columns_have_the_files_decimal_mark(tmp_path):
-    for cell, depth in ("1,5", 2.5), ("1.5", "2,5"):
-        path = write(tmp_path / "t.csv", f"image;x1;y1;x2;y2;depth\na;{cell};2;8;9;2,5\n")
-        assert read_truth(path).columns["depth"].tolist() == [depth]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from boxsieve import AnisotropicNMS, Recipe, SoftNMS, postprocess
+from boxsieve.heads import as_layout
 
 LAYOUTS = ["yolov5", "yolov8", "separate"]
 
@@ -130,4 +131,6 @@ def test_settings_for_ids_that_are_not_the_columns_are_refused():
     options = {"output": head("yolov8", 40, 2)[0], "layout": "yolov8", "score_threshold": 0.1}
     with pytest.raises(ValueError, match=r"class 2\. Pass recipe\.for_classes"):
         postprocess(recipe=recipe, **options)
-    assert len(postprocess(recipe=recipe.for_classes(["bolt", "nut"]), **options)) == 3
+    renumbered = postprocess(recipe=recipe.for_classes(["bolt", "nut"]), **options)
+    options["layout"] = as_layout("yolov8").replace(names=["bolt", "nut"])
+    assert_array_equal(postprocess(recipe=recipe, **options)[2].scores, renumbered[2].scores)

@@ -108,3 +108,19 @@ def test_the_slicer_gives_each_object_once_and_whole(shapes, options):
         assert np.array_equal(found.mask, expected.mask)
         assert isinstance(found.mask, np.ndarray) != bool(options)
     assert len(slicer(picture * 0)) == 0
+    tuned = Recipe([boxsieve.Stitch()], tuned_on={"pictures": 1})
+    by_boxes = boxsieve.use_recipe(slicer, tuned)(picture)
+    np.testing.assert_allclose(np.sort(by_boxes.area), np.sort(found.area), rtol=1e-3)
+
+
+def test_the_slicer_finds_a_tuned_class_by_its_name():
+    def detect(tile):
+        found = blobs(tile)
+        found.class_id, found["class_name"] = np.zeros(len(found), int), ["part"] * len(found)
+        return found
+
+    picture = np.zeros((100, 250, 3), np.uint8)
+    picture[20:60, 30:200] = 255
+    slicer = sv.InferenceSlicer(detect, slice_wh=100, overlap_wh=20)
+    recipe = Recipe([boxsieve.Stitch()], {1: "part"}, classes=[1])
+    assert boxsieve.use_recipe(slicer, recipe)(picture).xyxy.tolist() == [[30, 20, 200, 60]]

@@ -188,3 +188,7 @@ def test_what_cannot_work_is_refused(yolo, pictures):
         boxsieve.use_recipe(torch.nn.Conv2d(3, 3, 1), THEIR_NMS)
     with pytest.raises(InputError, match="Recipe"):
         boxsieve.use_recipe(yolo(), [HardNMS()])
+    with pytest.raises(InputError, match="stitches tiles"):
+        boxsieve.use_recipe(yolo(), Recipe([boxsieve.Stitch()]))
+    with pytest.raises(InputError, match="classes doesn't apply"):
+        boxsieve.collect_candidates(yolo(), [], classes=[0])

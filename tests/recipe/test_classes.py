@@ -141,3 +141,14 @@ def test_a_cut_before_a_top_k_moves_in_its_place():
     limited = whole.cut().between(after=[TopK(1)])
     assert limited.cut() == limited.cut(0.5).cut(table) == limited
     assert limited.uncut() == whole.between(after=[TopK(1)])
+    assert limited.between(after=[TopK(2)]).uncut() == whole.between(after=[TopK(1), TopK(2)])
+    other = Recipe([ScoreFilter(0.01), TopK(1)], thresholds=table)
+    assert other.cut().stages[-1] == ScoreFilter(table)
+
+
+def test_merged_classes_keep_their_first_and_its_name():
+    names = {1: "car", 2: "bus", 3: "van"}
+    recipe = Recipe([HardNMS()], names, classes=[1], tuned_on={"merged_classes": [[1, 2, 3]]})
+    assert recipe.for_classes(["van", "car", "bus"]).merged_classes == [(1, 2, 0)]
+    without_cars = recipe.for_classes(["van", "dog"])
+    assert (without_cars.classes, without_cars.class_names) == ((0,), {0: "car", 1: "dog"})

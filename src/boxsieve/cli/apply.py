@@ -81,7 +81,8 @@ def run(
     else:
         chosen = for_classes_of(found, saved, recipe, class_map, pair_classes)
         firsts = {label: group[0] for group in chosen.merged_classes for label in group}
-        found = relabelled(found, firsts, found.class_names)
+        titles = {k: v for k, v in chosen.class_names.items() if k in firsts and found.class_names}
+        found = relabelled(found, firsts, {**found.class_names, **titles})
     chosen = chosen.replace(stages=[_for_models(stage, len(candidates)) for stage in chosen.stages])
     chosen = (chosen.cut() if cut else chosen).between(_limit(top_k), _limit(max_output))
     # Stretching a picture changes no ratio of areas, so some stages work on fractions of it too.

@@ -9,13 +9,15 @@ from cyclopts import Group, Parameter
 
 from boxsieve.cli.model_options import ModelOptions
 from boxsieve.cli.progress import progress
-from boxsieve.cli.reading import ClassMapOption, PairClassesOption
-from boxsieve.cli.recipe_option import Count, for_classes_of, load_recipe, recipe_file, views_of
+from boxsieve.cli.reading import ClassMapOption, PairClassesOption, print_notes
+from boxsieve.cli.recipe_option import Count, for_classes_of, load_recipe, recipe_file
 from boxsieve.cli.stage_options import MethodName, MethodOptions, given_options, method_stages
 from boxsieve.cli.tables import print_table, printable
 from boxsieve.errors import InputError, require_extra
 from boxsieve.output import check_output
 from boxsieve.recipe import HardNMS, Recipe, TopK
+from boxsieve.recipe.provenance import merging_notes
+from boxsieve.stored_recipes import views_at
 
 if TYPE_CHECKING:
     from boxsieve.export import Exported
@@ -108,7 +110,8 @@ def run(
         raise InputError(f"{output}: the output's name must end in .onnx, or in .json for C")
     if model or not for_c:
         require_extra("onnx", "onnx", "onnxruntime")
-    if model and (views := views_of(recipe)) and views.mirror and not views.tile:
+    views = views_at(Path(recipe)) if recipe and (model or has_head) else None
+    if views and views.mirror and (for_c or not views.tile):
         if static or not is_trained:
             raise InputError(
                 f"{recipe}: it was tuned with mirror images, which this file can't look at; tune "
@@ -203,6 +206,8 @@ class _Choice:
             if names or self.class_map or self.pair_classes:
                 pairing = self.class_map, self.pair_classes
                 core = for_classes_of(no_boxes(names), core, self.recipe, *pairing)
+            else:
+                print_notes(merging_notes(core))
         elif self.method:
             core = Recipe(method_stages(self.method, self.settings, class_id), names)
         else:
@@ -243,6 +248,7 @@ def _export_for_c(
         inputs=inputs,
     )
     print(printable(f"{output}: {recipe}"))
+    _report_classes(recipe)
     if layout:
         reads = f"It reads {layout.shapes}, from a network that takes {layout.preparation}"
         print(printable(f"For libboxsieve. {reads}."))
@@ -296,8 +302,6 @@ def _refuse(given: list[str], purpose: str) -> None:
 def _report(
     written: "Exported", recipe: Recipe, layout: "Layout | None", is_cut_as_told: bool
 ) -> None:
-    from boxsieve.formats.wording import class_ids
-
     print(printable(f"{written.path}: {', then '.join(map(str, recipe.stages)) or 'no stages'}"))
     rows = [
         [role, port.name, port.dtype, f"({', '.join(map(str, port.shape))})"]
@@ -311,9 +315,7 @@ def _report(
             "For the recipe's full gain, also feed the optional input image_size: int64 height and "
             "width. OpenVINO can do that only with --static."
         )
-    if listed := recipe.listed_classes:
-        named = class_ids(listed, recipe.class_names)
-        print(printable(f"Settings for each class go by these labels: {named}."))
+    _report_classes(recipe)
     if recipe.thresholds is not None and not is_cut_as_told:
         print("It cuts at the recipe's operating thresholds; --whole-ranking doesn't.")
     if layout:
@@ -322,3 +324,11 @@ def _report(
     same = f"the same {written.agreement.detections:,} detections as the native core"
     scores = f"with scores within {max(written.agreement.score_error, 1e-7):.1g}"
     print(printable(f"Checked in ONNX Runtime: {fits}{same}, {scores}."))
+
+
+def _report_classes(recipe: Recipe) -> None:
+    from boxsieve.formats.wording import class_ids
+
+    if listed := recipe.listed_classes:
+        named = class_ids(listed, recipe.class_names)
+        print(printable(f"Settings for each class go by these labels: {named}."))

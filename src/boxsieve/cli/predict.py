@@ -12,7 +12,7 @@ from boxsieve.cli.examples import Flag
 from boxsieve.cli.model_options import ModelOptions, RunOptions, Score, Switch
 from boxsieve.cli.progress import progress
 from boxsieve.cli.reading import ClassMapOption, PairClassesOption, TruthReading, print_notes
-from boxsieve.cli.recipe_option import Count, for_classes_of, load_recipe, recipe_file, views_of
+from boxsieve.cli.recipe_option import Count, for_classes_of, load_recipe, recipe_file
 from boxsieve.cli.tables import printable
 from boxsieve.errors import InputError
 
@@ -114,6 +114,7 @@ def run(
     from boxsieve.inference.views import VIEWS_FILE
     from boxsieve.models import open_stored, with_cut
     from boxsieve.output import check_free, check_output
+    from boxsieve.stored_recipes import views_at
 
     if not sources or not (output or draw):
         raise InputError("give pictures or videos, and -o FILE for boxes or --draw DIR for copies")
@@ -135,7 +136,7 @@ def run(
         batch=running.batch,
         **options,
     )
-    if recipe and (tuned := views_of(recipe)):
+    if recipe and (tuned := views_at(Path(recipe))):
         stored = stored._replace(views=tuned, files=[*stored.files, Path(recipe, VIEWS_FILE)])
     runner, views = stored.model, looking.over(stored)
     if written == "yolo" and isinstance(runner, Model) and runner.layout.geometry == "mask":

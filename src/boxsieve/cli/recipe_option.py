@@ -1,26 +1,22 @@
 """The ``--recipe`` option, and the limits on boxes that go with it."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter, validators
 
 from boxsieve.boxes.sets import BoxSet
 from boxsieve.cli.reading import assignments, print_notes
-from boxsieve.errors import InputError, require_extra
+from boxsieve.errors import InputError
 from boxsieve.recipe import PRESETS, Recipe
-
-if TYPE_CHECKING:
-    from boxsieve.inference import Views
+from boxsieve.stored_recipes import file_at, recipe_at
 
 Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
 
 
 def recipe_file(name: str | None) -> Path | None:
     """The file that the option names. A folder from ``tune`` stands for the recipe in it."""
-    if name is None:
-        return None
-    return Path(name, "recipe.json") if Path(name).is_dir() else Path(name)
+    return None if name is None else file_at(Path(name))
 
 
 def load_recipe(name: str) -> Recipe:
@@ -30,29 +26,7 @@ def load_recipe(name: str) -> Recipe:
     path = recipe_file(name)
     if path is None or not path.exists():
         raise InputError(f"{path}: no such recipe file; the presets are: {', '.join(PRESETS)}")
-    if path.suffix.lower() != ".onnx":
-        return Recipe.load(path)
-    recipe: Recipe | None = _description(path).get("recipe")
-    if recipe is None:
-        raise InputError(f"{path}: this model holds no recipe")
-    return recipe
-
-
-def views_of(name: str | None) -> "Views | None":
-    """Those that come with the recipe of a tuned folder or of an exported model."""
-    from boxsieve.inference.views import VIEWS_FILE, Views
-
-    if name and Path(name, VIEWS_FILE).is_file():
-        return Views.load(Path(name, VIEWS_FILE))
-    is_model = name and Path(name).suffix.lower() == ".onnx" and Path(name).is_file()
-    return Views(mirror=True) if is_model and _description(Path(str(name))).get("mirror") else None
-
-
-def _description(model: Path) -> dict[str, Any]:
-    require_extra("onnx", "onnxruntime")
-    from boxsieve.export.runtime import Session, description_of
-
-    return description_of(Session(model, model), model)
+    return recipe_at(path)
 
 
 def for_classes_of(

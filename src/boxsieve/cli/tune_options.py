@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from boxsieve.boxes.sets import BoxSet, Picture
-from boxsieve.cli.reading import assignments
+from boxsieve.cli.reading import assignments, print_notes
 from boxsieve.cli.recipe_option import for_classes_of, load_recipe
 from boxsieve.errors import InputError
 from boxsieve.recipe import Recipe
+from boxsieve.stored_recipes import views_at
 
 
 def recalls(texts: Sequence[str]) -> float | dict[str, float] | None:
@@ -30,7 +31,10 @@ def baseline(text: str, candidates: BoxSet) -> float | str | Recipe:
     try:
         return float(text)
     except ValueError:
-        return for_classes_of(candidates, load_recipe(text), text)
+        recipe = for_classes_of(candidates, load_recipe(text), text)
+    if (views := views_at(Path(text))) and not views.is_single:
+        print_notes([f"{text} looks at {views}, but as a baseline it is measured without those"])
+    return recipe
 
 
 def groups(text: str, pictures: Sequence[Picture], encoding: str) -> list[str]:

@@ -11,6 +11,7 @@ from boxsieve.errors import InputError
 SCORE_TOLERANCE = 1e-4  # a graph computes fitted stages in float32, and the core in float64
 BOX_TOLERANCE = 1e-5  # as a share of the box's largest coordinate
 
+_NEAR_TIE = 1e-5
 _VANISHING = 1e-30  # decayed this far, a score may reach 0 a step sooner or later
 
 # The graph's detections and the core's, for each picture of the scene with this seed.
@@ -57,9 +58,11 @@ def compare(exported: Detections, native: Detections) -> Agreement:
     if (np.diff(exported.scores) > 0).any():
         raise mismatch("its detections are not in order of score")
     ours, theirs = _by_candidate(exported), _by_candidate(native)
-    if not (
-        np.array_equal(ours.indices, theirs.indices) and np.array_equal(ours.labels, theirs.labels)
-    ):
+    if len(ours) == len(theirs) and not _are_same_boxes(ours, theirs):
+        # A limit may fall among scores that are within rounding of each other.
+        last = theirs.scores.min() + _NEAR_TIE
+        ours, theirs = ours[ours.scores > last], theirs[theirs.scores > last]
+    if not _are_same_boxes(ours, theirs):
         raise mismatch(f"it keeps other boxes ({len(ours.scores)} against {len(theirs.scores)})")
     error = float(np.abs(ours.scores - theirs.scores).max(initial=0))
     if not error <= SCORE_TOLERANCE:
@@ -76,6 +79,12 @@ def compare(exported: Detections, native: Detections) -> Agreement:
 def mismatch(difference: str) -> ExportError:
     return ExportError(
         f"the ONNX graph doesn't match the native result, so nothing was written: {difference}"
+    )
+
+
+def _are_same_boxes(ours: Detections, theirs: Detections) -> bool:
+    return np.array_equal(ours.indices, theirs.indices) and np.array_equal(
+        ours.labels, theirs.labels
     )
 
 

@@ -62,7 +62,8 @@ def postprocess(
             ``heads.Layout``; or its JSON file.
         score_threshold: A candidate has a score above this.
         recipe: By default hard NMS at 0.5, or none if the model needs none. ``Recipe([])`` returns
-            the candidates. Its class ids must be the columns; ``for_classes`` renumbers them.
+            the candidates. Its class ids must be the columns, unless the layout has their names;
+            ``for_classes`` renumbers them.
         multi_label: Make a candidate of every class that passes, not only of the best. A tuned
             recipe knows how its candidates were made.
         input_size: The network's ``(height, width)``, or one number for a square. A ``Layout`` or
@@ -99,6 +100,8 @@ def postprocess(
     recipe = layout.recipe if recipe is None else recipe
     if not isinstance(recipe, Recipe):
         raise InputError(f"recipe must be Recipe.load(path) or Recipe([stages]), not {recipe!r}")
+    if layout.names and recipe.class_names and recipe.listed_classes:
+        recipe = _for_columns(recipe, layout)
     on_masks = recipe.geometry == layout.geometry == "mask"
     geometry = "rotated" if layout.geometry == "rotated" else "upright"
     plan = (_NO_STAGES if on_masks else recipe)._plan(geometry, True)
@@ -174,6 +177,11 @@ def _with_options(layout: Layout, *options: Any) -> Layout:
 def _replaced(layout: Layout, *options: Any) -> Layout:
     pairs = zip(("padding", "scale_up", "fractions", "quantization"), options, strict=True)
     return layout.replace(**{name: value for name, value in pairs if value is not None})
+
+
+@lru_cache(maxsize=64)
+def _for_columns(recipe: Recipe, layout: Layout) -> Recipe:
+    return recipe.for_classes(layout.names)
 
 
 @lru_cache(maxsize=64)

@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from boxsieve.boxes.arrays import to_numpy
-from boxsieve.boxes.columns import Geometry, joined_rows
+from boxsieve.boxes.columns import Geometry, joined, joined_rows
 from boxsieve.boxes.detections import Detections
-from boxsieve.boxes.masks import Masks
 from boxsieve.boxes.sets import BoxSet, Picture, ScoredBoxes, Source, offsets_of
 from boxsieve.errors import InputError
 from boxsieve.formats.names import Names, read_names
@@ -312,28 +311,38 @@ def _after(recipe: Recipe, found: Detections, pixels: Pixels) -> Detections:
     if tiles is None and _stitches(recipe):
         tiles = np.tile([0.0, 0.0, width, height], (len(found), 1))
 
-    def run(recipe: Recipe, geometry: Geometry) -> Detections:
-        return recipe(
-            found.boxes if geometry == "upright" else found.shapes,
-            found.scores,
-            found.labels,
-            pixels if recipe.uses_image else None,
-            image_size=(height, width),
-            tiles=tiles,
-            geometry=geometry,
-        )
-
     by_boxes = found.geometry == "mask" and recipe.geometry == "upright"
     by_boxes &= bool(recipe.tuned_on) or not _stitches(recipe)
-    kept = run(recipe, "upright" if by_boxes else found.geometry)
+    geometry = "upright" if by_boxes else found.geometry
+    kept = recipe(
+        found.boxes if geometry == "upright" else found.shapes,
+        found.scores,
+        found.labels,
+        pixels if recipe.uses_image else None,
+        image_size=(height, width),
+        tiles=tiles,
+        geometry=geometry,
+    )
     rest = found.take(kept.indices)
     shapes = rest.shapes if by_boxes else kept.shapes
-    if by_boxes and _stitches(recipe):  # a joined box needs the joined mask, not one part's
-        joined = run(Recipe([Stitch()]), "mask")
-        places = np.arange(len(found))
-        places[joined.indices] = len(found) + np.arange(len(joined))
-        shapes = Masks.concat([found.shapes, joined.shapes])[places[kept.indices]]
+    if by_boxes and _stitches(recipe):
+        shapes = joined_shapes(found, kept.indices, tiles, (height, width))
     return replace(kept, indices=rest.indices, shapes=shapes, columns=rest.columns)
+
+
+def joined_shapes(parts: Detections, rows: Any, tiles: Any, size: tuple[int, int]) -> Any:
+    """For rows whose boxes a recipe has stitched, the whole shapes, and not one part's."""
+    whole = Recipe([Stitch()])(
+        parts.shapes,
+        parts.scores,
+        parts.labels,
+        image_size=size,
+        tiles=tiles,
+        geometry=parts.geometry,
+    )
+    places = np.arange(len(parts))
+    places[whole.indices] = len(parts) + np.arange(len(whole))
+    return joined([parts.shapes, whole.shapes])[places[rows]]
 
 
 def _batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

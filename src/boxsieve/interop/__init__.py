@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from boxsieve.boxes.detections import Detections
 from boxsieve.boxes.sets import ScoredBoxes
 from boxsieve.errors import InputError
+from boxsieve.interop import supervision
 from boxsieve.interop.stand_in import CandidateRecorder, RecipeStandIn, StandIn
 from boxsieve.interop.supervision import from_supervision, to_supervision
 from boxsieve.recipe import Recipe
@@ -20,6 +21,7 @@ Model = TypeVar("Model")
 
 _LIBRARIES = ("ultralytics", "torchvision", "transformers", "supervision")
 _LABEL_FILES = (".yaml", ".yml", ".json")
+_ADVICE = "run the folder with boxsieve.load_predictor, or take the recipe of its model.onnx"
 
 
 def use_recipe(model: Model, recipe: Recipe | str | os.PathLike[str] | None) -> Model:
@@ -30,14 +32,17 @@ def use_recipe(model: Model, recipe: Recipe | str | os.PathLike[str] | None) -> 
     Args:
         model: An ultralytics ``YOLO``, a torchvision detector, a transformers pipeline or image
             processor, or supervision's ``InferenceSlicer``.
-        recipe: A recipe, its file, or the folder that ``tune`` wrote. None restores the model.
+        recipe: A recipe, its file, the folder that ``tune`` wrote, or an exported model. None
+            restores the model.
     """
+    library = _library_of(model)
     if isinstance(recipe, str | os.PathLike):
-        path = Path(recipe)
-        recipe = Recipe.load(path / "recipe.json" if path.is_dir() else path)
+        recipe = _stored(Path(recipe))
     if not isinstance(recipe, Recipe | None):
         raise InputError(f"recipe must be Recipe([stages]) or the path of one, not {recipe!r}")
-    _library_of(model).install(model, recipe and RecipeStandIn(recipe))
+    if recipe and recipe.plan.needs_tiles and library is not supervision:
+        raise InputError(f"this recipe stitches tiles, and the model makes one pass; {_ADVICE}")
+    library.install(model, recipe and RecipeStandIn(recipe))
     return model
 
 
@@ -68,6 +73,8 @@ def collect_candidates(
     if isinstance(sources, str | os.PathLike) and Path(sources).suffix.lower() in _LABEL_FILES:
         sources = read_truth(sources)
     library, recorder = _library_of(model), CandidateRecorder(min_score, multi_label)
+    if options and not library.__name__.endswith("ultralytics"):
+        raise InputError(f"{', '.join(options)}: further options are only for ultralytics' predict")
     run, own_names = library.runner(model, **options)
 
     def detect(picture: Any) -> Detections:
@@ -79,6 +86,16 @@ def collect_candidates(
         return predict(detect, sources, names=names or own_names)
     finally:
         library.install(model, before)
+
+
+def _stored(path: Path) -> Recipe:
+    from boxsieve.stored_recipes import recipe_at, views_at
+
+    if (views := views_at(path)) and views.mirror:
+        raise InputError(
+            f"{path}: it was tuned with mirror images, which the model lacks; {_ADVICE}"
+        )
+    return recipe_at(path)
 
 
 def _library_of(model: object) -> ModuleType:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from boxsieve.boxes.arrays import to_numpy
+from boxsieve.boxes.class_names import pair_by_name
 from boxsieve.boxes.columns import Geometry
 from boxsieve.boxes.detections import Detections
 from boxsieve.errors import InputError
@@ -78,6 +79,15 @@ class RecipeStandIn(StandIn):
             self._renumbered = dict(names), RecipeStandIn(recipe)
         return self._renumbered[1]
 
+    def for_some_classes(self, names: Mapping[int, str]) -> "RecipeStandIn":
+        """Where only one picture's classes are known, which may all be strangers to the recipe."""
+        recipe = self.recipe
+        pairs = pair_by_name(names, recipe.class_names)
+        is_same = all(pairs.get(label) == label for label in names)
+        if is_same or not recipe.listed_classes or not (pairs or len(recipe.class_names) > 1):
+            return self
+        return RecipeStandIn(recipe.renumbered(pairs, names))
+
     def __call__(
         self,
         candidates: Detections,
@@ -100,6 +110,8 @@ class RecipeStandIn(StandIn):
         )
         if len(given) < len(candidates):
             found = replace(found, indices=given.indices[found.indices])
+        if self.is_tuned and size and found.shapes is None:  # its stages move boxes
+            found = replace(found, boxes=_clipped(found.boxes, size))
         passing = found.scores > threshold
         return found if passing.all() else found[passing]
 
@@ -141,7 +153,11 @@ def _within(candidates: Detections, size: Sequence[int]) -> Detections:
     if candidates.shapes is not None:
         return candidates
     boxes, (height, width) = candidates.boxes, size
-    limits = np.array([width, height, width, height], boxes.dtype)
     outside = (boxes[:, 2] < 0) | (boxes[:, 3] < 0) | (boxes[:, 0] > width) | (boxes[:, 1] > height)
-    clipped = replace(candidates, boxes=boxes.clip(0, limits))
+    clipped = replace(candidates, boxes=_clipped(boxes, size))
     return clipped[~outside] if outside.any() else clipped
+
+
+def _clipped(boxes: Any, size: Sequence[int]) -> Any:
+    height, width = size
+    return boxes.clip(0, np.array([width, height, width, height], boxes.dtype))

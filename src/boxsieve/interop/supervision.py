@@ -14,7 +14,7 @@ from boxsieve.boxes.rotated import rotated_corners, rotated_from_corners
 from boxsieve.choices import check_choice
 from boxsieve.errors import InputError
 from boxsieve.interop.override import Hook
-from boxsieve.interop.stand_in import StandIn
+from boxsieve.interop.stand_in import RecipeStandIn, StandIn
 
 _CORNERS = "xyxyxyxy"  # supervision's key for oriented boxes
 _FROM_TILE = "boxsieve_from_tile"
@@ -127,9 +127,24 @@ class _Slice(Hook):
         if not len(parts):
             return parts
         tiles = (parts.xyxy - parts.data.pop(_FROM_TILE)).round()
-        given = from_supervision(parts, self.stand_in.geometry or _geometries_of(parts)[-1])
-        given = replace(given, columns={"tile": tiles})
-        found = self.stand_in(given, _size_of(image), -np.inf, load_image=lambda: _rgb(image))
+        stand_in, size, richest = self.stand_in, _size_of(image), _geometries_of(parts)[-1]
+        assert isinstance(stand_in, RecipeStandIn)
+        given = from_supervision(parts, stand_in.geometry or richest)
+        if (names := parts.data.get("class_name")) is not None:
+            seen = dict(zip(given.labels.tolist(), map(str, names), strict=True))
+            stand_in = stand_in.for_some_classes(seen)
+        found = stand_in(
+            replace(given, columns={"tile": tiles}),
+            size,
+            -np.inf,
+            cut=stand_in.operating_floor is not None,
+            load_image=lambda: _rgb(image),
+        )
+        if given.geometry == "upright" != richest and stand_in.recipe.plan.needs_tiles:
+            from boxsieve.inference.predictor import joined_shapes
+
+            shaped = from_supervision(parts, richest)
+            found = replace(found, shapes=joined_shapes(shaped, found.indices, tiles, size))
         return to_supervision(replace(found, columns={}), parts)
 
 

@@ -1,5 +1,6 @@
 """A recipe in transformers' detectors, after their image processor's own decoding."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -23,6 +24,7 @@ def install(model: Any, stand_in: StandIn | None) -> StandIn | None:
     if _is_pipeline(model):
         stand_in = stand_in and stand_in.for_classes(model.model.config.id2label)
         _LeaveThresholdOpen.install(model, stand_in)
+        processor = model.image_processor = copy.copy(processor)  # other pipelines may share it
     return _Postprocess.install(processor, stand_in)
 
 

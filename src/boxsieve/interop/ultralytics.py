@@ -20,6 +20,7 @@ from boxsieve.interop.yolo_head import Shown, YoloHead
 from boxsieve.pictures import read_picture
 
 _TASKS = ("detect", "obb", "pose", "segment")
+_NOT_FOR_CANDIDATES = {"conf", "iou", "classes", "max_det", "agnostic_nms", "stream"}
 
 
 def install(model: Any, stand_in: StandIn | None) -> StandIn | None:
@@ -38,6 +39,9 @@ def install(model: Any, stand_in: StandIn | None) -> StandIn | None:
 
 
 def runner(model: Any, **options: Any) -> tuple[Callable[[Any], object], dict[int, str]]:
+    for name in sorted(options.keys() & _NOT_FOR_CANDIDATES):
+        raise InputError(f"{name} doesn't apply to candidates, which only min_score limits")
+
     def run(picture: Any) -> None:
         model.predict(np.ascontiguousarray(picture[..., ::-1]), **{"verbose": False} | options)
 

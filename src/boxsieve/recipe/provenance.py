@@ -55,9 +55,14 @@ def looks_suppressed(candidates: ScoredBoxes) -> bool:
 
 
 def merging_notes(recipe: Recipe) -> list[str]:
+    def title(label: int) -> str:
+        return (
+            f"{label} {recipe.class_names[label]!r}" if label in recipe.class_names else str(label)
+        )
+
     return [
-        f"The recipe was tuned on the class ids {', '.join(map(str, group))} as one class. apply "
-        f"gives them all the id {group[0]}; anywhere else, do that before the recipe runs."
+        f"The recipe was tuned on {', '.join(map(title, group))} as one class. apply gives them "
+        f"all the id {group[0]}; anywhere else, do that before the recipe runs."
         for group in recipe.merged_classes
         if len(group) > 1
     ]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from functools import cached_property
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 from pathlib import Path
 from typing import Any, Self
 
@@ -106,7 +106,7 @@ class Recipe:
     def merged_classes(self) -> list[tuple[int, ...]]:
         """Class ids that it was tuned on as one class. Give it their boxes under the first id."""
         groups = self.tuned_on.get("merged_classes", [])
-        return [class_ids(group, "merged_classes") for group in groups if group]
+        return [tuple(map(int, group)) for group in groups if class_ids(group, "merged_classes")]
 
     @property
     def uses_size(self) -> bool:
@@ -166,8 +166,8 @@ class Recipe:
 
     def cut(self, thresholds: PerClassLike | None = None) -> Self:
         """The recipe that ends in these score thresholds, or else in its own if it has any."""
-        if limited := self._before_last_top_k():
-            return limited.cut(thresholds).between(after=self.stages[-1:])
+        if parts := self._split_after_cut():
+            return parts[0].cut(thresholds).between(after=parts[1])
         if thresholds is not None:
             return self.uncut().replace(thresholds=thresholds).cut()
         if self.thresholds is None:
@@ -180,8 +180,8 @@ class Recipe:
         """The recipe without the last score filters that only hold its thresholds."""
         if self.thresholds is None:
             return self
-        if limited := self._before_last_top_k():
-            return limited.uncut().between(after=self.stages[-1:])
+        if parts := self._split_after_cut():
+            return parts[0].uncut().between(after=parts[1])
         cuts = [ScoreFilter(self.thresholds)]
         if isinstance(self.thresholds, Mapping):  # one number stands for a table that has no other
             own = {self.thresholds.get(label) for label in self.classes or ()}
@@ -209,10 +209,17 @@ class Recipe:
         """The same recipe for other class ids. An id that isn't a key is a class new to it."""
         tuned_on = dict(self.tuned_on)
         if groups := self.merged_classes:
+            moved = [
+                [new for old in g for new in renumbered_ids([old], old_of_new)] for g in groups
+            ]
+            tuned_on["merged_classes"] = [group for group in moved if group]
+            # A group keeps its name where the class that it is named after is missing.
+            pairs = zip(moved, groups, strict=True)
+            named = {new[0]: self.class_names.get(old[0]) for new, old in pairs if new}
+            class_names = file.checked_names(class_names or {})
+            class_names = {**class_names, **{k: v for k, v in named.items() if v and class_names}}
             firsts = {label: group[0] for group in groups for label in group}
             old_of_new = {new: firsts.get(old, old) for new, old in old_of_new.items()}
-            moved = (sorted(renumbered_ids(group[:1], old_of_new)) for group in groups)
-            tuned_on["merged_classes"] = [group for group in moved if group]
         return self.replace(
             tuned_on=tuned_on,
             stages=[stage.renumbered(old_of_new) for stage in self.stages],
@@ -353,13 +360,14 @@ class Recipe:
         plan = self._plan(candidates.geometry, True)
         return run_on_set(plan, candidates, load, angles, models, threads, advance)
 
-    def _before_last_top_k(self) -> Self | None:
-        """If it ends in a cut and then a limit on all detections, the recipe without the limit."""
-        is_limited = self.classes is None or self.baseline[-1:] == self.stages[-1:]
-        kinds = [type(stage) for stage in self.stages[-2:]]
-        if self.thresholds is None or not is_limited or kinds != [ScoreFilter, TopK]:
+    def _split_after_cut(self) -> tuple[Self, tuple[Stage, ...]] | None:
+        """If only limits on all detections follow its cut, the recipe up to there, and those."""
+        limits = tuple(takewhile(lambda stage: isinstance(stage, TopK), self.stages[::-1]))[::-1]
+        count = len(limits)
+        if not limits or (self.classes is not None and self.baseline[-count:] != limits):
             return None
-        return self.replace(stages=self.stages[:-1], baseline=self.baseline[:-1])
+        rest = self.replace(stages=self.stages[:-count], baseline=self.baseline[:-count])
+        return None if rest.uncut().stages == rest.stages else (rest, limits)
 
     def _parts(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _PARTS}

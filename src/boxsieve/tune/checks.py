@@ -12,6 +12,7 @@ from boxsieve.boxes.class_names import pair_by_name
 from boxsieve.boxes.sets import ScoredBoxes, Truth
 from boxsieve.errors import InputError
 from boxsieve.evaluate.matching import check_pair, match
+from boxsieve.formats.pairing.classes import used_labels
 from boxsieve.formats.wording import some
 from boxsieve.recipe import HardNMS, Recipe
 from boxsieve.recipe.provenance import looks_suppressed
@@ -67,11 +68,16 @@ def wanted_recalls(given: float | Mapping[Any, float], truth: Truth) -> PerClass
     return wanted
 
 
-def baseline_for(baseline: float | str | Recipe, truth: Truth) -> tuple[Stages, Stages]:
+def baseline_for(
+    baseline: float | str | Recipe, candidates: ScoredBoxes, truth: Truth
+) -> tuple[Stages, Stages]:
     """What runs today on the classes that have targets, and on the others, without any cut."""
     if not isinstance(baseline, Recipe):
         return (stages := baseline_stages(baseline)), stages
     baseline._plan(truth.geometry, True)  # refuses another geometry
+    present = used_labels(candidates)
+    if any(len({*group}.intersection(present)) > 1 for group in baseline.merged_classes):
+        raise InputError("the baseline was tuned on merged classes; give the same --class-map")
     recipe, labelled = baseline.uncut(), np.unique(truth.labels[~truth.ignore])
     if recipe.classes is None:
         return recipe.stages, recipe.stages

@@ -96,7 +96,7 @@ def tune(
     checks.check_options(trials, seed, max_microseconds, max_candidates)
     checks.check_pictures(candidates, truth)
     recalls = None if min_recall is None else checks.wanted_recalls(min_recall, truth)
-    today, others = checks.baseline_for(baseline, truth)
+    today, others = checks.baseline_for(baseline, candidates, truth)
     sample, notes = sample_pictures(len(candidates.scores), truth, groups, max_candidates)
     if sample:
         candidates, truth = candidates.select_pictures(sample), truth.select_pictures(sample)

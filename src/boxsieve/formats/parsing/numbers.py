@@ -87,14 +87,10 @@ class NumberReader:
                     break
         return values
 
-    @property
-    def has_decimal_commas(self) -> bool:
-        return "," in self._decimal_marks
-
     def finish(self) -> None:
         """Refuse a number whose mark could as well separate thousands."""
         for mark, doubt in self._doubts.items():
-            may_group = mark == "," or self.point_may_group or self.has_decimal_commas
+            may_group = mark == "," or self.point_may_group or "," in self._decimal_marks
             if may_group and mark not in self._decimal_marks:
                 raise InputError(
                     f"{doubt} could have a decimal mark or a thousands separator; "

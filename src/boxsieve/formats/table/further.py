@@ -11,14 +11,11 @@ from boxsieve.formats.columns import JSON, as_column, objects
 from boxsieve.formats.table.cells import plain_text, spreadsheet_text
 
 _SPELLINGS = {"": "null", "True": "true", "False": "false"}
-_DECIMAL = re.compile(r"-?\d+,\d+(?:[eE][+-]?\d+)?")
 
 
-def read_cells(cells: list[str], decimal_commas: bool = False) -> NDArray[Any]:
+def read_cells(cells: list[str]) -> NDArray[Any]:
     """Text, unless every cell is JSON. So ``007`` stays as it is."""
     texts = [_SPELLINGS.get(cell, cell) for cell in cells]
-    if decimal_commas:
-        texts = [each.replace(",", ".") if _DECIMAL.fullmatch(each) else each for each in texts]
     text = f"[{','.join(texts)}]"
     # pandas and polars write lists and records as Python shows them.
     with suppress(msgspec.DecodeError, RecursionError):

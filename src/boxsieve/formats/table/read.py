@@ -111,8 +111,9 @@ class _Table:
         self.parts["lines"].append(lines)
         self.parts["owners"].append(owners)
         self.parts["classes"].append(self._numbered(cells, _CLASS_ROLES, self.classes))
-        shapes: Columns = {}
-        self.parts["values"].append(self._boxes(cells, lines, shapes))
+        further = self._further(cells, lines)
+        self.parts["values"].append(self._boxes(cells, lines, further))
+        self.further.add(len(lines), further)
         if "angle" in self.header.columns:
             cells[cells[:, self.header.columns["angle"]] == "", self.header.columns["angle"]] = "0"
             self.parts["angles"].append(self._numbers(cells, lines, "angle"))
@@ -123,8 +124,6 @@ class _Table:
             firsts = dict(zip(words[::-1], lines[::-1].tolist(), strict=True))
             flags = {word: flag(word, self._place(line, "ignore")) for word, line in firsts.items()}
             self.parts["ignore"].append(np.array([flags[word] for word in words]))
-        # Last, when the other numbers have shown their decimal mark.
-        self.further.add(len(lines), self._further(cells, lines) | shapes)
 
     def _numbered(self, cells: Matrix, roles: Sequence[str], keys: Numbering[Cells]) -> Any:
         """Each row's number by its cells of these roles."""
@@ -147,16 +146,13 @@ class _Table:
         if len(roles) > 1:
             return np.column_stack([self._numbers(cells, lines, role) for role in roles])
         texts = cells[:, self.header.columns[roles[0]]].tolist()
-        # Spreadsheets write tabs, and so do programs, which give all coordinates three decimals.
+        # Spreadsheets write tabs, and so do programs, whose coordinates are whole only at the edge.
         if self.header.delimiter == "\t" and roles[0] in self.header.box:
-            self.numbers.point_may_group |= any(map(str.isdecimal, texts[:100]))
+            self.numbers.point_may_group |= any(map(str.isdecimal, {*texts[:100]} - {"0"}))
         return self.numbers.read(texts, lambda i: self._place(lines[i], roles[0]))
 
     def _further(self, cells: Matrix, lines: Any) -> Columns:
-        commas = self.numbers.has_decimal_commas
-        further = {
-            n: read_cells(cells[:, at].tolist(), commas) for n, at in self.further_at.items()
-        }
+        further = {name: read_cells(cells[:, at].tolist()) for name, at in self.further_at.items()}
         for name in {"segments", "keypoints"} & {*further}:
             further |= columns_of([from_ultralytics({name: c}) for c in further.pop(name).tolist()])
         if self.has_tiles:
