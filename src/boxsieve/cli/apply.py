@@ -55,6 +55,7 @@ def run(
     from boxsieve.formats.wording import count
     from boxsieve.pictures import picture_loader
     from boxsieve.pictures.names import SUFFIXES
+    from boxsieve.recipe.merges import first_of_each
     from boxsieve.recipe.provenance import input_notes
 
     if (method is None) == (recipe is None):
@@ -80,7 +81,7 @@ def run(
         chosen = Recipe(stages)
     else:
         chosen = for_classes_of(found, saved, recipe, class_map, pair_classes)
-        firsts = {label: group[0] for group in chosen.merged_classes for label in group}
+        firsts = first_of_each(chosen.merged_classes)
         titles = {k: v for k, v in chosen.class_names.items() if k in firsts and found.class_names}
         found = relabelled(found, firsts, {**found.class_names, **titles})
     chosen = chosen.replace(stages=[_for_models(stage, len(candidates)) for stage in chosen.stages])

@@ -16,7 +16,7 @@ from boxsieve.cli.tables import print_table, printable
 from boxsieve.errors import InputError, require_extra
 from boxsieve.output import check_output
 from boxsieve.recipe import HardNMS, Recipe, TopK
-from boxsieve.recipe.provenance import merging_notes
+from boxsieve.recipe.merges import merging_notes
 from boxsieve.stored_recipes import views_at
 
 if TYPE_CHECKING:
@@ -207,7 +207,7 @@ class _Choice:
                 pairing = self.class_map, self.pair_classes
                 core = for_classes_of(no_boxes(names), core, self.recipe, *pairing)
             else:
-                print_notes(merging_notes(core))
+                print_notes(merging_notes(core.merged_classes, core.class_names))
         elif self.method:
             core = Recipe(method_stages(self.method, self.settings, class_id), names)
         else:

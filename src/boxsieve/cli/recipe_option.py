@@ -41,7 +41,7 @@ def for_classes_of(
     from boxsieve.formats.pairing.keys import parse_pairing
     from boxsieve.formats.pairing.recipe_classes import pair_with_recipe
     from boxsieve.formats.wording import class_ids, count
-    from boxsieve.recipe.provenance import merging_notes
+    from boxsieve.recipe.merges import merging_notes
 
     told: dict[int | str, int | str] = dict(assignments(class_map, "--class-map"))
     pairing = parse_pairing(pair_classes, list(CLASS_KEYS), "--pair-classes")
@@ -73,7 +73,7 @@ def for_classes_of(
         recipe = recipe.renumbered(pairs, names)
     elif told or pairing:
         raise InputError(f"{name}: the recipe has no class names to pair the classes with")
-    print_notes(merging_notes(recipe))
+    print_notes(merging_notes(recipe.merged_classes, recipe.class_names))
     present = used_labels(boxes) or boxes.class_names
     if has_baseline and (
         new := [label for label in present if label not in (recipe.classes or ())]

@@ -54,20 +54,6 @@ def looks_suppressed(candidates: ScoredBoxes) -> bool:
     return len(kept.scores) > 0.995 * len(sample.scores)
 
 
-def merging_notes(recipe: Recipe) -> list[str]:
-    def title(label: int) -> str:
-        return (
-            f"{label} {recipe.class_names[label]!r}" if label in recipe.class_names else str(label)
-        )
-
-    return [
-        f"The recipe was tuned on {', '.join(map(title, group))} as one class. apply gives them "
-        f"all the id {group[0]}; anywhere else, do that before the recipe runs."
-        for group in recipe.merged_classes
-        if len(group) > 1
-    ]
-
-
 def input_notes(recipe: Recipe, candidates: ScoredBoxes) -> list[str]:
     """Sentences on how a whole file plainly differs from what the recipe was tuned on.
 

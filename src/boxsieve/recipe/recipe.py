@@ -23,6 +23,7 @@ from boxsieve.output import whole_file
 from boxsieve.recipe import file
 from boxsieve.recipe.batches import pictures_of, results_on
 from boxsieve.recipe.explanation import Explanation, explain
+from boxsieve.recipe.merges import renumbered_merges
 from boxsieve.recipe.planning import check_models, plan_of
 from boxsieve.recipe.sets import LoadImage, inputs_of, run_on_set
 from boxsieve.suppress import DiouNMS, HardNMS, ScoreFilter, SoftNMS, TopK
@@ -209,17 +210,9 @@ class Recipe:
         """The same recipe for other class ids. An id that isn't a key is a class new to it."""
         tuned_on = dict(self.tuned_on)
         if groups := self.merged_classes:
-            moved = [
-                [new for old in g for new in renumbered_ids([old], old_of_new)] for g in groups
-            ]
-            tuned_on["merged_classes"] = [group for group in moved if group]
-            # A group keeps its name where the class that it is named after is missing.
-            pairs = zip(moved, groups, strict=True)
-            named = {new[0]: self.class_names.get(old[0]) for new, old in pairs if new}
-            class_names = file.checked_names(class_names or {})
-            class_names = {**class_names, **{k: v for k, v in named.items() if v and class_names}}
-            firsts = {label: group[0] for group in groups for label in group}
-            old_of_new = {new: firsts.get(old, old) for new, old in old_of_new.items()}
+            old_of_new, class_names, tuned_on["merged_classes"] = renumbered_merges(
+                groups, old_of_new, self.class_names, file.checked_names(class_names or {})
+            )
         return self.replace(
             tuned_on=tuned_on,
             stages=[stage.renumbered(old_of_new) for stage in self.stages],

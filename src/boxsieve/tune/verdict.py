@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from boxsieve.formats.wording import class_ids
 from boxsieve.recipe import Recipe
-from boxsieve.recipe.provenance import merging_notes
+from boxsieve.recipe.merges import merging_notes
 from boxsieve.suppress.rescore import FittedStage, Rescore
 from boxsieve.tune.groups import FOLDS
 from boxsieve.tune.recall import FewestFalseBoxes
@@ -62,7 +62,7 @@ def certainty(gain: Interval, scenes: int) -> str:
 
 
 def usage_notes(recipe: Recipe) -> list[str]:
-    notes = merging_notes(recipe)
+    notes = merging_notes(recipe.merged_classes, recipe.class_names)
     if any(isinstance(stage, FittedStage) for stage in recipe.stages):
         notes.append(
             "For its full gain, give the recipe candidates as they were here, down to a score of "
