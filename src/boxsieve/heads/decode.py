@@ -100,7 +100,8 @@ def postprocess(
     recipe = layout.recipe if recipe is None else recipe
     if not isinstance(recipe, Recipe):
         raise InputError(f"recipe must be Recipe.load(path) or Recipe([stages]), not {recipe!r}")
-    if layout.names and recipe.class_names and recipe.listed_classes:
+    has_names = layout.names and recipe.class_names and recipe.listed_classes
+    if has_names and recipe.class_names != dict(enumerate(layout.names)):
         recipe = _for_columns(recipe, layout)
     on_masks = recipe.geometry == layout.geometry == "mask"
     geometry = "rotated" if layout.geometry == "rotated" else "upright"
