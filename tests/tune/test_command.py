@@ -237,8 +237,7 @@ def test_pictures_that_cannot_support_a_search(cli, tmp_path, spoil, message):
 
 @pytest.mark.parametrize("named", [True, False])
 def test_apply_merges_the_classes_that_were_tuned_as_one(cli, tmp_path, named):
-    candidates, truth = scenes.as_coco(*scenes.shifted(0, pictures=15))
-    rows = candidates["annotations"] if isinstance(candidates, dict) else candidates
+    rows, truth = scenes.as_coco(*scenes.shifted(0, pictures=15))
     first, name = truth["categories"][0]["id"], truth["categories"][0]["name"]
     split = [row | {"category_id": first + n % 2} for n, row in enumerate(rows)]
     categories = [{"id": first, "name": "car"}, {"id": first + 1, "name": "van"}]

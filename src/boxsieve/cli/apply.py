@@ -9,12 +9,19 @@ from cyclopts import Parameter
 from boxsieve.choices import OutputFormat
 from boxsieve.cli.progress import progress
 from boxsieve.cli.reading import CandidatesReading, ClassMapOption, PairClassesOption, print_notes
-from boxsieve.cli.recipe_option import Count, for_classes_of, load_recipe, recipe_file
+from boxsieve.cli.recipe_option import (
+    Count,
+    check_pairing_options,
+    for_classes_of,
+    limit_stages,
+    load_recipe,
+    recipe_file,
+)
 from boxsieve.cli.stage_options import MethodName, MethodOptions, given_options, method_stages
 from boxsieve.cli.tables import printable
 from boxsieve.errors import InputError
 from boxsieve.output import check_free, check_output
-from boxsieve.recipe import FuseBoxes, Recipe, Stage, TopK
+from boxsieve.recipe import FuseBoxes, Recipe, Stage
 
 
 def run(
@@ -60,8 +67,7 @@ def run(
 
     if (method is None) == (recipe is None):
         raise InputError("give either --method NAME, such as --method hard, or --recipe FILE")
-    if recipe is None and (class_map or pair_classes):
-        raise InputError("--class-map and --pair-classes go with --recipe")
+    check_pairing_options(recipe, class_map, pair_classes)
     given = given_options(settings, method)
     saved = None if recipe is None else load_recipe(recipe)
     if cut and (saved is None or saved.thresholds is None):
@@ -85,12 +91,14 @@ def run(
         titles = {k: v for k, v in chosen.class_names.items() if k in firsts and found.class_names}
         found = relabelled(found, firsts, {**found.class_names, **titles})
     chosen = chosen.replace(stages=[_for_models(stage, len(candidates)) for stage in chosen.stages])
-    chosen = (chosen.cut() if cut else chosen).between(_limit(top_k), _limit(max_output))
+    chosen = (chosen.cut() if cut else chosen).between(
+        limit_stages(top_k), limit_stages(max_output)
+    )
     # Stretching a picture changes no ratio of areas, so some stages work on fractions of it too.
     if not all(stage.uses_areas_only for stage in chosen.stages + chosen.baseline):
         found = in_pixels(found)
     lacks_tiles = len(found.scores) and "tile" not in found.columns
-    if any(step.needs_tiles for step in chosen.plan.steps) and lacks_tiles:
+    if chosen.plan.needs_tiles and lacks_tiles:
         raise InputError(
             f"{candidates[0]}: stitching needs the tile that each candidate came from, as "
             'predict --tile --candidates writes it: in COCO, "tile": [x1, y1, x2, y2]'
@@ -140,10 +148,6 @@ def _check_outputs(output: Path, format: str | None, explain: Path | None, input
         if explain.resolve().is_relative_to(output.resolve()):
             raise InputError(f"{explain}: --explain needs a place apart from --output")
         check_free(explain)
-
-
-def _limit(count: int | None) -> list[Stage]:
-    return [] if count is None else [TopK(count)]
 
 
 def _for_models(stage: Stage, models: int) -> Stage:

@@ -10,12 +10,19 @@ from cyclopts import Group, Parameter
 from boxsieve.cli.model_options import ModelOptions
 from boxsieve.cli.progress import progress
 from boxsieve.cli.reading import ClassMapOption, PairClassesOption, print_notes
-from boxsieve.cli.recipe_option import Count, for_classes_of, load_recipe, recipe_file
+from boxsieve.cli.recipe_option import (
+    Count,
+    check_pairing_options,
+    for_classes_of,
+    limit_stages,
+    load_recipe,
+    recipe_file,
+)
 from boxsieve.cli.stage_options import MethodName, MethodOptions, given_options, method_stages
 from boxsieve.cli.tables import print_table, printable
 from boxsieve.errors import InputError, require_extra
 from boxsieve.output import check_output
-from boxsieve.recipe import HardNMS, Recipe, TopK
+from boxsieve.recipe import HardNMS, Recipe
 from boxsieve.recipe.merges import merging_notes
 from boxsieve.stored_recipes import views_at
 
@@ -85,8 +92,7 @@ def run(
     for_c = output.suffix.lower() == ".json"
     if method and recipe:
         raise InputError("give either --method or --recipe, not both")
-    if not recipe and (class_map or pair_classes):
-        raise InputError("--class-map and --pair-classes go with --recipe")
+    check_pairing_options(recipe, class_map, pair_classes)
     if not (model or method or recipe or (for_c and own.layout)):
         raise InputError("give a model, or a --recipe or a --method to export alone")
     if min_score is not None and (whole_ranking or not 0 <= min_score <= 1):
@@ -214,8 +220,7 @@ class _Choice:
             core = usual.replace(class_names=names)
         if self.whole_ranking or self.min_score is not None:
             core = core.uncut().replace(thresholds=self.min_score)
-        before, after = ([TopK(count)] if count else [] for count in (self.top_k, self.max_output))
-        return core.cut().between(before, after)
+        return core.cut().between(limit_stages(self.top_k), limit_stages(self.max_output))
 
 
 def _layout_of(model: Path | None, own: ModelOptions, names_file: Path | None) -> "Layout":

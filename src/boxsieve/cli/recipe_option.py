@@ -8,10 +8,21 @@ from cyclopts import Parameter, validators
 from boxsieve.boxes.sets import BoxSet
 from boxsieve.cli.reading import assignments, print_notes
 from boxsieve.errors import InputError
-from boxsieve.recipe import PRESETS, Recipe
+from boxsieve.recipe import PRESETS, Recipe, Stage, TopK
 from boxsieve.stored_recipes import file_at, recipe_at
 
 Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
+
+
+def limit_stages(count: int | None) -> list[Stage]:
+    return [] if count is None else [TopK(count)]
+
+
+def check_pairing_options(
+    recipe: str | None, class_map: tuple[str, ...], pair_classes: str | None
+) -> None:
+    if not recipe and (class_map or pair_classes):
+        raise InputError("--class-map and --pair-classes go with --recipe")
 
 
 def recipe_file(name: str | None) -> Path | None:

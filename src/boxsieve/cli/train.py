@@ -13,6 +13,7 @@ from boxsieve.cli.examples import (
     VariationOptions,
     read_data,
 )
+from boxsieve.cli.model_options import changed_options
 from boxsieve.cli.progress import progress
 from boxsieve.cli.reading import TruthReading, print_notes
 from boxsieve.cli.tables import printable
@@ -71,9 +72,9 @@ def run(
 
     if validations < 1 or (workers or 0) < 0:
         raise InputError("--validations must be at least 1, and --workers 0 or more")
-    for name in () if backgrounds else ("pastes", "blend", "texture"):
-        if getattr(variation, name) != getattr(Variation, name):
-            print_notes([f"--{name} has no effect without --backgrounds"])
+    idle = () if backgrounds else ("pastes", "blend", "texture")
+    given = [name for name in changed_options(variation) if name in idle]
+    print_notes([f"--{name} has no effect without --backgrounds" for name in given])
     plan = make_plan(read_data(data, val, backgrounds, reading, bits), settings, variation)
     from boxsieve.detector.training.loop import Run  # torch takes seconds, so bad input goes first
 

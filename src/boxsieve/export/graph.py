@@ -108,15 +108,13 @@ class Tensor:
 
     def positions(self) -> "Tensor":
         """0, 1, 2 and so on, for each row."""
-        if self.dims == (None,):
-            return self.graph.op("Range", 0, self.size(), 1)
-        return self.count().range()
+        return (self.size() if self.dims == (None,) else self.count()).range()
 
     def range(self) -> "Tensor":
         return self.graph.op("Range", 0, self.reshape(), 1)
 
     def reshape(self, *shape: int) -> "Tensor":
-        return self.op("Reshape", shape)
+        return self if self.dims == shape == () else self.op("Reshape", shape)
 
     def with_axis(self, axis: int) -> "Tensor":
         return self.op("Unsqueeze", [axis])
@@ -361,10 +359,7 @@ class Graph:
             results.append(Tensor(self, name, each.dtype, shape))
         inputs = list(map(_declared, (turn, flag, *before)))
         graph = finished(self._bodies.pop(), "body", inputs, list(map(_declared, results)))
-        limits = [
-            _ENDLESS if times is None else times if times.dims == () else times.reshape(),
-            running,
-        ]
+        limits = [_ENDLESS if times is None else times.reshape(), running]
         outputs = self.node("Loop", limits + carried, [each.dtype for each in carried], body=graph)
         for output, shape in zip(outputs, dims, strict=True):
             output.dims = shape

@@ -82,7 +82,7 @@ class Predictor:
         recipe = usual_recipe(self.model, views) if recipe is None else recipe
         self.recipe = recipe.for_classes(self.names)
         self._steps = [self.recipe]
-        if views.tile and not _stitches(recipe):
+        if views.tile and not recipe.plan.needs_tiles:
             self._steps.insert(0, Recipe([Stitch()]))
         elif views.mirror and not _suppresses(recipe):
             self._steps.insert(0, Recipe([HardNMS()]))
@@ -187,7 +187,7 @@ class Predictor:
 
     def _plan(self, final: bool) -> tuple[Runner, list[Recipe]]:
         """The model to run, and the recipes that follow it."""
-        model, is_plain = self.model, self.views.is_single and not _stitches(self.recipe)
+        model, is_plain = self.model, self.views.is_single and not self.recipe.plan.needs_tiles
         if final and is_plain and isinstance(model, Model) and model.layout.geometry == "mask":
             return model.followed_by(self.recipe), []
         return model, self._steps * final
@@ -296,10 +296,6 @@ def collect(
     return ScoredBoxes(pictures=pictures, offsets=offsets, class_names=names, **fields)
 
 
-def _stitches(recipe: Recipe) -> bool:
-    return any(step.needs_tiles for step in recipe.plan.steps)
-
-
 def _suppresses(recipe: Recipe) -> bool:
     return any(stage.is_method for stage in recipe.stages)
 
@@ -308,11 +304,11 @@ def _after(recipe: Recipe, found: Detections, pixels: Pixels) -> Detections:
     """What the recipe keeps, with every column. One for boxes goes by the boxes around masks."""
     height, width = pixels.shape[:2]
     tiles = found.columns.get("tile")
-    if tiles is None and _stitches(recipe):
+    if tiles is None and recipe.plan.needs_tiles:
         tiles = np.tile([0.0, 0.0, width, height], (len(found), 1))
 
     by_boxes = found.geometry == "mask" and recipe.geometry == "upright"
-    by_boxes &= bool(recipe.tuned_on) or not _stitches(recipe)
+    by_boxes &= bool(recipe.tuned_on) or not recipe.plan.needs_tiles
     geometry = "upright" if by_boxes else found.geometry
     kept = recipe(
         found.boxes if geometry == "upright" else found.shapes,
@@ -325,7 +321,7 @@ def _after(recipe: Recipe, found: Detections, pixels: Pixels) -> Detections:
     )
     rest = found.take(kept.indices)
     shapes = rest.shapes if by_boxes else kept.shapes
-    if by_boxes and _stitches(recipe):
+    if by_boxes and recipe.plan.needs_tiles:
         shapes = joined_shapes(found, kept.indices, tiles, (height, width))
     return replace(kept, indices=rest.indices, shapes=shapes, columns=rest.columns)
 

@@ -204,7 +204,7 @@ def _check_search(truth: Truth, options: Mapping[str, Any]) -> None:
     checks.check_options(
         given["trials"], given["seed"], given["max_microseconds"], given["max_candidates"]
     )
-    checks.baseline_stages(given["baseline"])
+    checks.check_baseline(given["baseline"])
     checks.check_truth(truth)
     if recall is not None:  # its classes are known only once the model's are paired
         for value in recall.values() if isinstance(recall, Mapping) else [recall]:

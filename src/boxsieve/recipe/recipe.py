@@ -355,6 +355,8 @@ class Recipe:
 
     def _split_after_cut(self) -> tuple[Self, tuple[Stage, ...]] | None:
         """If only limits on all detections follow its cut, the recipe up to there, and those."""
+        if self.thresholds is None:
+            return None
         limits = tuple(takewhile(lambda stage: isinstance(stage, TopK), self.stages[::-1]))[::-1]
         count = len(limits)
         if not limits or (self.classes is not None and self.baseline[-count:] != limits):

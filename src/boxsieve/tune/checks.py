@@ -72,8 +72,10 @@ def baseline_for(
     baseline: float | str | Recipe, candidates: ScoredBoxes, truth: Truth
 ) -> tuple[Stages, Stages]:
     """What runs today on the classes that have targets, and on the others, without any cut."""
+    check_baseline(baseline)
     if not isinstance(baseline, Recipe):
-        return (stages := baseline_stages(baseline)), stages
+        stages: Stages = () if isinstance(baseline, str) else (HardNMS(float(baseline)),)
+        return stages, stages
     baseline._plan(truth.geometry, True)  # refuses another geometry
     present = used_labels(candidates)
     if any(len({*group}.intersection(present)) > 1 for group in baseline.merged_classes):
@@ -90,16 +92,13 @@ def baseline_for(
     return recipe.baseline if len(new) else recipe.stages, recipe.baseline
 
 
-def baseline_stages(baseline: float | str | Recipe) -> Stages:
-    if isinstance(baseline, Recipe):
-        return baseline.stages
-    if isinstance(baseline, str) and baseline.lower() == "none":
-        return ()
+def check_baseline(baseline: float | str | Recipe) -> None:
+    if isinstance(baseline, Recipe) or (isinstance(baseline, str) and baseline.lower() == "none"):
+        return
     if isinstance(baseline, bool) or not isinstance(baseline, Real) or not 0 <= baseline <= 1:
         raise InputError(
             f'baseline must be an IoU threshold from 0 to 1, a recipe or "none", not {baseline!r}'
         )
-    return (HardNMS(float(baseline)),)
 
 
 def check_options(

@@ -28,9 +28,9 @@ def describe(scene: Scene, read: Collection[str], faint: float) -> tuple[Scene, 
     """
     if not scene.one_class:
         scene = scene.best_first()  # each class's first box is then its best
-    frame = scene.shape.frame(scene.shape.columns(scene.boxes))
-    width, height = (side.at_least(_LEAST_SIDE) for side in frame[2:])
-    boxes = _packed(scene, width=width, height=height)
+    boxes = _packed(scene)
+    width, height = (side.at_least(_LEAST_SIDE) for side in scene.shape.frame(boxes.columns)[2:])
+    boxes.columns |= {"width": width, "height": height}
     features = _support(scene, boxes, read) | _competition(scene, faint) | _input(scene)
     return scene, features | _layout(scene, boxes, features["size"], features["aspect"], faint)
 

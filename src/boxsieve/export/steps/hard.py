@@ -60,6 +60,7 @@ def _suppress(scene: Scene, step: Step, threshold: np.float32) -> Tensor:
         blank = table.like(-np.inf).repeated(concat([labels.like([1]), classes.count(), count]))
         table = blank.op("ScatterElements", places.reshape(1, 1, -1), table, axis=1)
     # OpenVINO also removes a box that is right at the threshold, so there it gets the next number.
+    # The probe must be allowed both of its boxes, however few the scene has.
     pair = table.like(_HALF_OVERLAP), table.like([[[2, 1]]])
     spares = _operator(*pair, count + 2, table.like([0.5])).op("ReduceSum", keepdims=0)
     above = threshold + max(np.spacing(threshold), np.finfo(np.float32).tiny)

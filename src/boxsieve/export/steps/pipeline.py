@@ -43,9 +43,9 @@ def check_exportable(recipe: Recipe, static: int | None = None) -> None:
             reason = f"it fuses {len(step.numbers)} models' boxes, and an ONNX file has one model"
         elif step.method == Method.STITCH:
             reason = (
-                "an ONNX file makes one pass. A tuned folder's model.onnx has a recipe for that"
+                "an ONNX file makes one pass. A tuned folder's model.onnx has a recipe for that: "
+                "give --recipe FOLDER/model.onnx"
             )
-            reason += ": give --recipe FOLDER/model.onnx"
         elif step.method not in _BUILDERS:
             reason = "it has no ONNX form"
         elif static and step.uses_image:
