@@ -115,15 +115,20 @@ def test_a_device_sends_only_its_candidates(monkeypatch, name):
     tensors = [torch.from_numpy(each) for each in scene(name).outputs]
     options = {"layout": name, "score_threshold": 0.6, "image_sizes": PICTURE, **FITTED}
     expected = postprocess(tensors, **options)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    tensors = [each.to(device) for each in tensors]
     sent, to_numpy = [], torch.Tensor.numpy
     monkeypatch.setattr("boxsieve.heads.decode.is_on_device", torch.is_tensor)
     monkeypatch.setattr(torch.Tensor, "numpy", lambda t, **k: sent.append(t) or to_numpy(t, **k))
-    found = postprocess(tensors, **options)
-    assert name == "detr" or all(ANCHORS not in each.shape for each in sent)
+    found, arrays = postprocess(tensors, **options), postprocess(tensors, as_numpy=True, **options)
+    assert name == "detr" or all(ANCHORS not in t.shape or t.dtype == torch.bool for t in sent)
     assert not any(each.dtype == torch.float64 for each in [*sent, found[0].boxes])
+    assert len(found[0]) and found[0].boxes.device.type == device
+    assert type(arrays[0].boxes) is np.ndarray
     monkeypatch.undo()
-    assert_same(found, expected)
-    assert len(found[0]) and np.array_equal(found[0].shapes, expected[0].shapes)
+    assert_same(arrays, expected)
+    for ours, theirs in zip(found, expected, strict=True):
+        torch.testing.assert_close(vars(ours), vars(theirs), rtol=0, atol=0, check_device=False)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

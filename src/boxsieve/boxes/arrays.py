@@ -63,7 +63,17 @@ def to_device(result: Any, device: Any) -> Any:
     if isinstance(result, tuple):
         return tuple(to_device(array, device) for array in result)
     tensor = sys.modules["torch"].from_numpy(result)
-    return tensor if device.type == "cpu" else tensor.to(device)
+    # CUDA has taken its copy when the call returns. MPS may read the array after it is freed.
+    return tensor if device.type == "cpu" else tensor.to(device, non_blocking=device.type == "cuda")
+
+
+def results_on(device: Any, results: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """The pictures' columns as tensors, in one transfer for each column where types allow."""
+    if len(results) < 2 or len({result[0].dtype for result in results}) != 1:
+        return [to_device(result, device) for result in results]
+    counts = [len(result[0]) for result in results]
+    columns = to_device(tuple(map(np.concatenate, zip(*results, strict=True))), device)
+    return list(zip(*(column.split_with_sizes(counts) for column in columns), strict=True))
 
 
 def working_type(*arrays: NDArray[Any]) -> type[np.floating[Any]]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve import _core
-from boxsieve.boxes.arrays import is_tensor, to_numpy
+from boxsieve.boxes.arrays import is_tensor, to_device, to_numpy
 from boxsieve.errors import InputError
 from boxsieve.heads.layout import Layout, Span
 from boxsieve.heads.outputs import chosen_outputs
@@ -59,9 +59,8 @@ def likely_anchors(
 ) -> tuple[list[Any], NDArray[np.int64]]:
     """The tensors cut down to the anchors that the core must see, and those anchors' numbers.
 
-    Every picture gets as many as the one that has most.
+    A picture with fewer than the others is padded with one that is no candidate.
     """
-    torch = sys.modules["torch"]
     rows = [
         each.detach()[..., None] if each.ndim == 2 else _turned(each.detach(), layout)
         for each in tables
@@ -74,13 +73,15 @@ def likely_anchors(
         low, high = (low - zero_point) * scale, (high - zero_point) * scale
     if layout.activation != "none":
         low, high = low.sigmoid(), high.sigmoid()
-    quiet = (low >= 0) & (high < min(threshold, 1) * _MARGIN)
+    quiet = ((low >= 0) & (high < min(threshold, 1) * _MARGIN)).numpy(force=True)
     quiet[:, -1] = False  # the last anchor shows whether boxes span the input
-    count = int((~quiet).sum(1).max())
-    anchors = quiet.to(torch.uint8).argsort(dim=1, stable=True)[:, :count].sort(1).values
-    pictures = torch.arange(len(anchors), device=anchors.device)[:, None]
-    cut = [_turned(each[pictures, anchors], layout) for each in rows]
-    return cut, np.ascontiguousarray(anchors.numpy(force=True))
+    loud = [picture.nonzero()[0] for picture in ~quiet]
+    anchors = quiet.argmax(1)[:, None].repeat(max(map(len, loud)), 1)
+    for padded, own in zip(anchors, loud, strict=True):
+        padded[-len(own) :] = own
+    places = to_device(anchors[..., None], low.device)
+    cut = [each.gather(1, places.expand(-1, -1, each.shape[2])) for each in rows]
+    return [_turned(each, layout) for each in cut], anchors
 
 
 def _turned(table: Any, layout: Layout) -> Any:

@@ -12,7 +12,7 @@ from boxsieve import _core
 from boxsieve.backends.inputs import check_classes, check_needs
 from boxsieve.backends.options import thread_count
 from boxsieve.backends.steps import Plan
-from boxsieve.boxes.arrays import device_of, to_device
+from boxsieve.boxes.arrays import device_of, results_on, to_device
 from boxsieve.boxes.checks import image_array
 from boxsieve.boxes.detections import Detections
 from boxsieve.errors import InputError
@@ -49,6 +49,7 @@ def postprocess(
     masks: MaskForm = "dense",
     images: Sequence[Any] | None = None,
     threads: int | None = None,
+    as_numpy: bool = False,
 ) -> list[Detections]:
     """Turn a network's raw output into each picture's detections.
 
@@ -79,6 +80,7 @@ def postprocess(
             for their ``"coefficients"``, which needs no prototypes.
         images: The original pictures, for a recipe that looks at them.
         threads: By default ``get_threads()``.
+        as_numpy: Return arrays also for tensors, which saves the copy back to a GPU.
 
     Returns:
         One entry for each picture. Labels are columns, from 0, and ``indices`` are anchors. Rotated
@@ -135,8 +137,8 @@ def postprocess(
             found[picture] = _suppressed_masks(found[picture], source, recipe, image)
         if masks != "coefficients":
             found[picture] = _with_masks(found[picture], source, masks)
-    device = device_of(outputs[0])
-    return found if device is None else [_on_device(each, device) for each in found]
+    device = None if as_numpy else device_of(outputs[0])
+    return found if device is None else _on_device(found, device)
 
 
 def layouts_that_fit(output: Any, input_size: Any = None) -> list[Layout]:
@@ -302,8 +304,12 @@ def _suppressed_masks(
     return replace(candidates[kept.indices], scores=kept.scores)
 
 
-def _on_device(found: Detections, device: Any) -> Detections:
-    arrays = {name: each for name, each in vars(found).items() if isinstance(each, np.ndarray)}
-    moved = {name: to_device(each, device) for name, each in arrays.items()}
-    moved["columns"] = {name: to_device(each, device) for name, each in found.columns.items()}
-    return Detections(**vars(found) | moved)
+def _on_device(found: list[Detections], device: Any) -> list[Detections]:
+    rows = [(f.boxes, f.scores, f.labels, f.indices, *f.columns.values()) for f in found]
+    results = []
+    for each, moved in zip(found, results_on(device, rows), strict=True):
+        boxes, scores, labels, indices, *further = moved
+        shapes = to_device(each.shapes, device) if type(each.shapes) is np.ndarray else each.shapes
+        columns = dict(zip(each.columns, further, strict=True))
+        results.append(Detections(boxes, scores, labels, indices, shapes, columns))
+    return results

@@ -15,7 +15,7 @@ from boxsieve.errors import InputError
 from boxsieve.heads import Layout, as_layout, postprocess
 from boxsieve.heads.candidates import USUAL_THRESHOLD
 from boxsieve.inference.preparing import network_input
-from boxsieve.inference.runner import Pixels, Runner, as_detections
+from boxsieve.inference.runner import Pixels, Runner
 from boxsieve.recipe import Recipe, TopK
 
 MOST_CANDIDATES = 10_000
@@ -102,7 +102,6 @@ class Model(Runner):
                 if any(map(len, self._postprocess(output, pictures, floor, Recipe([TopK(1)])))):
                     break
             object.__setattr__(self, "_is_checked", True)
-        found = [_on_host(each) for each in found]
         if not self.class_ids:
             return found
         ids = np.array(self.class_ids, np.int64)
@@ -121,6 +120,7 @@ class Model(Runner):
                 image_sizes=[pixels.shape[:2] for pixels in pictures],
                 images=pictures if recipe.uses_image else None,
                 masks="rle" if self.masks else "coefficients",
+                as_numpy=True,
             )
         except InputError as error:
             raise InputError(f"{self.source}: {str(error).removeprefix('picture 0: ')}") from None
@@ -128,10 +128,3 @@ class Model(Runner):
     @cached_property
     def _stages(self) -> Recipe:
         return self._recipe.between(before=[TopK(self.limit)])
-
-
-def _on_host(found: Detections) -> Detections:
-    """A torch network's results come as tensors."""
-    if isinstance(found.scores, np.ndarray):
-        return found
-    return replace(as_detections(found, found.geometry), indices=found.indices.numpy(force=True))

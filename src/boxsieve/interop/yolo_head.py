@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from boxsieve.boxes.arrays import to_numpy
+from boxsieve.boxes.arrays import to_device
 from boxsieve.boxes.detections import Detections
 from boxsieve.boxes.rotated import rotated_bounds
 from boxsieve.heads import Letterbox, masks_of, postprocess
@@ -75,7 +75,7 @@ class YoloHead:
         padded = np.zeros((len(tables), max(map(len, tables)), tables[0].shape[1]), np.float32)
         for own, table in zip(padded, tables, strict=True):
             own[: len(table)] = table
-        rows = torch.from_numpy(padded).to(output.device)
+        rows = to_device(padded, output.device)
         if extra is not None:
             places = torch.nn.utils.rnn.pad_sequence(anchors, batch_first=True).to(output.device)
             rows = torch.cat([rows, extra.take_along_dim(places[..., None], 1).float()], dim=2)
@@ -90,13 +90,13 @@ class YoloHead:
     def _decoded(self, output: torch.Tensor) -> list[Detections]:
         """Each picture's candidates as arrays, in the input's pixels."""
         decoded = postprocess(
-            to_numpy(output, "output") if output.is_cpu else output,
+            output,
             layout=("end2end" if self.end2end else "yolo26") + "-obb" * (self.args.task == "obb"),
             score_threshold=self.stand_in.lowest_score(self.args.conf),
             recipe=_NO_STAGES,
             multi_label=not self.end2end and self.stand_in.multi_label(self.in_val),
+            as_numpy=True,
         )
-        decoded = decoded if output.is_cpu else [_on_host(each) for each in decoded]
         if self.in_val and self.args.single_cls:
             return [replace(each, labels=each.labels * 0) for each in decoded]
         if self.wanted is not None and not self.stand_in.is_tuned:
@@ -132,8 +132,3 @@ class YoloHead:
             boxes += ((found.shapes if rotated else found.boxes) - before) * gain
         leading = np.column_stack([boxes[:, :4], found.scores, found.labels, boxes[:, 4:]])
         return leading, decoded.indices[found.indices]
-
-
-def _on_host(found: Detections) -> Detections:
-    fields = found.boxes, found.scores, found.labels, found.indices, found.shapes
-    return Detections(*(None if each is None else each.numpy(force=True) for each in fields))

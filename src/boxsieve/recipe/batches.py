@@ -1,11 +1,11 @@
-"""Splits the two forms of a batch, lists and padded arrays, into pictures, and returns results."""
+"""Splits the two forms of a batch, lists and padded arrays, into pictures."""
 
 from typing import Any
 
 import numpy as np
 
 from boxsieve.backends.inputs import Inputs
-from boxsieve.boxes.arrays import Array, is_tensor, to_device, to_numpy
+from boxsieve.boxes.arrays import Array, is_tensor, to_numpy
 from boxsieve.boxes.checks import first_row, height_and_width, id_column
 
 _PADDED = {"upright": "BN4", "rotated": "BN5", "mask": "BNHW"}
@@ -43,15 +43,6 @@ def pictures_of(batch: Inputs, counts: Array, geometry: str) -> list[tuple[Any, 
                 for each, count in zip(split[name], used.tolist(), strict=True)
             ]
     return list(zip(*split.values(), strict=True))
-
-
-def results_on(device: Any, results: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-    """The pictures' results as tensors, in one transfer for each column where types allow."""
-    if len({result[0].dtype for result in results}) != 1:
-        return [to_device(result, device) for result in results]
-    counts = [len(result[0]) for result in results]
-    columns = to_device(tuple(map(np.concatenate, zip(*results, strict=True))), device)
-    return list(zip(*(column.split_with_sizes(counts) for column in columns), strict=True))
 
 
 def _is_one_size(sizes: Any) -> bool:

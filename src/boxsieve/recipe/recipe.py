@@ -13,7 +13,7 @@ from boxsieve.backends.native import run, run_many
 from boxsieve.backends.offload import offer_batch
 from boxsieve.backends.options import thread_count
 from boxsieve.backends.steps import DETECTIONS, PerClass, Plan, class_table
-from boxsieve.boxes.arrays import Array, device_of
+from boxsieve.boxes.arrays import Array, device_of, results_on
 from boxsieve.boxes.class_names import pair_by_name
 from boxsieve.boxes.columns import GEOMETRIES, Geometry
 from boxsieve.boxes.detections import Detections
@@ -21,7 +21,7 @@ from boxsieve.boxes.sets import ScoredBoxes
 from boxsieve.errors import InputError
 from boxsieve.output import whole_file
 from boxsieve.recipe import file
-from boxsieve.recipe.batches import pictures_of, results_on
+from boxsieve.recipe.batches import pictures_of
 from boxsieve.recipe.explanation import Explanation, explain
 from boxsieve.recipe.merges import renumbered_merges
 from boxsieve.recipe.planning import check_models, plan_of

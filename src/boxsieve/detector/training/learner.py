@@ -46,7 +46,7 @@ class Learner:
         pairs = zip(
             self.average.state_dict().values(), self.network.state_dict().values(), strict=True
         )
-        self._averaged = [pair for pair in pairs if pair[0].is_floating_point()]
+        self._averaged = tuple(zip(*(p for p in pairs if p[0].is_floating_point()), strict=True))
 
     def rate(self, step: int) -> float:
         """A straight rise, then half a cosine."""
@@ -68,9 +68,8 @@ class Learner:
         nn.utils.clip_grad_norm_(self.network.parameters(), _MAX_GRADIENT, foreach=True)
         self.optimizer.step()
         self.optimizer.zero_grad()
-        weight = 1 / (1 + _AVERAGED * step)
-        for mean, latest in self._averaged:
-            mean.lerp_(latest, weight)
+        means, latest = self._averaged
+        torch._foreach_lerp_(means, latest, 1 / (1 + _AVERAGED * step))
         return parts.detach()
 
     def _make_optimizer(self, pretrained_share: float) -> torch.optim.Optimizer:
