@@ -60,8 +60,8 @@ def compare(exported: Detections, native: Detections) -> Agreement:
     ours, theirs = _by_candidate(exported), _by_candidate(native)
     if len(ours) == len(theirs) and not _are_same_boxes(ours, theirs):
         # A limit may fall among scores that are within rounding of each other.
-        last = theirs.scores.min() + _NEAR_TIE
-        ours, theirs = ours[ours.scores > last], theirs[theirs.scores > last]
+        last = theirs.scores.min()
+        ours, theirs = (each[~(abs(each.scores - last) <= _NEAR_TIE)] for each in (ours, theirs))
     if not _are_same_boxes(ours, theirs):
         raise mismatch(f"it keeps other boxes ({len(ours.scores)} against {len(theirs.scores)})")
     error = float(np.abs(ours.scores - theirs.scores).max(initial=0))
