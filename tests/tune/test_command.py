@@ -205,6 +205,8 @@ def test_it_names_the_class_ids_that_the_recipe_needs_and_a_class_without_target
     files = scenes.write_files(tmp_path, candidates, truth.select(truth.labels < 3))
     done = cli("tune", *files, "-o", tmp_path / "out", "--trials", 1)
     assert "no targets of 'class 3'" in done.err
+    left = Recipe([HardNMS(0.5)]).apply(candidates.select(candidates.labels == 3))[0]
+    assert f"counts leave out {(left.scores > 0.25).sum()} boxes" in done.out
     assert "these ids: 1 'class 1', 2 'class 2'." in done.out
 
 

@@ -32,6 +32,7 @@ class TuningSet:
 
     Attributes:
         candidates: Only those of the classes that have targets.
+        unlabelled: The others, which no figure counts.
         sized: Every picture's size is known.
         tiled: The candidates come from tiles.
         description: Of the candidates, for the recipe's ``tuned_on``.
@@ -53,7 +54,8 @@ class TuningSet:
             ours if ours.width and ours.height else replace(ours, width=t.width, height=t.height)
             for ours, t in zip(candidates.pictures, truth.pictures, strict=True)
         ]
-        labelled = candidates.select(np.isin(candidates.labels, self.classes))
+        has_targets = np.isin(candidates.labels, self.classes)
+        labelled, self.unlabelled = candidates.select(has_targets), candidates.select(~has_targets)
         # Every trial would copy the other columns.
         tiles = {name: column for name, column in labelled.columns.items() if name == "tile"}
         self.candidates = replace(labelled, pictures=pictures, columns=tiles)

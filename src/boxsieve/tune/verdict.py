@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from boxsieve.formats.wording import class_ids
+import numpy as np
+
+from boxsieve.formats.wording import class_ids, count, some
 from boxsieve.recipe import Recipe
 from boxsieve.recipe.merges import merging_notes
 from boxsieve.suppress.rescore import FittedStage, Rescore
@@ -10,6 +12,7 @@ from boxsieve.tune.groups import FOLDS
 from boxsieve.tune.recall import FewestFalseBoxes
 from boxsieve.tune.recall_evidence import mean_over
 from boxsieve.tune.result import GoalName, Interval, figure
+from boxsieve.tune.tuning_set import TuningSet
 from boxsieve.tune.validation import CrossValidation, Finalist
 
 _MEASURES = {"cost": "the cost of a picture's errors", "count": "the counting error a picture"}
@@ -59,6 +62,21 @@ def certainty(gain: Interval, scenes: int) -> str:
             "pictures would tell."
         )
     return "No gain is expected."
+
+
+def uncounted_notes(recipe: Recipe, data: TuningSet) -> list[str]:
+    """In use, classes without targets give boxes too, and a pass/fail test rejects for those."""
+    passed, _ = Recipe(recipe.baseline, thresholds=recipe.thresholds).cut().apply(data.unlabelled)
+    if not len(passed.scores):
+        return []
+    has_box, is_good = np.diff(passed.offsets) > 0, np.diff(data.targets.offsets) == 0
+    names = some([*map(passed.class_name, np.unique(passed.labels).tolist())])
+    good = f", {(has_box & is_good).sum()} of them good ones" if is_good.any() else ""
+    return [
+        f"The counts leave out {count(len(passed.scores), 'box')} of classes without targets "
+        f"({names}), which pass the recipe on {count(int(has_box.sum()), 'picture')}{good}. "
+        "Drop those classes in use, or expect these false positives too."
+    ]
 
 
 def usage_notes(recipe: Recipe) -> list[str]:
