@@ -296,3 +296,9 @@ def test_a_folder_can_take_outputs_beside_an_input(tmp_path):
     for _ in range(2):
         fill(tmp_path, "recipe.json", inputs=[source])
     assert contents(tmp_path) == ["recipe.json", "truth.json"]
+
+
+def test_the_users_empty_folders_stay(tmp_path):
+    (tmp_path / "out" / "rejected" / "blurry").mkdir(parents=True)
+    command(fill, tmp_path / "out", "a.txt")
+    assert (tmp_path / "out" / "rejected" / "blurry").is_dir()

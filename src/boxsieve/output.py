@@ -246,7 +246,7 @@ def _commit_folder(
         if unverified:
             _back_up(target, unverified)
         others = [name for name in _files_in(target) if name not in written]
-        if not others and staging.parent != target:
+        if not others and staging.parent != target and not _has_other_folders(target, staging):
             write_manifest(staging, written)
             _swap(staging, target)
         else:
@@ -355,6 +355,11 @@ def _files_in(folder: Path, prefix: str = "") -> Iterator[str]:
                     continue
             if prefix or entry.name != MANIFEST:
                 yield prefix + entry.name
+
+
+def _has_other_folders(folder: Path, like: Path) -> bool:
+    inner = (Path(parent).relative_to(folder) for parent, _, _ in os.walk(folder))
+    return not all((like / name).is_dir() for name in inner)
 
 
 def _can_move(folder: Path) -> bool:

@@ -98,3 +98,50 @@ def test_options_named_by_errors_lead_to_a_result(cli, tmp_path):
 def test_the_commands_offer_every_format():
     offered = {*get_args(reading.TruthFormat), *get_args(reading.CandidatesFormat)}
     assert offered == set(get_args(choices.Format))
+
+
+def table(path, *rows):
+    titles = "filename,class,xmin,ymin,xmax,ymax" + ",score" * (rows[0].count(",") == 6)
+    return write(path, "\n".join([titles, *rows]))
+
+
+def test_a_merged_class_answers_to_each_of_its_names(cli, tmp_path):
+    found = table(tmp_path / "d.csv", "a.jpg,car,0,0,9,9,0.9", "a.jpg,truck,20,0,29,9,0.6")
+    truth = table(tmp_path / "t.csv", "a.jpg,vehicle,0,0,9,9", "a.jpg,vehicle,20,0,29,9")
+    command = "eval", found, "--truth", truth, "--class-map", "car=vehicle,truck=vehicle", "--json"
+    for name in "vehicle", "car", "truck":
+        assert json.loads(cli(*command, "--score-threshold", f"{name}=0.7").out)["misses"] == 1
+
+
+def test_a_region_for_every_class_counts_once(cli, tmp_path):
+    rows = "a.jpg,car,0,0,9,9", "a.jpg,bus,20,0,29,9", "a.jpg,DontCare,40,0,90,50"
+    found = table(tmp_path / "d.csv", "a.jpg,car,0,0,9,9,0.9")
+    assert (
+        "1 ignore region\n" in cli("eval", found, "--truth", table(tmp_path / "t.csv", *rows)).out
+    )
+
+
+def test_corrected_labels_beside_others_are_truth(cli, tmp_path):
+    labels, line = tmp_path / "labels", "0 0.25 0.5 0.1 0.2\n"
+    write(labels / "monday" / "a.txt", line)
+    found = table(tmp_path / "d.csv", "b.jpg,0,80,80,120,120,0.9")
+    pictures = scene.pictures(tmp_path / "shots")
+    cli("apply", found, "--method", "hard", "--images", pictures, "-o", labels / "tuesday")
+    before = cli("inspect", labels, "--json")
+    assert json.loads(before.out)["boxes"] == 1
+    assert "left out" in before.err
+    write(labels / "tuesday" / "b.txt", line)
+    assert json.loads(cli("inspect", labels, "--json").out)["boxes"] == 2
+
+
+def test_a_label_file_added_to_a_written_folder_is_read(cli, tmp_path):
+    found = write(tmp_path / "found.json", coco(scored=True) | {"images": in_folders(coco())})
+    assert cli("apply", found, "--method", "hard", "-o", tmp_path / "out").code == 0
+    write(tmp_path / "out" / "a" / "added.txt", (tmp_path / "out" / "a" / "a.txt").read_text())
+    assert json.loads(cli("inspect", tmp_path / "out", "--json").out)["boxes"] == 5
+
+
+def in_folders(document):
+    return [
+        each | {"file_name": "{0[0]}/{0}".format(each["file_name"])} for each in document["images"]
+    ]

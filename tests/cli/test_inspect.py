@@ -67,3 +67,12 @@ def test_the_sheet_never_replaces_a_picture(cli, tmp_path):
 
 def test_a_file_without_boxes(cli, tmp_path):
     assert "0 boxes" in cli("inspect", write(tmp_path / "x.json", [])).out
+
+
+@pytest.mark.parametrize("option", ["--box-format", "--truth-box-format"])
+@pytest.mark.parametrize("scored", [False, True])
+def test_either_option_says_the_form_of_the_boxes(cli, tmp_path, option, scored):
+    document = coco(scene.BOXES[:1], scored=scored)
+    document["annotations"][0]["bbox"] = [10, 10, 90, 30]
+    shown = cli("inspect", write(tmp_path / "x.json", document), "--json", option, "xyxy")
+    assert json.loads(shown.out)["side_ratio"][-1] == pytest.approx(4)

@@ -68,6 +68,13 @@ def test_pictures_of_one_name_get_a_drawn_copy_each(cli, scene, trained, tmp_pat
     assert 0 < changed.mean() < 0.5
 
 
+def test_drawn_copies_among_the_pictures_are_not_input(cli, scene, trained, tmp_path):
+    shutil.copy(scene.photographs / "100.png", tmp_path)
+    for _ in range(2):
+        done = cli("predict", trained, tmp_path, "--draw", tmp_path / "drawn")
+        assert "in 1 frame;" in done.out
+
+
 def test_bad_input_is_named_and_nothing_is_written(cli, scene, trained, tmp_path):
     def error(*arguments):
         result = cli("predict", *arguments)

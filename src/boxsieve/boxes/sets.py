@@ -49,6 +49,7 @@ class Source:
         lists_every_picture: False where pictures without boxes leave no trace in the file.
         names_in_results: Each COCO result had a ``file_name``, and is written back with one.
         merged_classes: Groups of the file's class ids whose boxes now have the first of them.
+        aliases: Names that pairing has taken from a class, each with that class's id now.
     """
 
     path: Path | None = None
@@ -58,6 +59,7 @@ class Source:
     lists_every_picture: bool = True
     names_in_results: bool = False
     merged_classes: tuple[tuple[int, ...], ...] = ()
+    aliases: tuple[tuple[str, int], ...] = ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -159,3 +161,9 @@ class Truth(BoxSet):
     empty_boxes: int = 0
 
     _row_fields = (*BoxSet._row_fields, "ignore")
+
+    @property
+    def ignore_regions(self) -> int:
+        """One that holds for every class has a row for each, and counts once."""
+        regions = self.select(self.ignore)
+        return len(np.unique(np.column_stack([regions.picture_of_row(), regions.boxes]), axis=0))

@@ -70,7 +70,7 @@ def run(
         extras = {
             "geometry": known.geometry,
             "detections": len(found.scores),
-            "ignore_regions": int(known.ignore.sum()),
+            "ignore_regions": known.ignore_regions,
             "empty_boxes": known.empty_boxes,
             "notes": [*known.notes, *found.notes],
         }
@@ -90,7 +90,7 @@ def _print_facts(result: "Evaluation", detections: int, truth: "Truth") -> None:
 
     facts = [count(result.pictures, "picture"), count(detections, "detection")]
     if truth.ignore.any():
-        facts.append(count(int(truth.ignore.sum()), "ignore region"))
+        facts.append(count(truth.ignore_regions, "ignore region"))
     if truth.empty_boxes:
         facts.append(f"{count(truth.empty_boxes, 'empty box')} left out")
     print(", ".join(facts), end="\n\n")

@@ -67,6 +67,9 @@ def run(
         truth_format=reading.truth_format or cast(Any, reading.format),
         format=reading.format or cast(Any, reading.truth_format),
         truth_columns=reading.truth_columns or reading.columns,
+        columns=reading.columns or reading.truth_columns,
+        truth_box_format=reading.truth_box_format or reading.box_format,
+        box_format=reading.box_format or reading.truth_box_format,
     )
     boxes: ScoredBoxes | Truth
     if kind == "truth":
@@ -104,7 +107,7 @@ def _facts(boxes: "ScoredBoxes | Truth", figures: "Survey") -> dict[str, Any]:
         "notes": boxes.notes,
     }
     if isinstance(boxes, Truth):
-        return facts | {"ignore_regions": int(boxes.ignore.sum()), "empty_boxes": boxes.empty_boxes}
+        return facts | {"ignore_regions": boxes.ignore_regions, "empty_boxes": boxes.empty_boxes}
     looks_suppressed = figures.overlapping[_USUAL_LIMIT] < _SHARE_PAST_IT
     return facts | {"score": spread(boxes.scores), "looks_suppressed": looks_suppressed}
 

@@ -23,6 +23,7 @@ from boxsieve.inference.sources import Clip, Frame, Sources, Video, find_clips, 
 from boxsieve.inference.views import View, Views
 from boxsieve.output import PathLike, whole_folder
 from boxsieve.pictures.ahead import ahead
+from boxsieve.pictures.folder import DRAWN_MARK
 from boxsieve.recipe import HardNMS, Recipe, Stitch
 
 Item = TypeVar("Item")
@@ -120,6 +121,7 @@ class Predictor:
             predictions = self._run(frames_of(clips), final=not candidates)
             if draw is not None:
                 folder = stack.enter_context(whole_folder(draw))
+                (folder / DRAWN_MARK).touch()
                 copies = stack.enter_context(closing(DrawnCopies(clips, folder, self.names)))
 
                 def drawn(each: Prediction) -> Prediction:

@@ -5,16 +5,23 @@ from collections.abc import Collection
 from pathlib import Path
 
 from boxsieve.errors import InputError
+from boxsieve.manifest import read_manifest
 from boxsieve.output import PathLike
 from boxsieve.pictures.names import SUFFIXES
 
+DRAWN_MARK = ".boxsieve-drawn"  # in a folder whose recorded files are copies with boxes drawn
+
 
 def list_files(folder: PathLike, suffixes: Collection[str], *, deep: bool = True) -> list[Path]:
-    """The files with these suffixes (lower case, no dot), sorted, without hidden files."""
+    """The files with these suffixes (lower case, no dot), sorted.
+
+    Hidden files are left out, and so are drawn copies in the folders under it.
+    """
     if not Path(folder).is_dir():
         raise InputError(f"{folder}: no such folder")
     found = []
     visited = set()
+    drawn: set[Path] = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
         real = os.path.realpath(parent)
         if real in visited:  # a link back up the tree
@@ -22,12 +29,14 @@ def list_files(folder: PathLike, suffixes: Collection[str], *, deep: bool = True
             continue
         visited.add(real)
         folders[:] = sorted(n for n in folders if deep and not n.startswith((".", "__MACOSX")))
+        if DRAWN_MARK in files and len(visited) > 1 and not SUFFIXES.isdisjoint(suffixes):
+            drawn.update(Path(parent, name) for name in read_manifest(Path(parent)))
         found += [
             Path(parent, name)
             for name in sorted(files)
             if not name.startswith(".") and name.rpartition(".")[2].lower() in suffixes
         ]
-    return found
+    return [path for path in found if path not in drawn] if drawn else found
 
 
 def list_pictures(folder: PathLike, *, deep: bool = True) -> list[Path]:

@@ -56,6 +56,7 @@ def wanted_recalls(given: float | Mapping[Any, float], truth: Truth) -> PerClass
     labels = np.unique(truth.labels[~truth.ignore]).tolist()
     known: dict[str, int | str] = {str(label): label for label in labels}
     known |= {truth.class_name(label): label for label in labels} | {"default": "default"}
+    known |= {name: label for name, label in truth.source.aliases if label in labels}
     titles = {label: truth.class_name(label) for label in labels}
     spelled = {place: str(key) for place, key in enumerate(given) if str(key) not in known}
     known |= {spelled[place]: label for place, label in pair_by_name(spelled, titles).items()}

@@ -105,7 +105,7 @@ def align_classes(
             candidates = candidates.select(~np.isin(candidates.labels, strays))
             notes.append(f"left out {named} that the truth lacks")
         elif is_plain:
-            notes.append(f"the truth lacks {named}, whose boxes count as false")
+            notes.append(f"the truth lacks {named}, whose boxes eval counts as false")
         else:
             raise InputError(
                 f"{candidates.source.path or 'candidates'}: the truth lacks {named}; it has "
@@ -167,6 +167,9 @@ def order_notes(used: list[int], pairs: Mapping[int, int], other: BoxSet) -> lis
 
 def find_class(boxes: BoxSet, word: int | str, side: str) -> int:
     """The id of the class that a user calls by its name or its id."""
+    aliases = boxes.source.aliases
+    if found := pair_by_name({0: str(word)}, {n: name for n, (name, _) in enumerate(aliases)}):
+        return aliases[found[0]][1]
     if isinstance(word, str) and (found := pair_by_name({0: word}, boxes.class_names)):
         return found[0]
     label = whole_number(str(word).strip())
@@ -246,7 +249,14 @@ def _renumber(
     names.update((of_truth[label], name) for label, name in truth.class_names.items())
     names.update(candidates.class_names)  # a recipe finds the detector's classes by its own names
     merged = {ours: of_truth[theirs] for ours, theirs in pairs.items()}
-    truth = replace(truth, source=replace(truth.source, class_ids=candidates.source.class_ids))
+    shown = set(names.values())
+    aliases = {name: of_truth[k] for k, name in truth.class_names.items() if name not in shown}
+    for label in (label for label, first in merged.items() if label != first):
+        aliases |= dict.fromkeys([str(label), names.get(label, str(label))], merged[label])
+    source = replace(
+        truth.source, class_ids=candidates.source.class_ids, aliases=(*aliases.items(),)
+    )
+    truth = replace(truth, source=source)
     firsts = sorted({first for ours, first in merged.items() if ours != first})
     groups = tuple(tuple(sorted(k for k in merged if merged[k] == first)) for first in firsts)
     candidates = replace(candidates, source=replace(candidates.source, merged_classes=groups))

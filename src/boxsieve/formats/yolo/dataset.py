@@ -18,7 +18,7 @@ from boxsieve.formats.names import (
 from boxsieve.formats.options import Request
 from boxsieve.formats.parsing.text import read_lines, suffix_of
 from boxsieve.formats.wording import count, quote, some
-from boxsieve.formats.yolo.index import INDEX_FILE
+from boxsieve.formats.yolo.index import INDEX_FILE, is_as_written, read_folder_index
 from boxsieve.formats.yolo.lines import ANY_BYTES, NUMBER, first_fields
 from boxsieve.pictures.folder import list_files, list_pictures
 from boxsieve.pictures.names import without_suffix
@@ -142,13 +142,28 @@ def _folder(path: Path, request: Request) -> Dataset:
     if not (path / INDEX_FILE).is_file():
         labels = _child(path, "labels") or _counterpart(path, "images", "labels") or path
     files = [file for file in list_files(labels, {"txt"}) if not is_other_text(file)]
-    for index in labels.glob(f"*/{INDEX_FILE}"):  # an earlier output, kept inside its input
-        files = [file for file in files if not file.is_relative_to(index.parent)] or files
+    files, notes = _without_outputs(files, labels)
     folder = request.images or _counterpart(labels, "labels", "images") or labels
     return Dataset(
         {"/".join([*file.parts[len(labels.parts) : -1], file.stem]): file for file in files},
         {file.relative_to(folder).as_posix(): file for file in list_pictures(folder)},
+        notes=notes,
     )
+
+
+def _without_outputs(files: list[Path], labels: Path) -> tuple[list[Path], tuple[str, ...]]:
+    """An output may lie inside its input. New labels that were corrected there are input too."""
+    outputs: dict[Path, list[Path]] = {i.parent: [] for i in sorted(labels.glob(f"*/{INDEX_FILE}"))}
+    others: list[Path] = []
+    for file in files if outputs else ():
+        outputs.get(labels / file.parts[len(labels.parts)], others).append(file)
+    names, notes = {file.relative_to(labels) for file in others}, []
+    for folder, own in outputs.items() if others else ():
+        index, repeats = read_folder_index(folder), any(f.relative_to(folder) in names for f in own)
+        if repeats or (index and is_as_written(index, own)):
+            files = [file for file in files if not file.is_relative_to(folder)]
+            notes.append(f"left out {folder}, which is an output of boxsieve")
+    return files, tuple(notes)
 
 
 def is_other_text(file: Path) -> bool:

@@ -10,9 +10,10 @@ from boxsieve.errors import InputError
 from boxsieve.formats.options import Request
 from boxsieve.formats.pairing.pictures import match_pictures
 from boxsieve.formats.rows import EVERY_CLASS, Rows
+from boxsieve.formats.wording import count
 from boxsieve.formats.yolo.dataset import Dataset, find_dataset
 from boxsieve.formats.yolo.fields import read_titled, rows_of
-from boxsieve.formats.yolo.index import is_as_written, read_folder_index
+from boxsieve.formats.yolo.index import INDEX_FILE, is_as_written, read_folder_index
 from boxsieve.formats.yolo.titles import BOX, find_titles, yolo_titles
 
 
@@ -72,8 +73,12 @@ def _check_named(rows: Rows) -> None:
 
 def _without_other_folders(dataset: Dataset, listed: dict[str, Picture]) -> Dataset:
     """An output can be written around other labels, such as those that it was made from."""
-    own = {name: file for name, file in dataset.labels.items() if name in listed or "/" not in name}
-    return replace(dataset, labels=own)
+    folders = {"", *(name.rpartition("/")[0] for name in listed)}
+    own = {name: f for name, f in dataset.labels.items() if name.rpartition("/")[0] in folders}
+    if not (others := [file for name, file in dataset.labels.items() if name not in own]):
+        return dataset
+    note = f"left out {count(len(others), 'file')} in folders that {INDEX_FILE} lacks: {others[0]}"
+    return replace(dataset, labels=own, notes=(*dataset.notes, note + ", …" * (len(others) > 1)))
 
 
 def _indexed_pictures(
