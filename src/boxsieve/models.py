@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -30,10 +31,12 @@ if TYPE_CHECKING:
 
 USUAL_MIN_SCORE = 0.25
 TUNED_MODEL, TUNED_RECIPE = "model.onnx", "recipe.json"
+# What a tuned folder's recipe keeps of its model, since the ONNX file has no place for it.
+TOLD_OF_MODEL = {"class_ids": tuple[int, ...], "bits": int}
 
 _SIZING = ("size", "zoom", "long_side", "short_side")
 _COARSEST_STRIDE = 32
-_OF_MODEL = ("score_threshold", "multi_label", "limit", "batch", "bits")
+_OF_MODEL = ("score_threshold", "multi_label", "limit", "batch", "bits", "class_ids")
 
 
 class Stored(NamedTuple):
@@ -116,7 +119,9 @@ def open_stored(
             )
         files = [file for name in (TUNED_RECIPE, VIEWS_FILE) if (file := path / name).exists()]
         views = Views.load(path / VIEWS_FILE) if path / VIEWS_FILE in files else views
-        path, recipe = path / TUNED_MODEL, recipe or Recipe.load(path / TUNED_RECIPE)
+        tuned = Recipe.load(path / TUNED_RECIPE)
+        options = _told_in_tuning(tuned, path / TUNED_RECIPE) | options
+        path, recipe = path / TUNED_MODEL, recipe or tuned
     named = None if names is None else read_names(names)
     own = {name: options.pop(name) for name in _OF_MODEL if name in options}
     if path.suffix.lower() == ".onnx":
@@ -131,6 +136,14 @@ def open_stored(
         origin = NetworkFile(model.network, path, path.stat().st_mtime_ns)
         model = replace(model, file=origin, **own)
     return Stored(model, recipe, views or Views(mirror=mirror), [path, *files])
+
+
+def _told_in_tuning(recipe: Recipe, path: Path) -> dict[str, Any]:
+    known = {name: kind for name, kind in TOLD_OF_MODEL.items() if name in recipe.tuned_on}
+    try:
+        return {name: msgspec.convert(recipe.tuned_on[name], kind) for name, kind in known.items()}
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}: tuned_on is damaged: {error}") from None
 
 
 def refuse_other_formats(path: Path) -> None:

@@ -154,3 +154,27 @@ def test_views_are_stored_and_checked(tmp_path):
         (tmp_path / "views.json").write_text(text)
         with pytest.raises(InputError, match=r"views\.json"):
             Views.load(tmp_path / "views.json")
+
+
+def test_a_detector_may_change_its_tile():
+    def blackening(pixels):
+        found = see_boxes(pixels)
+        pixels[:] = 0
+        return found
+
+    picture = painted([[20, 90, 60, 130]])
+    found = Slicer(blackening, (120, 500), whole=False)(picture)
+    assert found.boxes.tolist() == [[20, 90, 60, 130]]
+    assert picture.any()
+
+
+def test_a_mirror_image_doubles_no_class_that_a_recipe_leaves_out():
+    recipe = Recipe([HardNMS()], classes=[99], baseline=[])
+    slicer = Slicer(see_boxes, None, mirror=True, recipe=recipe)
+    assert len(slicer(painted([[20, 90, 60, 130]]))) == 1
+
+
+def test_a_tuned_tile_is_scaled_only_beyond_the_sizes_of_tuning():
+    views = Views(100, tuned_sides=(400, 600))
+    sides = [views.of(side // 2, side)[0].x2 for side in (200, 400, 500, 600, 1800)]
+    assert sides == [50, 100, 100, 100, 300]

@@ -225,6 +225,13 @@ def test_tiles_are_advised_and_then_chosen_within_the_budget(cli, predicted, tmp
     rows = predicted(tuned, truth)
     assert coco_ap(truth, berries(rows)) > plain + 10
     assert predicted(model, truth, "--recipe", tuned) == rows
+    Image.open(tmp_path / "1.png").resize((768, 768)).save(larger := tmp_path / "larger.png")
+    done = cli("predict", tuned, larger, "-o", tmp_path / "larger.csv")
+    assert f"give --tile {views.tile}" in done.err
+    assert (tmp_path / "larger.csv").read_text().count("berry") == 3
+    cli("predict", tuned, truth, "--candidates", "-o", tiled := tmp_path / "tiled.json")
+    one_pass = "--recipe", tuned / "model.onnx"
+    assert "come from tiles" in cli("apply", tiled, *one_pass, "-o", tmp_path / "cut.json").err
     assert ap_in_onnx_runtime(tuned / "model.onnx", truth) == pytest.approx(plain, abs=0.05)
     export = "export", model, "-o", tmp_path / "final.onnx", "--recipe"
     assert "give --recipe FOLDER/model.onnx" in cli(*export, tuned).err
@@ -359,3 +366,27 @@ def test_each_side_of_the_report_explains_its_own_passes(tmp_path):
         assert is_target or ("other side" in ours.why) != ("other side" in theirs.why)
     finders = [after.marks[mark.cause].kind for mark in after.marks if mark.kind == "found"]
     assert set(finders) == {"hit"}
+
+
+def test_a_tuned_folder_keeps_the_ids_and_the_depth_that_it_was_told(cli, predicted, tmp_path):
+    truth, tuned = scene(tmp_path), tmp_path / "tuned"
+    names = tmp_path / "names.json"
+    categories = [{"id": 3, "name": "leaf"}, {"id": 7, "name": "berry"}]
+    names.write_text(json.dumps({"images": [], "categories": categories}))
+    model = network(tmp_path / "m.onnx", metadata={})
+    options = {"layout": "yolov8", "names": names, "bits": 12, "trials": 3}
+    predictor = boxsieve.tune_model(model, truth, tuned, **options).predictor
+    assert set(predictor(np.array(Image.open(tmp_path / "1.png"))).labels) == {3, 7}
+    assert {row["category_id"] for row in predicted(tuned, truth)} == {3, 7}
+    assert load_model(tuned).bits == 12
+
+
+def test_predict_names_its_pictures_and_what_it_left_unread(cli, tmp_path):
+    scene(tmp_path)
+    model, page = network(tmp_path / "m.onnx"), Image.open(tmp_path / "1.png")
+    page.save(tmp_path / "1.tif", save_all=True, append_images=[page])
+    results = "-o", tmp_path / "found.json", "--output-format", "coco-results"
+    assert "first of several pages" in cli("predict", model, tmp_path / "1.tif", *results).err
+    assert cli("predict", model, tmp_path / "5.png", *results).code == 0
+    assert {str(row["image_id"]) for row in json.loads(results[1].read_text())} == {"5"}
+    assert "share the label file" in cli("predict", model, tmp_path, "-o", tmp_path / "text").err

@@ -91,8 +91,8 @@ class RunOptions:
     """How its network runs.
 
     Args:
-        bits: How many bits of 16-bit pictures the camera fills. By default as in training, or else
-            the fewest that hold all the pictures.
+        bits: How many bits of 16-bit pictures the camera fills. By default as in training or
+            tuning, or else the fewest that hold all the pictures.
         batch: How many pictures or tiles the network gets at once. More than 1 helps on a GPU.
         device: Where to run. auto takes a CUDA GPU if there is one.
     """

@@ -61,7 +61,8 @@ class ViewOptions:
         fields |= {name: value for name, value in vars(self).items() if value is not None}
         if not fields["tile"] and (self.overlap is not None or self.whole is not None):
             raise InputError("--overlap and --whole go with --tile PIXELS")
-        fields["tile"] = fields["tile"] or None
+        if self.tile is not None:
+            fields |= {"tile": self.tile or None, "tuned_sides": None}
         return Views(**fields)
 
 
@@ -106,11 +107,12 @@ def run(
     from boxsieve.formats import write
     from boxsieve.formats.names import read_names
     from boxsieve.formats.wording import count
+    from boxsieve.formats.yolo.index import label_names
     from boxsieve.inference import Model, Predictor
     from boxsieve.inference.copies import drawn_names
     from boxsieve.inference.diagnosis import check_on_truth
     from boxsieve.inference.predictor import usual_recipe
-    from boxsieve.inference.sources import find_clips
+    from boxsieve.inference.sources import Still, find_clips
     from boxsieve.inference.views import VIEWS_FILE
     from boxsieve.models import open_stored, with_cut
     from boxsieve.output import check_free, check_output
@@ -161,6 +163,8 @@ def run(
     if output:
         check_output(output, [*inputs, *(clip.path for clip in clips)])
         check_free(output)
+    if written == "yolo":
+        label_names([clip.picture for clip in clips if isinstance(clip, Still)])  # may clash
     if draw:
         check_output(draw, inputs)
         if any(clip.path.resolve().is_relative_to(draw.resolve()) for clip in clips):
@@ -179,6 +183,8 @@ def run(
         predictor = Predictor(runner, chosen, views)
         boxes = predictor.predict(clips, candidates=candidates, draw=draw, advance=note)
     elapsed = time.perf_counter() - began
+    if truth is not None and truth.source.has_picture_ids:
+        boxes = replace(boxes, source=replace(boxes.source, has_picture_ids=True))
     if output:
         write.write_boxes(output, _rounded(boxes), output_format, inputs=inputs)
     print_notes(boxes.notes)

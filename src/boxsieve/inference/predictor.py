@@ -19,16 +19,17 @@ from boxsieve.formats.wording import count
 from boxsieve.inference.copies import DrawnCopies
 from boxsieve.inference.model import Model
 from boxsieve.inference.runner import Callback, Pixels, Runner
-from boxsieve.inference.sources import Clip, Frame, Sources, Video, find_clips, frames_of
+from boxsieve.inference.sources import Clip, Frame, Sources, find_clips, frames_of, unread_notes
 from boxsieve.inference.views import View, Views
 from boxsieve.output import PathLike, whole_folder
 from boxsieve.pictures.ahead import ahead
 from boxsieve.pictures.folder import DRAWN_MARK
-from boxsieve.recipe import HardNMS, Recipe, Stitch
+from boxsieve.recipe import HardNMS, Recipe, Stage, Stitch
 
 Item = TypeVar("Item")
 
 _AHEAD = 4
+_NOTED_SCALE = 1.25
 
 
 @dataclass(frozen=True)
@@ -82,10 +83,12 @@ class Predictor:
         self.names = self.model.names if names is None else read_names(names)
         recipe = usual_recipe(self.model, views) if recipe is None else recipe
         self.recipe = recipe.for_classes(self.names)
+        if views.mirror and recipe.classes is not None and not _suppresses(recipe.baseline):
+            self.recipe = self.recipe.replace(baseline=[HardNMS(), *self.recipe.baseline])
         self._steps = [self.recipe]
         if views.tile and not recipe.plan.needs_tiles:
             self._steps.insert(0, Recipe([Stitch()]))
-        elif views.mirror and not _suppresses(recipe):
+        elif views.mirror and not _suppresses(recipe.stages):
             self._steps.insert(0, Recipe([HardNMS()]))
 
     def __call__(self, pixels: Pixels) -> Detections:
@@ -134,17 +137,13 @@ class Predictor:
                 results.append(each.found)
                 capped += each.is_capped
                 advance(each)
-        notes = [
-            f"{clip.path} ends after {clip.frames_read} of its {clip.length} frames; is it damaged?"
-            for clip in clips
-            if isinstance(clip, Video) and clip.ended_early
-        ]
+        notes = [*unread_notes(clips), *_scaling_notes(self.views, pictures)]
         if capped and candidates:
             notes.append(
                 f"{count(capped, 'picture')} reached the cap of {self.model.limit:,} candidates a "
                 "pass, so the lowest-scored were left out; --max-candidates raises it"
             )
-        has_ids = sources.source.has_picture_ids if isinstance(sources, BoxSet) else True
+        has_ids = isinstance(sources, BoxSet) and sources.source.has_picture_ids
         boxes = collect(pictures, results, self.names)
         source = Source(
             has_picture_ids=has_ids,
@@ -283,7 +282,7 @@ def usual_recipe(model: Runner, views: Views) -> Recipe:
     if views.tile:
         return Recipe([Stitch()])
     usual = model.usual_recipe  # a model that needs no NMS still finds an object in each view
-    return usual.between([HardNMS()]) if views.mirror and not _suppresses(usual) else usual
+    return usual.between([HardNMS()]) if views.mirror and not _suppresses(usual.stages) else usual
 
 
 def collect(
@@ -298,8 +297,18 @@ def collect(
     return ScoredBoxes(pictures=pictures, offsets=offsets, class_names=names, **fields)
 
 
-def _suppresses(recipe: Recipe) -> bool:
-    return any(stage.is_method for stage in recipe.stages)
+def _suppresses(stages: Iterable[Stage]) -> bool:
+    return any(stage.is_method for stage in stages)
+
+
+def _scaling_notes(views: Views, pictures: Sequence[Picture]) -> list[str]:
+    scales = [views.scale_for(each.height or 1, each.width or 1) for each in pictures]
+    if not (odd := sum(not 1 / _NOTED_SCALE < scale < _NOTED_SCALE for scale in scales)):
+        return []
+    return [
+        f"on {count(odd, 'picture')} of another size than in tuning, the tiles were scaled too; "
+        f"if objects there have as many pixels as in tuning, give --tile {views.tile}"
+    ]
 
 
 def _after(recipe: Recipe, found: Detections, pixels: Pixels) -> Detections:

@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 
 from boxsieve.boxes.sets import BoxSet, Picture
 from boxsieve.errors import InputError, require_extra
+from boxsieve.formats.wording import some
 from boxsieve.inference.runner import Pixels
 from boxsieve.output import PathLike
 from boxsieve.pictures import load_picture, picture_size, sensor_bits
 from boxsieve.pictures.ahead import ahead
+from boxsieve.pictures.files import has_pages
 from boxsieve.pictures.folder import list_files
 from boxsieve.pictures.names import SUFFIXES
 
@@ -138,6 +140,18 @@ def find_clips(sources: Sources, bits: int | None = None) -> list[Clip]:
         replace(clip, picture=replace(clip.picture, bits=bits)) if isinstance(clip, Still) else clip
         for clip in clips
     ]
+
+
+def unread_notes(clips: Sequence[Clip]) -> list[str]:
+    """What was left unread, once all frames have been taken."""
+    notes = [
+        f"{clip.path} ends after {clip.frames_read} of its {clip.length} frames; is it damaged?"
+        for clip in clips
+        if isinstance(clip, Video) and clip.ended_early
+    ]
+    if paged := [clip.name for clip in clips if isinstance(clip, Still) and has_pages(clip.path)]:
+        notes.append(f"only the first of several pages was read of {some(paged)}")
+    return notes
 
 
 def _labelled(picture: Picture) -> Still:

@@ -29,8 +29,10 @@ class View(NamedTuple):
     mirrored: bool = False
 
     def crop(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        """A tile is a copy, as a detector may change it in place."""
         part = pixels[self.y1 : self.y2, self.x1 : self.x2]
-        return np.ascontiguousarray(part[:, ::-1] if self.mirrored else part)
+        is_all = part.shape == pixels.shape and not self.mirrored
+        return np.ascontiguousarray(part) if is_all else part[:, :: 1 - 2 * self.mirrored].copy()
 
     def place(self, found: Detections, size: tuple[int, int]) -> Detections:
         """What was found in this view, in the picture of that height and width."""
@@ -59,12 +61,15 @@ class Views(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         overlap: The least that neighbouring tiles share: a fraction of a tile, or else pixels.
         whole: With tiles, also look at the whole picture, which finds objects larger than a tile.
         mirror: Also look at the mirror image of every view.
+        tuned_sides: The least and the most of the long sides that the tile was chosen for. On
+            other pictures it is scaled with them, so that the detector sees objects as it did.
     """
 
     tile: int | tuple[int, int] | None = None
     overlap: float = 0.2
     whole: bool = True
     mirror: bool = False
+    tuned_sides: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         if self.tile is None:
@@ -74,6 +79,8 @@ class Views(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise InputError(
                 f"a tile's side is a whole number of pixels from {SMALLEST_TILE}, not {self.tile}"
             )
+        if self.tuned_sides and not 0 < self.tuned_sides[0] <= self.tuned_sides[1]:
+            raise InputError(f"tuned_sides are the least and the most, not {self.tuned_sides}")
         if not 0 <= self.overlap < sides.min():
             raise InputError(
                 f"the overlap is a fraction of a tile or fewer pixels than it, not {self.overlap}"
@@ -83,11 +90,18 @@ class Views(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def is_single(self) -> bool:
         return self.tile is None and not self.mirror
 
+    def scale_for(self, height: int, width: int) -> float:
+        """By how much the tile is scaled on a picture of this size."""
+        side = max(height, width)
+        least, most = self.tuned_sides or (side, side)
+        return side / min(max(side, least), most)
+
     def of(self, height: int, width: int) -> list[View]:
         """The passes for a picture of this size: its tiles by rows, then the whole."""
         parts = [(0, 0, width, height)]
         if self.tile is not None:
-            tall, wide = np.broadcast_to(self.tile, 2).tolist()
+            scale = self.scale_for(height, width)
+            tall, wide = (math.ceil(side * scale) for side in np.broadcast_to(self.tile, 2))
             rows, columns = self._spans(height, tall), self._spans(width, wide)
             if len(rows) * len(columns) > MOST_TILES:
                 raise InputError(

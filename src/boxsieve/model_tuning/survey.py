@@ -98,6 +98,10 @@ class Survey:
             )
         return notes
 
+    def for_any_size(self, views: Views) -> Views:
+        sides = [max(size) for size in self._sizes]
+        return with_fields(views, tuned_sides=(min(sides), max(sides))) if views.tile else views
+
     def _best(self, aps: dict[Views, float]) -> Views:
         return min((v for v in aps if aps[v] > max(aps.values()) - _LEAST_GAIN), key=self.passes)
 

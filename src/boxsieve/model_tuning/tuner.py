@@ -26,7 +26,7 @@ from boxsieve.model_tuning.candidates import CandidateStore, Progress
 from boxsieve.model_tuning.folder import CACHE, claim_folder, write_folder
 from boxsieve.model_tuning.model_file import ModelFile, usual_baseline
 from boxsieve.model_tuning.survey import WHOLE, Survey, evenly
-from boxsieve.models import TUNED_MODEL, load_model, with_cut
+from boxsieve.models import TOLD_OF_MODEL, TUNED_MODEL, load_model, with_cut
 from boxsieve.output import PathLike
 from boxsieve.pictures import picture_loader
 from boxsieve.recipe import Recipe, TopK
@@ -108,11 +108,12 @@ def tune_model(
     runner = Predictor(model, batch=batch, geometry=geometry or "upright").model
     class_names = runner.names if names is None else read_names(names)
     file, geometry = ModelFile.of(runner), geometry_to_tune(runner, geometry)
+    if isinstance(runner, Model) and runner.layout.top_k:  # as its own code keeps no more
+        runner = replace(runner, limit=min(runner.limit, runner.layout.top_k))
+    as_given = runner
     if file and file.is_onnx:  # the copy's labels are columns, so the recipe's are too
         runner = replace(runner, class_ids=None)  # type: ignore[type-var]
         class_names = runner.names or class_names
-    if isinstance(runner, Model) and runner.layout.top_k:  # as its own code keeps no more
-        runner = replace(runner, limit=min(runner.limit, runner.layout.top_k))
     known = truth if isinstance(truth, Truth) else read_truth(truth, geometry=geometry)
     if known.geometry != geometry:
         raise InputError(f'the truth has the geometry "{known.geometry}", not "{geometry}"')
@@ -152,7 +153,7 @@ def tune_model(
         else:
             seen = replace(survey.candidates(views, everything), source=source)
             result = tune(seen, known, baseline_candidates=plain, **given)
-        return _for_deployment(result, runner, views if result.improved else WHOLE, is_capped)
+        return _for_deployment(result, as_given, views if result.improved else WHOLE, is_capped)
 
     views, one_pass = survey.choose(), None
     is_blind = not match(plain, known).found.any()
@@ -176,13 +177,15 @@ def tune_model(
     needless = [note for note in usage_notes(result.recipe) if "threshold" not in note]
     notes += [*survey.advice(), *(note for note in result.notes if note not in needless)]
     result = replace(result, verdict=verdict, notes=tuple(notes), views=survey.points(views))
+    views = survey.for_any_size(views)
     if folder:
         progress("Writing the folder", 0, 0)
         write_folder(folder, result, load_image, views, export)
     recipe = with_cut(result.recipe, None)
-    return TunedModel(
-        result, views, Predictor(runner, recipe, views, names=known.class_names or None)
-    )
+    if as_given.names != runner.names:  # its boxes keep the user's ids
+        return TunedModel(result, views, Predictor(as_given, recipe, views))
+    predictor = Predictor(runner, recipe, views, names=known.class_names or None)
+    return TunedModel(result, views, predictor)
 
 
 def geometry_to_tune(model: Runner, asked: Geometry | None) -> Geometry:
@@ -272,7 +275,8 @@ def _for_deployment(result: TuneResult, model: Runner, views: Views, is_capped: 
     recipe = result.recipe
     if isinstance(model, Model):
         is_multi = model.layout.multi_label if model.multi_label is None else model.multi_label
-        recipe = recipe.replace(tuned_on={**recipe.tuned_on, "multi_label": is_multi})
+        told = {name: value for name in TOLD_OF_MODEL if (value := getattr(model, name))}
+        recipe = recipe.replace(tuned_on={**recipe.tuned_on, "multi_label": is_multi, **told})
     if views != WHOLE:  # the other classes, too, are found once in each view
         recipe = recipe.replace(baseline=usual_recipe(model, views).stages)
     elif is_capped and model.limit:

@@ -91,6 +91,14 @@ def read_header(path: PathLike) -> Header:
         return Header(width, height, orientation)
 
 
+def has_pages(path: Path) -> bool:
+    """Whether a TIFF or a GIF holds further pictures, which are never read."""
+    if path.suffix.lower() not in (".tif", ".tiff", ".gif"):
+        return False
+    with _open(path) as image:
+        return bool(getattr(image, "is_animated", False))
+
+
 def sensor_bits(paths: Sequence[PathLike], *, sample: bool = False) -> int | None:
     """The one ``bits`` for :func:`read_picture` that holds all these pictures.
 

@@ -25,7 +25,8 @@ def describe_input(candidates: ScoredBoxes) -> dict[str, Any]:
     """The facts for a recipe's ``tuned_on``."""
     sides = _log_sides(candidates)[_confident(candidates)]
     merged = list(map(list, candidates.source.merged_classes))
-    return ({"merged_classes": merged} if merged else {}) | {
+    rare = {"merged_classes": merged, "tiled": "tile" in candidates.columns}
+    return {name: fact for name, fact in rare.items() if fact} | {
         "pictures": len(candidates.pictures),
         "candidates": len(candidates.scores),
         "lowest_score": float(f"{candidates.scores.min():.3g}"),
@@ -67,6 +68,12 @@ def input_notes(recipe: Recipe, candidates: ScoredBoxes) -> list[str]:
         notes.append(
             "The recipe gains more when it knows the pictures' sizes, which these candidates "
             "don't give. Add --images, or --index with a COCO file that lists the pictures."
+        )
+    is_stitched = recipe.plan.needs_tiles or recipe.tuned_on.get("tiled")
+    if "tile" in candidates.columns and not is_stitched:
+        notes.append(
+            "These candidates come from tiles, and the recipe doesn't join what their edges cut. "
+            "To do as predict does, run --method stitch on them first, or tune on them."
         )
     pictures = np.count_nonzero(np.diff(candidates.offsets))
     if pictures < _LEAST_PICTURES or len(candidates.scores) < _LEAST_CANDIDATES:
