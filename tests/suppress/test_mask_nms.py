@@ -15,6 +15,7 @@ FORMS = {
     "upside down": lambda masks: masks[:, ::-1].copy()[:, ::-1],
     "interleaved": lambda masks: np.stack(list(masks), axis=2).transpose(2, 0, 1),
     "float columns": lambda masks: np.ascontiguousarray(masks.swapaxes(1, 2), "f4").swapaxes(1, 2),
+    "halves, with -0": lambda masks: np.where(masks, np.float16(1), np.float16(-0.0)),
     "RLE": encoded,
 }
 # Around the 64 pixels of a word.
@@ -95,3 +96,9 @@ def test_a_huge_picture_costs_only_its_masks():
     start = side * (side - 1) + 100
     dot = {"size": [side, side], "counts": [start, 50, side * side - start - 50]}
     assert boxsieve.mask_nms([dot] * 500, np.linspace(1, 0, 500)).tolist() == [0]
+
+
+@pytest.mark.parametrize("value", [0.5, -1, np.nan])
+def test_half_precision_probabilities_are_refused(value):
+    with pytest.raises(ValueError, match="mask 1: it has values other than 0 and 1"):
+        boxsieve.mask_nms(np.float16([[[0, 1]], [[1, value]]]), [0.9, 0.8])

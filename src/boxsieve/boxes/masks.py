@@ -1,5 +1,6 @@
 """Masks as run lengths, so that a set of them never holds whole pictures."""
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,6 +12,8 @@ from boxsieve import _core
 from boxsieve.boxes.arrays import is_tensor
 from boxsieve.boxes.ragged import offsets_of, rows_of_groups
 from boxsieve.errors import InputError
+
+_HALF_ONE = np.float16(1).view(np.uint16)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +154,10 @@ def _by_rows(pixels: NDArray[Any]) -> bool:
 def plain_pixels(masks: Any) -> NDArray[Any]:
     """Dense masks as the core takes them: a byte a pixel, with contiguous rows or columns."""
     if is_tensor(masks):
-        masks = (masks.float() if masks.is_floating_point() else masks).numpy(force=True)
+        torch = sys.modules["torch"]
+        if masks.is_floating_point() and masks.dtype not in (torch.half, torch.double):
+            masks = masks.float()  # NumPy has no bfloat16
+        masks = masks.numpy(force=True)
     pixels = np.asarray(masks)
     if pixels.shape == (0,):
         return np.zeros((0, 0, 0), bool)
@@ -164,11 +170,13 @@ def plain_pixels(masks: Any) -> NDArray[Any]:
     by_columns = abs(pixels.strides[1]) == pixels.itemsize
     source = pixels.swapaxes(1, 2) if by_columns else pixels
     inside = np.empty(source.shape, bool)
+    is_half = pixels.dtype == np.float16  # whose bits NumPy compares far faster than its values
     # In slices that stay in the cache: whole masks, or their lines if the masks lie interleaved.
     axis = int(abs(source.strides[0]) < abs(source.strides[1]))
     for part, flags in zip(source.swapaxes(0, axis), inside.swapaxes(0, axis), strict=True):
-        flags[...] = part != 0
-        if pixels.dtype.kind == "f" and np.count_nonzero(part == 1) < np.count_nonzero(flags):
+        values, one = (part.view(np.uint16), _HALF_ONE) if is_half else (part, 1)
+        flags[...] = (values << 1 if is_half else values) != 0  # the shift drops the sign of -0
+        if pixels.dtype.kind == "f" and np.count_nonzero(values == one) < np.count_nonzero(flags):
             row = next(row for row, mask in enumerate(pixels) if not np.isin(mask, (0, 1)).all())
             raise InputError(
                 f"mask {row}: it has values other than 0 and 1; "

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import dropwhile, takewhile
 from pathlib import Path
 from typing import Any, Self
@@ -167,6 +167,15 @@ class Recipe:
 
     def cut(self, thresholds: PerClassLike | None = None) -> Self:
         """The recipe that ends in these score thresholds, or else in its own if it has any."""
+        is_one_number = thresholds is None or type(thresholds) is float
+        return self._remembered_cut(thresholds) if is_one_number else self._cut(thresholds)
+
+    @cached_property
+    def _remembered_cut(self) -> Callable[[Any], Self]:
+        """A new recipe costs far more than a frame, and ``cut`` is often called for each."""
+        return lru_cache(maxsize=8)(self._cut)
+
+    def _cut(self, thresholds: PerClassLike | None) -> Self:
         if parts := self._split_after_cut():
             return parts[0].cut(thresholds).between(after=parts[1])
         if thresholds is not None:
