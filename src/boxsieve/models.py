@@ -31,8 +31,6 @@ if TYPE_CHECKING:
 
 USUAL_MIN_SCORE = 0.25
 TUNED_MODEL, TUNED_RECIPE = "model.onnx", "recipe.json"
-# What a tuned folder's recipe keeps of its model, since the ONNX file has no place for it.
-TOLD_OF_MODEL = {"class_ids": tuple[int, ...], "bits": int}
 
 _SIZING = ("size", "zoom", "long_side", "short_side")
 _COARSEST_STRIDE = 32
@@ -120,7 +118,8 @@ def open_stored(
         files = [file for name in (TUNED_RECIPE, VIEWS_FILE) if (file := path / name).exists()]
         views = Views.load(path / VIEWS_FILE) if path / VIEWS_FILE in files else views
         tuned = Recipe.load(path / TUNED_RECIPE)
-        options = _told_in_tuning(tuned, path / TUNED_RECIPE) | options
+        if not bare:  # candidates stay in columns, as the folder's recipe is
+            options = _told_in_tuning(tuned, "class_ids", tuple[int, ...]) | options
         path, recipe = path / TUNED_MODEL, recipe or tuned
     named = None if names is None else read_names(names)
     own = {name: options.pop(name) for name in _OF_MODEL if name in options}
@@ -133,17 +132,19 @@ def open_stored(
         path = path / MODEL_FILE if path.is_dir() else path
         model = _as_told(load_trained(path, device), layout, named, options)
     if isinstance(model, Model):
+        own = (_told_in_tuning(recipe, "bits", int) if recipe and not model.bits else {}) | own
         origin = NetworkFile(model.network, path, path.stat().st_mtime_ns)
         model = replace(model, file=origin, **own)
     return Stored(model, recipe, views or Views(mirror=mirror), [path, *files])
 
 
-def _told_in_tuning(recipe: Recipe, path: Path) -> dict[str, Any]:
-    known = {name: kind for name, kind in TOLD_OF_MODEL.items() if name in recipe.tuned_on}
+def _told_in_tuning(recipe: Recipe, name: str, kind: Any) -> dict[str, Any]:
+    """An option that a recipe keeps for its model, since the ONNX file has no place for it."""
     try:
-        return {name: msgspec.convert(recipe.tuned_on[name], kind) for name, kind in known.items()}
+        told = msgspec.convert(recipe.tuned_on.get(name), kind | None)
     except msgspec.ValidationError as error:
-        raise InputError(f"{path}: tuned_on is damaged: {error}") from None
+        raise InputError(f"the recipe's tuned_on has a wrong {name}: {error}") from None
+    return {name: told} if told else {}
 
 
 def refuse_other_formats(path: Path) -> None:

@@ -132,6 +132,9 @@ def test_corrected_labels_beside_others_are_truth(cli, tmp_path):
     assert "left out" in before.err
     write(labels / "tuesday" / "b.txt", line)
     assert json.loads(cli("inspect", labels, "--json").out)["boxes"] == 2
+    write(labels / "classes.txt", "cat\ndog\n")
+    write(labels / "tuesday" / "data.yaml", "names: [dog, cat]\n")
+    assert "class 0 is 'dog' here, and 'cat' in the rest" in cli("inspect", labels).err
 
 
 def test_a_label_file_added_to_a_written_folder_is_read(cli, tmp_path):

@@ -178,3 +178,5 @@ def test_a_tuned_tile_is_scaled_only_beyond_the_sizes_of_tuning():
     views = Views(100, tuned_sides=(400, 600))
     sides = [views.of(side // 2, side)[0].x2 for side in (200, 400, 500, 600, 1800)]
     assert sides == [50, 100, 100, 100, 300]
+    in_pixels = Views(100, 50, tuned_sides=(400, 400))
+    assert len(in_pixels.of(100, 100)) == len(in_pixels.of(400, 400))

@@ -141,6 +141,7 @@ def test_a_model_becomes_a_better_one(cli, predicted, tmp_path):
     assert done.code == 0, done.err
     assert "a gain over hard NMS at 0.7" in done.out
     assert "no targets of 1 class that the model finds ('leaf')" in done.err
+    assert "of classes without targets ('leaf'), which pass the recipe on 12 pictures" in done.out
     assert done.out.count("(chosen)") == 2  # a method and a view
     page = (tuned / "report.html").read_text("utf-8")
     assert page.count("data:image/jpeg") == 8
@@ -378,7 +379,11 @@ def test_a_tuned_folder_keeps_the_ids_and_the_depth_that_it_was_told(cli, predic
     predictor = boxsieve.tune_model(model, truth, tuned, **options).predictor
     assert set(predictor(np.array(Image.open(tmp_path / "1.png"))).labels) == {3, 7}
     assert {row["category_id"] for row in predicted(tuned, truth)} == {3, 7}
-    assert load_model(tuned).bits == 12
+    for bare in load_model(tuned), load_model(tuned / "model.onnx"):
+        assert (bare.bits, bare.names) == (
+            12,
+            boxsieve.Recipe.load(tuned / "recipe.json").class_names,
+        )
 
 
 def test_predict_names_its_pictures_and_what_it_left_unread(cli, tmp_path):

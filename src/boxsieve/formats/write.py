@@ -1,5 +1,6 @@
 """Writing boxes in any format."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -92,4 +93,8 @@ def _with_real_ids(boxes: ScoredBoxes) -> ScoredBoxes:
         )
     if boxes.source.has_picture_ids:
         return boxes
-    return replace(boxes, pictures=[replace(p, id=without_suffix(str(p))) for p in boxes.pictures])
+    stems = [without_suffix(str(picture)) for picture in boxes.pictures]
+    uses = Counter(stems)
+    pairs = zip(boxes.pictures, stems, strict=True)
+    named = [replace(each, id=stem if uses[stem] == 1 else str(each)) for each, stem in pairs]
+    return replace(boxes, pictures=named)

@@ -102,7 +102,7 @@ class Views(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if self.tile is not None:
             scale = self.scale_for(height, width)
             tall, wide = (math.ceil(side * scale) for side in np.broadcast_to(self.tile, 2))
-            rows, columns = self._spans(height, tall), self._spans(width, wide)
+            rows, columns = self._spans(height, tall, scale), self._spans(width, wide, scale)
             if len(rows) * len(columns) > MOST_TILES:
                 raise InputError(
                     f"a picture of {width} × {height} would take over {MOST_TILES:,} tiles; give "
@@ -114,11 +114,11 @@ class Views(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             View(*part, mirrored) for part in parts for mirrored in (False, True)[: 1 + self.mirror]
         ]
 
-    def _spans(self, length: int, side: int) -> list[tuple[int, int]]:
+    def _spans(self, length: int, side: int, scale: float) -> list[tuple[int, int]]:
         """The fewest whole tiles that cover the length, evenly spread, so that none is a sliver."""
         if length <= side:
             return [(0, length)]
-        shared = min(round(self.overlap * (side if self.overlap < 1 else 1)), side - 1)
+        shared = min(round(self.overlap * (side if self.overlap < 1 else scale)), side - 1)
         steps = math.ceil((length - side) / (side - shared))
         starts = (step * (length - side) // steps for step in range(steps + 1))
         return [(start, start + side) for start in starts]

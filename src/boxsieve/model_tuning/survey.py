@@ -164,10 +164,10 @@ class Survey:
         recipe = usual_recipe(self._model, views).replace(geometry=found.geometry)
         return evaluate(recipe.apply(found)[0], self._truth.select_pictures(pictures)).ap
 
-    def candidates(self, views: Views, pictures: Positions) -> ScoredBoxes:
-        """Those of the truth's classes."""
+    def candidates(self, views: Views, pictures: Positions, labelled: bool = True) -> ScoredBoxes:
+        """Those of the classes that have targets, or else of the others."""
         found = self._store.candidates(_run_for(views), self._stored(pictures))
-        wanted = np.isin(found.labels, self._truth.labels[~self._truth.ignore])
+        wanted = np.isin(found.labels, self._truth.labels[~self._truth.ignore]) == labelled
         if views.tile and not views.whole:
             sizes = np.array(self._sizes)[pictures][found.picture_of_row(), ::-1]
             tiles = found.columns["tile"]

@@ -26,7 +26,7 @@ from boxsieve.model_tuning.candidates import CandidateStore, Progress
 from boxsieve.model_tuning.folder import CACHE, claim_folder, write_folder
 from boxsieve.model_tuning.model_file import ModelFile, usual_baseline
 from boxsieve.model_tuning.survey import WHOLE, Survey, evenly
-from boxsieve.models import TOLD_OF_MODEL, TUNED_MODEL, load_model, with_cut
+from boxsieve.models import TUNED_MODEL, load_model, with_cut
 from boxsieve.output import PathLike
 from boxsieve.pictures import picture_loader
 from boxsieve.recipe import Recipe, TopK
@@ -34,7 +34,7 @@ from boxsieve.tune import TuneResult, checks, tune
 from boxsieve.tune.groups import number_groups
 from boxsieve.tune.result import figure
 from boxsieve.tune.tuner import sample_pictures
-from boxsieve.tune.verdict import usage_notes
+from boxsieve.tune.verdict import uncounted_notes, usage_notes
 
 _TUNE_OPTIONS = inspect.signature(tune).parameters
 _PICTURES_COUNTED = 10
@@ -175,6 +175,8 @@ def tune_model(
         verdict, export = verdict + remark, partial(file.export, *held, known.class_names)
     # A predictor sees to the candidates, the class ids and the picture's size.
     needless = [note for note in usage_notes(result.recipe) if "threshold" not in note]
+    others = survey.candidates(views, everything, labelled=False)
+    notes += uncounted_notes(result.recipe, others, known)
     notes += [*survey.advice(), *(note for note in result.notes if note not in needless)]
     result = replace(result, verdict=verdict, notes=tuple(notes), views=survey.points(views))
     views = survey.for_any_size(views)
@@ -275,7 +277,7 @@ def _for_deployment(result: TuneResult, model: Runner, views: Views, is_capped: 
     recipe = result.recipe
     if isinstance(model, Model):
         is_multi = model.layout.multi_label if model.multi_label is None else model.multi_label
-        told = {name: value for name in TOLD_OF_MODEL if (value := getattr(model, name))}
+        told = {name: value for name in ("class_ids", "bits") if (value := getattr(model, name))}
         recipe = recipe.replace(tuned_on={**recipe.tuned_on, "multi_label": is_multi, **told})
     if views != WHOLE:  # the other classes, too, are found once in each view
         recipe = recipe.replace(baseline=usual_recipe(model, views).stages)

@@ -69,7 +69,8 @@ class Evidence:
         unseen = {each: diagnostics.unseen_detections(validation, each) for each in drawn}
         before = diagnostics.picture_errors(data.today, entries[baseline].recipe)
         after = diagnostics.picture_errors(seen, recipe)
-        notes = [*run.notes, *verdict.uncounted_notes(recipe, seen), *verdict.usage_notes(recipe)]
+        uncounted = verdict.uncounted_notes(recipe, seen.unlabelled, data.truth)
+        notes = [*run.notes, *uncounted, *verdict.usage_notes(recipe)]
         recalls: tuple[RecallEvidence, ...] = ()
         if isinstance(goal, FewestFalseBoxes):
             recalls = recall_evidence(goal, validation, chosen, self._thresholds(stages, seen))

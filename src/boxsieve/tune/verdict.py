@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from boxsieve.boxes.sets import ScoredBoxes, Truth
 from boxsieve.formats.wording import class_ids, count, some
 from boxsieve.recipe import Recipe
 from boxsieve.recipe.merges import merging_notes
@@ -12,7 +13,6 @@ from boxsieve.tune.groups import FOLDS
 from boxsieve.tune.recall import FewestFalseBoxes
 from boxsieve.tune.recall_evidence import mean_over
 from boxsieve.tune.result import GoalName, Interval, figure
-from boxsieve.tune.tuning_set import TuningSet
 from boxsieve.tune.validation import CrossValidation, Finalist
 
 _MEASURES = {"cost": "the cost of a picture's errors", "count": "the counting error a picture"}
@@ -64,12 +64,15 @@ def certainty(gain: Interval, scenes: int) -> str:
     return "No gain is expected."
 
 
-def uncounted_notes(recipe: Recipe, data: TuningSet) -> list[str]:
+def uncounted_notes(recipe: Recipe, others: ScoredBoxes, truth: Truth) -> list[str]:
     """In use, classes without targets give boxes too, and a pass/fail test rejects for those."""
-    passed, _ = Recipe(recipe.baseline, thresholds=recipe.thresholds).cut().apply(data.unlabelled)
+    passed, _ = Recipe(recipe.baseline, thresholds=recipe.thresholds).cut().apply(others)
     if not len(passed.scores):
         return []
-    has_box, is_good = np.diff(passed.offsets) > 0, np.diff(data.targets.offsets) == 0
+    has_box, is_good = (
+        np.diff(passed.offsets) > 0,
+        np.diff(truth.select(~truth.ignore).offsets) == 0,
+    )
     names = some([*map(passed.class_name, np.unique(passed.labels).tolist())])
     good = f", {(has_box & is_good).sum()} of them good ones" if is_good.any() else ""
     return [

@@ -252,7 +252,9 @@ def _renumber(
     shown = set(names.values())
     aliases = {name: of_truth[k] for k, name in truth.class_names.items() if name not in shown}
     for label in (label for label, first in merged.items() if label != first):
-        aliases |= dict.fromkeys([str(label), names.get(label, str(label))], merged[label])
+        aliases[names.get(label, str(label))] = merged[label]
+        if str(label) not in shown:
+            aliases.setdefault(str(label), merged[label])
     source = replace(
         truth.source, class_ids=candidates.source.class_ids, aliases=(*aliases.items(),)
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from boxsieve.boxes.class_names import pair_by_name
 from boxsieve.boxes.sets import Source
 from boxsieve.errors import InputError
 from boxsieve.formats.names import (
@@ -67,11 +68,14 @@ def find_dataset(path: Path, request: Request) -> Dataset:
         if not request.scored or not path.is_dir() or list_pictures(path):
             raise InputError(f"{path}: found no YOLO label files (.txt)")
         dataset = replace(dataset, notes=(f"{path}: no label files, so no candidates",))
-    return replace(
+    dataset = replace(
         dataset,
         class_names=dict(names or request.class_names or {}),
         keypoint_shape=keypoint_shape_in(document, described_by),
     )
+    if not (path / INDEX_FILE).is_file() and suffix_of(path) != "txt":
+        _check_same_classes(dataset, path, request.encoding)
+    return dataset
 
 
 def keypoint_shape_near(source: Source, encoding: str) -> tuple[int, int] | None:
@@ -157,13 +161,34 @@ def _without_outputs(files: list[Path], labels: Path) -> tuple[list[Path], tuple
     others: list[Path] = []
     for file in files if outputs else ():
         outputs.get(labels / file.parts[len(labels.parts)], others).append(file)
-    names, notes = {file.relative_to(labels) for file in others}, []
-    for folder, own in outputs.items() if others else ():
-        index, repeats = read_folder_index(folder), any(f.relative_to(folder) in names for f in own)
-        if repeats or (index and is_as_written(index, own)):
-            files = [file for file in files if not file.is_relative_to(folder)]
-            notes.append(f"left out {folder}, which is an output of boxsieve")
-    return files, tuple(notes)
+    names = {file.relative_to(labels) for file in others}
+    unchecked = [
+        folder
+        for folder, own in outputs.items()
+        if any(file.relative_to(folder) in names for file in own)
+        or ((index := read_folder_index(folder)) and is_as_written(index, own))
+    ]
+    if not (kept := [file for file in files if not any(map(file.is_relative_to, unchecked))]):
+        return files, ()
+    return kept, tuple(f"left out {folder}, which is an output of boxsieve" for folder in unchecked)
+
+
+def _check_same_classes(dataset: Dataset, path: Path, encoding: str) -> None:
+    """A written folder among other labels keeps the class ids of its detector."""
+    known = dict(dataset.class_names)
+    parents = {file.parent for file in dataset.labels.values()}
+    for folder in sorted(parents | {each.parent for each in parents}):
+        described_by = folder / "data.yaml"
+        is_inner = folder != path and folder.is_relative_to(path if path.is_dir() else path.parent)
+        if not (is_inner and (folder / INDEX_FILE).is_file() and described_by.is_file()):
+            continue
+        for label, name in read_names(described_by, encoding).items():
+            if not pair_by_name({label: name}, {label: known.setdefault(label, name)}):
+                raise InputError(
+                    f"{described_by}: class {label} is {quote(name)} here, and "
+                    f"{quote(known[label])} in the rest of {path}; renumber this folder's lines, "
+                    "and then delete this file"
+                )
 
 
 def is_other_text(file: Path) -> bool:
