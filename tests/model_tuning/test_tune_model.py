@@ -393,5 +393,5 @@ def test_predict_names_its_pictures_and_what_it_left_unread(cli, tmp_path):
     results = "-o", tmp_path / "found.json", "--output-format", "coco-results"
     assert "first of several pages" in cli("predict", model, tmp_path / "1.tif", *results).err
     assert cli("predict", model, tmp_path / "5.png", *results).code == 0
-    assert {str(row["image_id"]) for row in json.loads(results[1].read_text())} == {"5"}
+    assert {row["image_id"] for row in json.loads(results[1].read_text())} == {"5"}
     assert "share the label file" in cli("predict", model, tmp_path, "-o", tmp_path / "text").err

@@ -183,8 +183,9 @@ def run(
         predictor = Predictor(runner, chosen, views)
         boxes = predictor.predict(clips, candidates=candidates, draw=draw, advance=note)
     elapsed = time.perf_counter() - began
-    if truth is not None and truth.source.has_picture_ids:
-        boxes = replace(boxes, source=replace(boxes.source, has_picture_ids=True))
+    if written == "coco-results" and (truth is None or not truth.source.has_picture_ids):
+        # A bare list has no table that says which picture got which number.
+        boxes = replace(boxes, source=replace(boxes.source, has_picture_ids=False))
     if output:
         write.write_boxes(output, _rounded(boxes), output_format, inputs=inputs)
     print_notes(boxes.notes)

@@ -143,7 +143,7 @@ class Predictor:
                 f"{count(capped, 'picture')} reached the cap of {self.model.limit:,} candidates a "
                 "pass, so the lowest-scored were left out; --max-candidates raises it"
             )
-        has_ids = isinstance(sources, BoxSet) and sources.source.has_picture_ids
+        has_ids = sources.source.has_picture_ids if isinstance(sources, BoxSet) else True
         boxes = collect(pictures, results, self.names)
         source = Source(
             has_picture_ids=has_ids,
