@@ -78,6 +78,12 @@ def test_no_graph_break_where_torch_may_capture_sizes_that_depend_on_data():
     assert torch._dynamo.explain(best_boxes)(*inputs, 0.5).graph_break_count == 0
 
 
+def test_nms_compiles_with_graph_breaks_too():
+    torch.compiler.reset()
+    compiled, inputs = torch.compile(best_boxes, backend="aot_eager"), tensors()
+    assert torch.equal(compiled(*inputs, 0.5), best_boxes(*inputs, 0.5))
+
+
 def test_the_other_methods_compile():
     compiled = torch.compile(Others(), fullgraph=True, backend="aot_eager")
     assert_same(compiled, Others(), [150])

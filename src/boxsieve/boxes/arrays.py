@@ -38,6 +38,10 @@ def to_numpy(value: Array, name: str) -> NDArray[Any]:
         raise ValueError(f"{name} has masked values; leave those rows out")
     try:
         array = np.asarray(value)
+    except TypeError:  # numbers from a GPU, further into a list
+        if not isinstance(value, list | tuple):
+            raise
+        return to_numpy([to_numpy(row, name) for row in value], name)
     except ValueError:
         raise ValueError(f"{name} has rows of different lengths{_first_odd_row(value)}") from None
     if array.dtype.kind not in "fiub":

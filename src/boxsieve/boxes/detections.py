@@ -55,7 +55,7 @@ class Detections:
 
     def take(self, rows: Any) -> "Detections":
         """Some of the rows, with every column. ``detections[rows]`` does the same."""
-        if self.scores[rows].ndim == 0:  # one row still gives arrays of rows
+        if taken(self.scores, rows).ndim == 0:  # one row still gives arrays of rows
             rows = [int(rows)]
         return Detections(*(taken(getattr(self, name), rows) for name in (*_FIELDS, "columns")))
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from boxsieve import _core
-from boxsieve.boxes.arrays import is_tensor
+from boxsieve.boxes.arrays import is_tensor, to_numpy
 from boxsieve.boxes.ragged import offsets_of, rows_of_groups
 from boxsieve.errors import InputError
 
@@ -79,6 +79,7 @@ class Masks:
             offsets = self.offsets[start : max(start, stop) + 1]
             runs = self.runs[offsets[0] : offsets[-1]]
             return type(self)(runs, offsets - offsets[0], self.sizes[rows])
+        rows = rows.numpy(force=True) if is_tensor(rows) else rows
         chosen = np.atleast_1d(np.arange(len(self))[rows])
         places, counts = rows_of_groups(self.offsets, chosen)
         return type(self)(self.runs[places], offsets_of(counts), self.sizes[chosen])
@@ -153,7 +154,9 @@ def _by_rows(pixels: NDArray[Any]) -> bool:
 
 def plain_pixels(masks: Any) -> NDArray[Any]:
     """Dense masks as the core takes them: a byte a pixel, with contiguous rows or columns."""
-    if is_tensor(masks):
+    if isinstance(masks, list | tuple) and masks and all(map(is_tensor, masks)):
+        masks = [to_numpy(mask, "masks") for mask in masks]
+    elif is_tensor(masks):
         torch = sys.modules["torch"]
         if masks.is_floating_point() and masks.dtype not in (torch.half, torch.double):
             masks = masks.float()  # NumPy has no bfloat16

@@ -47,7 +47,7 @@ def pictures_of(batch: Inputs, counts: Array, geometry: str) -> list[tuple[Any, 
 
 def _is_one_size(sizes: Any) -> bool:
     if isinstance(sizes, list | tuple) and sizes:
-        return sizes[0] is not None and np.ndim(sizes[0]) == 0
+        return not isinstance(sizes[0], list | tuple | None) and np.ndim(sizes[0]) == 0
     return getattr(sizes, "ndim", None) == 1
 
 

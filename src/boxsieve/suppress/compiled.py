@@ -114,6 +114,7 @@ class Operator:
         TRACED[self.name] = traced
         vars(self.function)["__prepare_scriptable__"] = cache(self._scriptable)
 
+    @torch._disable_dynamo  # after a graph break, it would follow the function back to the operator
     def _run(self, *values: Any) -> Any:
         pairs = zip(self.kinds.items(), values, strict=True)
         found = self.function(

@@ -92,7 +92,7 @@ class Operations(torch.overrides.TorchFunctionMode):
 
     def __torch_function__(self, function, types, arguments=(), options=None):
         reads = ("tolist", "item", "numpy", "cpu", "__bool__", "__int__", "__index__", "nonzero")
-        caller = sys._getframe(1).f_globals["__name__"]
+        caller = sys._getframe(1).f_globals.get("__name__", "")
         if function.__name__ in reads and caller.startswith("boxsieve"):
             self.waits.append(function.__name__)
         return function(*arguments, **(options or {}))

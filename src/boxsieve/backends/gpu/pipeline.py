@@ -38,6 +38,7 @@ _FEWEST_CHUNKS = 32
 _INTERPRETED = knobs.runtime.interpret
 
 
+@torch.compiler.disable
 def run_one(plan: Plan, want: int, boxes: Tensor, *others: Any) -> Any:
     """What ``native.run`` returns, or None to leave the call to the core.
 
@@ -58,6 +59,7 @@ def run_one(plan: Plan, want: int, boxes: Tensor, *others: Any) -> Any:
     return found if want == DETECTIONS else (found[3], found[1])
 
 
+@torch.compiler.disable
 def run_batch(plan: Plan, boxes: Any, *others: Any) -> list[tuple[Tensor, ...]] | None:
     """Each picture's boxes, scores, labels and indices, or None to leave the call to the core.
 
@@ -91,7 +93,8 @@ def _takes(plan: Plan, boxes: Tensor) -> bool:
         step.method in METHODS and step.scope == Scope.ALL and not step.class_groups
         for step in plan.steps
     )
-    return (on_nvidia or _INTERPRETED) and has_kernels
+    # A trace wouldn't record the launches, and the core says so.
+    return (on_nvidia or _INTERPRETED) and has_kernels and not torch.jit.is_tracing()
 
 
 def _current(device: torch.device) -> Any:
