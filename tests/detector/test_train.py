@@ -221,6 +221,33 @@ def test_bad_input_stops_it_before_any_work(cli, scene, tmp_path):
     assert "--backgrounds" in error(scene.cutouts)
     assert "unknown model" in error(scene.truth, "--model=yolov9")
     assert "multiple of 32" in error(scene.truth, "--tile=100")
+    assert "give --scale" in error(scene.cutouts, "--backgrounds", scene.backgrounds, "--size=320")
+    other_day = json.loads(scene.truth.read_text())
+    for row in other_day["annotations"]:
+        row["bbox"][:2] = 45, 0
+    (val := tmp_path / "elsewhere" / "val.json").parent.mkdir()
+    val.write_text(json.dumps(other_day))
+    shutil.rmtree(broken)
+    assert "lie elsewhere" in error(scene.truth, "--images", scene.photographs, "--val", val)
+
+
+def test_other_class_names_make_another_run_and_a_note(cli, scene, tmp_path):
+    truth = shutil.copytree(scene.photographs, tmp_path / "photographs") / "truth.json"
+    command = "train", truth, "-o", tmp_path / "run", "--steps=1", "--validations=1", *scene.tiny
+    assert cli(*command, "--val", scene.truth).code == 0
+    (tmp_path / "run" / "model.safetensors").unlink()
+    assert "model is gone" in cli(*command, "--val", scene.truth).err
+    truth.write_text(truth.read_text().replace("bar", "rod"))
+    refusal = cli(*command, "--val", scene.truth).err
+    assert "training data has no 'bar'" in refusal
+    assert "holds a run with other validation, classes" in refusal
+
+
+def test_a_data_yaml_needs_no_validation_split(trained, scene, tmp_path):
+    listed = tmp_path / "data.yaml"
+    listed.write_text(f"train: {scene.root / 'set/images/train'}\nnames: [bar, disc]\n")
+    data = read_data(listed, None, None, TruthReading())
+    assert len(data.validation.pictures) * 8 < len(data.truth.pictures)
 
 
 @pytest.mark.parametrize(

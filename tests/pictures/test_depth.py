@@ -1,5 +1,8 @@
 """16-bit pictures of one set are read at one depth."""
 
+import struct
+import zlib
+
 import numpy as np
 from PIL import Image
 
@@ -24,3 +27,13 @@ def test_a_dark_picture_is_read_at_the_depth_of_its_set(tmp_path):
     assert sensor_bits(paths) == 12
     load = picture_loader(pictures := [Picture(0, path=path) for path in paths])
     assert [load(picture)[9, 9, 0] for picture in pictures] == [50, 50]
+
+
+def test_grey_with_alpha_keeps_its_low_byte(tmp_path):
+    def chunk(kind, content):
+        return len(content).to_bytes(4) + kind + content + zlib.crc32(kind + content).to_bytes(4)
+
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 2, 1, 16, 4, 0, 0, 0))
+    line = chunk(b"IDAT", zlib.compress(struct.pack(">B4H", 0, 4095, 65535, 1365, 0)))
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + line + chunk(b"IEND", b""))
+    assert read_picture(tmp_path / "a.png", alpha=True).tolist() == [[[255] * 4, [85, 85, 85, 0]]]

@@ -235,3 +235,19 @@ def test_backgrounds_are_squared_by_mirroring(shape):
     assert np.array_equal(
         mirror_to_square(pixels, 40), np.pad(pixels, [*margins, (0, 0)], "symmetric")
     )
+
+
+def test_an_ignore_region_is_cut_out_for_a_written_set(tmp_path, backgrounds):
+    examples = Examples(photograph(tmp_path, True), 0.3, hides_ignored=True)
+    composer = Composer(examples, backgrounds, SIDE, GEOMETRY)
+    assert max(composer(index).pixels[..., 0].max() for index in range(20)) < 30
+
+
+def test_a_label_keeps_a_part_that_shrinks_to_less_than_a_pixel(tmp_path, backgrounds):
+    pin = Image.new("RGBA", (900, 120))
+    ImageDraw.Draw(pin).rectangle((0, 0, 119, 119), "red")
+    ImageDraw.Draw(pin).rectangle((0, 57, 899, 62), "red")
+    (tmp_path / "pins").mkdir()
+    pin.save(tmp_path / "pins" / "pin.png")
+    (outline,) = Examples(read_cutouts(tmp_path / "pins"), 0.05).get(0, 1).outlines
+    np.testing.assert_allclose(np.ptp(outline, axis=0), [45, 6])

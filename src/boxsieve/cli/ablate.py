@@ -80,6 +80,7 @@ def run(
     from boxsieve.detector.training.plan import make_plan
     from boxsieve.detector.training.state import STATE_FILE
     from boxsieve.output import adopt, check_free, check_output, whole_file
+    from boxsieve.synth.layout import read_record
 
     if seeds < 1 or not losses:
         raise InputError("give at least one seed and one loss")
@@ -89,6 +90,8 @@ def run(
     if any(output.glob(f"*/{STATE_FILE}")):
         adopt([output / RESULT_FILE])
     check_free(output / RESULT_FILE)
+    if (record := read_record(test if test.is_dir() else test.parent)) and record.scale != 1:
+        raise InputError(f"{test}: synth has resized its targets; give photographs as --test")
     examples = read_data(data, None, backgrounds, reading, bits)
     truth = checked_like(read_other_split(test, "test", examples.truth, reading), examples.truth)
     trials = []

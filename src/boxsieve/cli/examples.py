@@ -34,6 +34,7 @@ VariationOptions = Annotated[
 
 _FEWEST_TO_HOLD_OUT = 30
 _MOST_TO_VALIDATE = 1000
+_SAME_TARGET = 0.7
 
 
 def read_examples(path: Path, reading: TruthReading, *, cutouts: bool) -> "Truth":
@@ -81,7 +82,7 @@ def read_data(
     record = read_record(path if path.is_dir() else path.parent)
     truth = with_bits(truth, bits or (record.bits if record else None), paths)
     data = Data(truth=truth, backgrounds=backgrounds, pasted_scale=record.scale if record else None)
-    if val is None and (record or (_split(path, "val") and not backgrounds)):
+    if val is None and (record or (_has_split(path, "val") and not backgrounds)):
         val = path if path.is_dir() or not record else path.parent
     if val is not None:
         is_real = read_record(val if val.is_dir() else val.parent) is None
@@ -107,6 +108,9 @@ def read_other_split(path: Path, split: str, training: "Truth", reading: TruthRe
 
     # Its pictures may lie beside it, and not in the folder that --images names.
     options = replace(reading, images=None, split=None, truth_format=None)
+    if split == "test" and _has_split(path, "val") and not _has_split(path, "test"):
+        print_notes([f"{path} has no test split, so its validation split is scored"])
+        split = "val"
     file, split_name = _index_file(path, split), _split(path, split)
     try:
         truth = options.truth(file, default_split=split_name)
@@ -117,7 +121,29 @@ def read_other_split(path: Path, split: str, training: "Truth", reading: TruthRe
         is_found = False
     if reading.images and not is_found:
         truth = replace(options, images=reading.images).truth(file, default_split=split_name)
+        _refuse_namesakes(truth, training)
     return with_classes_of(training, truth)
+
+
+def _refuse_namesakes(truth: "Truth", training: "Truth") -> None:
+    """Training pictures with quite other boxes are another day's pictures of the same names."""
+    import numpy as np
+
+    from boxsieve.suppress import box_iou
+
+    known = {
+        each.path: training.boxes[training.rows(n)] for n, each in enumerate(training.pictures)
+    }
+    fits = [
+        box_iou(known[each.path], truth.boxes[truth.rows(n)]).max(initial=0) > _SAME_TARGET
+        for n, each in enumerate(truth.pictures)
+        if each.path and len(known.get(each.path, ()))
+    ]
+    if fits and np.mean(fits) < 0.5:
+        raise InputError(
+            f"{truth.source.path}: in --images its file names are those of training pictures, "
+            "whose boxes lie elsewhere; put this file in the folder of its own pictures"
+        )
 
 
 def checked(truth: "Truth") -> "Truth":
@@ -156,3 +182,11 @@ def _index_file(path: Path, split: str) -> Path:
 def _split(path: Path, split: str) -> str | None:
     """The split to ask for, where the file has splits."""
     return split if _index_file(path, split).suffix.lower() in (".yaml", ".yml") else None
+
+
+def _has_split(path: Path, split: str) -> bool:
+    from boxsieve.formats.names import read_yaml
+    from boxsieve.formats.yolo.lines import ANY_BYTES
+
+    listed = read_yaml(_index_file(path, split), ANY_BYTES) if _split(path, split) else {}
+    return any(value and str(name).startswith(split) for name, value in listed.items())

@@ -83,7 +83,9 @@ def run(
     photographs = Backgrounds(backgrounds, size)
     truth = with_bits(read_examples(examples, reading, cutouts=True), bits, photographs.paths)
     scale = scale or choose_scale(truth, size)
-    composer = Composer(Examples(truth, scale), photographs, size, variation, seed)
+    composer = Composer(
+        Examples(truth, scale, hides_ignored=True), photographs, size, variation, seed
+    )
     record = Record(format=format, count=count, size=size, scale=scale, choices=composer.describe())
     writer = SetWriter(composer, Layout(output, format), record)
     writer.check_folder()

@@ -6,6 +6,7 @@ from boxsieve.boxes.sets import ScoredBoxes, Truth
 from boxsieve.errors import InputError
 from boxsieve.formats.pairing.classes import align_classes, used_labels
 from boxsieve.formats.wording import some
+from boxsieve.output import notify
 
 
 def with_classes_of(training: Truth, truth: Truth) -> Truth:
@@ -20,7 +21,7 @@ def with_classes_of(training: Truth, truth: Truth) -> Truth:
         source=training.source,
     )
     try:
-        return align_classes(learnt, truth, {}, skip_unmatched=True)[1]
+        paired = align_classes(learnt, truth, {}, skip_unmatched=True)[1]
     except InputError:
         ours, theirs = (
             some([each.class_name(label) for label in used_labels(each)], 8)
@@ -30,3 +31,11 @@ def with_classes_of(training: Truth, truth: Truth) -> Truth:
             f"{truth.source.path}: its classes ({ours}) are not those of the training data "
             f"({theirs}); give them the same names"
         ) from None
+    targets = paired.labels[~paired.ignore]
+    if unlearnt := np.setdiff1d(targets, training.labels[~training.ignore]).tolist():
+        names = some([*map(paired.class_name, unlearnt)])
+        notify(
+            f"{truth.source.path}: the training data has no {names}, so those targets count as "
+            "missed; if it has them under another name, give both the same"
+        )
+    return paired

@@ -37,6 +37,7 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 SIDEWAYS = (5, 6, 7, 8)
+_DEEP_COLOUR = ("RGB;16", "RGBA;16", "RGBX;16", "LA;16")
 _OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 
@@ -207,7 +208,7 @@ def _is_deep(image: Any) -> bool:
     return image.mode.startswith(("F", "I")) or (
         image.format in ("PNG", "TIFF")
         and image.mode in ("RGB", "RGBA")
-        and all(_raw_mode(tile)[:-1] in ("RGB;16", "RGBA;16", "RGBX;16") for tile in image.tile)
+        and all(_raw_mode(tile)[:-1] in _DEEP_COLOUR for tile in image.tile)
     )
 
 
@@ -217,6 +218,9 @@ def _low_bytes(path: PathLike) -> NDArray[np.uint8]:
     Decoding again in the other byte order gives the low byte.
     """
     with _open(path) as image:
+        if _raw_mode(image.tile[0]) == "LA;16B":  # a PNG, whose four bytes are read as they lie
+            image.tile[0] = image.tile[0]._replace(args="RGBA")
+            return np.asarray(image)[..., [1, 1, 1]]
         for position, tile in enumerate(image.tile):
             mode = _raw_mode(tile)[:-1] + _OTHER_BYTE_ORDER[_raw_mode(tile)[-1]]
             args = mode if isinstance(tile.args, str) else (mode, *tile.args[1:])

@@ -18,6 +18,7 @@ from boxsieve.synth.sources import (
     Examples,
     Pixels,
     Points,
+    digest_classes,
     digest_files,
     digest_truth,
 )
@@ -109,6 +110,7 @@ class Composer:
         choices = asdict(self.variation) | {
             "seed": self.seed,
             "examples": digest_truth(self.examples.truth),
+            "classes": digest_classes(self.examples.truth),
             "backgrounds": self.backgrounds and digest_files(self.backgrounds.paths),
         }
         if self.examples.bits:

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +22,7 @@ Points = NDArray[np.float64]
 
 OPAQUE = 128
 CACHE_BYTES = 256 << 20
+_FADED = 4  # a reduced outline that falls short by more pixels has lost more than its edge
 _TURNS = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 _CIRCLE = np.stack([np.cos(_TURNS), np.sin(_TURNS)], axis=1)
 
@@ -55,10 +56,22 @@ class Example:
 
 
 class Examples:
-    """The pictures of a truth, for pasting at ``scale`` times their size, or ``long_side``."""
+    """The pictures of a truth, for pasting at ``scale`` times their size, or ``long_side``.
 
-    def __init__(self, truth: Truth, scale: float = 1.0, long_side: int | None = None) -> None:
+    Args:
+        hides_ignored: Cut the ignore regions out, for labels that can't mark them.
+    """
+
+    def __init__(
+        self,
+        truth: Truth,
+        scale: float = 1.0,
+        long_side: int | None = None,
+        *,
+        hides_ignored: bool = False,
+    ) -> None:
         self.truth, self._scale, self._long_side = truth, scale, long_side
+        self._hides_ignored = hides_ignored
         self._cache: LRUCache[int, Example] = LRUCache(CACHE_BYTES, _example_bytes)
 
     def __len__(self) -> int:
@@ -86,21 +99,27 @@ class Examples:
         wanted = self._long_side / max(height, width) if self._long_side else self._scale
         rows = self.truth.rows(position)
         boxes = self.truth.boxes[rows].clip(0, [width, height] * 2)
+        if self._hides_ignored and self.truth.ignore[rows].any():
+            _hide(pixels, boxes, self.truth.ignore[rows])
         if pixels[..., 3].min() < 255:
             pixels, boxes = _trim(pixels, boxes)
             pixels = cv2.cvtColor(pixels, cv2.COLOR_RGBA2mRGBA)
         kept = min(wanted * largest_zoom, 1.0)
-        pixels, factors = shrink(pixels, kept)
-        boxes = boxes * np.tile(factors, 2)
-        alpha = cv2.extractChannel(pixels, 3)
+        small, factors = shrink(pixels, kept)
+        alpha, outlines = cv2.extractChannel(small, 3), []
+        for box, small_box in zip(boxes, small_boxes := boxes * np.tile(factors, 2), strict=True):
+            outline = _outline(alpha, small_box)
+            if (np.ptp(outline, axis=0) < small_box[2:] - small_box[:2] - _FADED).any():
+                outline = _outline(pixels[..., 3], box) * factors  # with its thin parts
+            outlines.append(outline)
         return Example(
-            cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB),
+            cv2.cvtColor(small, cv2.COLOR_RGBA2RGB),
             alpha,
             wanted / kept,
-            boxes,
+            small_boxes,
             self.truth.labels[rows],
             self.truth.ignore[rows],
-            [_outline(alpha, box) for box in boxes],
+            outlines,
         )
 
 
@@ -162,6 +181,25 @@ def digest_files(paths: Iterable[Path], more: bytes = b"") -> str:
 def digest_truth(truth: Truth) -> str:
     paths = [picture.path for picture in truth.pictures if picture.path]
     return digest_files(paths, truth.boxes.tobytes() + truth.labels.tobytes())
+
+
+def digest_classes(truth: Truth) -> str:
+    names = repr([*map(truth.class_name, np.unique(truth.labels).tolist())]).encode()
+    return digest_files([], names + truth.ignore.tobytes() + truth.offsets.tobytes())
+
+
+def changed_choices(earlier: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """Version 1 kept no digest of the classes."""
+    known = {"classes": now["classes"], **earlier}
+    return [name for name, value in now.items() if known.get(name) != value]
+
+
+def _hide(pixels: Pixels, boxes: Points, ignore: NDArray[np.bool_]) -> None:
+    """Make the ignore regions transparent, but for the targets in them."""
+    alpha = pixels[..., 3].copy()
+    for row in np.argsort(~ignore, kind="stable"):
+        left, top, right, bottom = boxes[row].round().astype(int)
+        pixels[top:bottom, left:right, 3] = 0 if ignore[row] else alpha[top:bottom, left:right]
 
 
 def _trim(pixels: Pixels, boxes: Points) -> tuple[Pixels, Points]:

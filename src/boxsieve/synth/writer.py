@@ -28,6 +28,7 @@ from boxsieve.synth.layout import (
     read_record,
     split_of,
 )
+from boxsieve.synth.sources import changed_choices
 
 SHEET_FILE = "sheet.jpg"
 JPEG_QUALITY = 90
@@ -63,7 +64,7 @@ class SetWriter:
         changed = [
             k for k in ("format", "size", "scale") if getattr(earlier, k) != getattr(record, k)
         ]
-        changed += [k for k, value in record.choices.items() if earlier.choices.get(k) != value]
+        changed += changed_choices(earlier.choices, record.choices)
         changed += ["count"] * (earlier.count > record.count)
         if changed:
             raise InputError(

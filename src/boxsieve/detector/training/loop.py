@@ -23,6 +23,7 @@ from boxsieve.detector.training.state import STATE_FILE, Progress, Report
 from boxsieve.detector.training.validation import validate
 from boxsieve.errors import InputError
 from boxsieve.output import adopt, check_free, discard
+from boxsieve.synth.sources import changed_choices
 
 RUN_FILES = (MODEL_FILE, STATE_FILE, *CURVE_FILES)
 SAVE_EVERY_SECONDS = 60.0
@@ -101,7 +102,7 @@ class Run:
                     raise InputError(f"{self.folder / name} exists: {advice}")
             return None
         earlier, tensors = state.read_state(self.folder)
-        changed = [k for k, v in self.progress.choices.items() if earlier.choices.get(k) != v]
+        changed = changed_choices(earlier.choices, self.progress.choices)
         if changed and not earlier.step:
             return None
         if changed:
@@ -111,6 +112,8 @@ class Run:
                 f"{self.folder} holds a run with other {', '.join(was)}: "
                 f"give those to go on with it, or {advice}"
             )
+        if earlier.step >= self.plan.steps and not (self.folder / MODEL_FILE).exists():
+            raise InputError(f"{self.folder} holds a finished run whose model is gone: {advice}")
         self.progress = earlier
         return tensors
 

@@ -24,6 +24,7 @@ _TILES = (192, 640)
 _SMALLEST_PASTED_TILE = 128  # close-ups put several targets even in a small one
 _TILE_OVER_TARGET = 1.5
 _ANCHOR_TILES = 300
+_CUT_OUT = 0.6  # a target of this share of its picture's long side
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,9 +106,16 @@ def make_plan(data: Data, settings: Settings, variation: Variation) -> Plan:
 
 def choose_sizing(data: Data, scale: float | None = None, size: int | None = None) -> Sizing:
     """Pasted examples say how large targets are, and photographs also how large pictures are."""
+    truth, is_pasted = data.truth, data.is_pasted
+    if size is not None and data.backgrounds:
+        shares = resized_sizes(truth, Sizing(long_side=size)).max(axis=1) / size
+        if np.median(shares) > _CUT_OUT:
+            raise InputError(
+                f"{truth.source.path}: its targets fill their pictures, so --size would make each "
+                "as large as a whole photograph; give --scale"
+            )
     if scale is not None or size is not None:
         return Sizing(scale, size)
-    truth, is_pasted = data.truth, data.is_pasted
     usual = int(np.clip(np.median(_picture_sizes(truth).max(axis=1)), 32, 8192))
     sizes = resized_sizes(truth, Sizing(scale=1.0) if is_pasted else Sizing(long_side=usual))
     sides, labels = np.sqrt(sizes.prod(axis=1)), truth.labels[~truth.ignore]

@@ -15,7 +15,7 @@ from boxsieve.synth.sources import digest_truth
 STATE_FILE = "resume.safetensors"
 STATE_VERSION = 1
 _KEY = "boxsieve.run"
-DIGESTS = ("examples", "backgrounds", "validation")  # the choices that are kept as hashes
+DIGESTS = ("examples", "classes", "backgrounds", "validation")  # choices that are kept as hashes
 
 
 class Report(msgspec.Struct, frozen=True):
