@@ -135,6 +135,9 @@ def test_corrected_labels_beside_others_are_truth(cli, tmp_path):
     write(labels / "classes.txt", "cat\ndog\n")
     write(labels / "tuesday" / "data.yaml", "names: [dog, cat]\n")
     assert "class 0 is 'dog' here, and 'cat' in the rest" in cli("inspect", labels).err
+    assert cli("inspect", labels).code == 1
+    write(labels / "tuesday" / "data.yaml", "names: [Katze, Hund]\n")
+    assert cli("inspect", labels).code == 0
 
 
 def test_a_label_file_added_to_a_written_folder_is_read(cli, tmp_path):

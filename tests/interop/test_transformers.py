@@ -72,3 +72,14 @@ def test_the_model_alone_is_refused(detr, processor):
         boxsieve.use_recipe(detr, Recipe([]))
     with pytest.raises(InputError, match="pipeline"):
         boxsieve.collect_candidates(processor, [])
+
+
+def test_a_pipeline_and_its_processor_stay_together(pipeline, pictures, tmp_path):
+    picture, processor = Image.fromarray(pictures[0]), pipeline.image_processor
+    picture.save(tmp_path / "a.png")
+    plain = pipeline(picture)
+    boxsieve.collect_candidates(pipeline, [tmp_path / "a.png"])
+    assert pipeline.image_processor is processor
+    boxsieve.use_recipe(pipeline, Recipe([HardNMS(0.1)]))
+    boxsieve.use_recipe(pipeline.image_processor, None)
+    assert pipeline(picture) == plain

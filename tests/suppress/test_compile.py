@@ -4,11 +4,13 @@ import inspect
 import io
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import onnxruntime
 import pytest
 import scenes
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import boxsieve
 
@@ -82,6 +84,41 @@ def test_nms_compiles_with_graph_breaks_too():
     torch.compiler.reset()
     compiled, inputs = torch.compile(best_boxes, backend="aot_eager"), tensors()
     assert torch.equal(compiled(*inputs, 0.5), best_boxes(*inputs, 0.5))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda b, s: boxsieve.nms(b, s.tolist(), labels=[0, 1] * 100),
+        lambda b, s: boxsieve.Recipe([boxsieve.SoftNMS()])(b, s).scores,
+        lambda b, s: boxsieve.Recipe([boxsieve.SoftNMS()]).batch(b[None], s[None])[0].scores,
+        lambda b, s: boxsieve.weighted_nms(b, s).boxes,
+        lambda b, s: boxsieve.box_iou(b, b),
+    ],
+)
+def test_any_call_compiles_in_inference_mode(call):
+    torch.compiler.reset()
+    with torch.inference_mode():
+        boxes, scores, _ = tensors(count=200)
+        assert torch.compile(call, backend="eager")(boxes, scores).equal(call(boxes, scores))
+
+
+def test_another_thread_is_not_traced_while_one_compiles():
+    inputs, found = tensors()[:2], []
+
+    def backend(graph, _):
+        with ThreadPoolExecutor() as threads:
+            found.append(threads.submit(boxsieve.nms, *inputs).result())
+        return graph
+
+    torch.compile(lambda x: x + 1, backend=backend)(inputs[1])
+    assert found[0].equal(boxsieve.nms(*inputs))
+
+
+def test_make_fx_records_the_call_and_not_its_result():
+    boxes, scores, _ = tensors()
+    graph = make_fx(lambda b, s: boxsieve.nms(b, s))(boxes, scores)
+    assert graph(boxes, 1 - scores).equal(boxsieve.nms(boxes, 1 - scores))
 
 
 def test_the_other_methods_compile():

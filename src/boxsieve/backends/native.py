@@ -8,7 +8,7 @@ from boxsieve.backends.inputs import Inputs, check_needs, converted, diagnosed
 from boxsieve.backends.offload import offer_one
 from boxsieve.backends.options import thread_count
 from boxsieve.backends.steps import DETECTIONS, Plan
-from boxsieve.boxes.arrays import device_of, numpy_views, to_device
+from boxsieve.boxes.arrays import device_of, numpy_views, to_device, uncompiled
 from boxsieve.boxes.columns import taken
 from boxsieve.boxes.masks import Masks
 
@@ -22,6 +22,11 @@ def run(plan: Plan, want: int, fields: tuple[Any, ...]) -> Any:
     as_given = plan.takes_arrays and (len(fields) < 4 or fields[3] is fields[4] is None)
     if as_given and (result := _run(plan.program, want, fields)) is not None:
         return result
+    return _run_any(plan, want, fields, as_given)
+
+
+@uncompiled
+def _run_any(plan: Plan, want: int, fields: tuple[Any, ...], as_given: bool) -> Any:
     if (result := offer_one(plan, want, fields)) is not None:
         return result
     if (views := numpy_views(*fields[:3]) if as_given else None) is not None:

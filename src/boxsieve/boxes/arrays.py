@@ -1,19 +1,35 @@
 """Between the caller's arrays or tensors and the NumPy arrays that the core reads."""
 
 import sys
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 # A NumPy array or a torch tensor; as an input, also nested lists.
 Array = Any
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def is_tensor(value: object) -> bool:
     """Whether this is a torch tensor, without importing torch."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
+
+
+def uncompiled(function: Function) -> Function:
+    """Keeps torch.compile out, which would take the NumPy code for its own, slowly or wrongly."""
+
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is not None and torch.compiler.is_dynamo_compiling():
+            return torch.compiler.disable(function)(*arguments, **options)
+        return function(*arguments, **options)
+
+    return cast(Function, call)
 
 
 def device_of(value: object) -> Any:

@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from boxsieve.boxes.arrays import Array, device_of, to_device, to_numpy, working_type
+from boxsieve.boxes.arrays import Array, device_of, to_device, to_numpy, uncompiled, working_type
 from boxsieve.boxes.checks import check_finite, first_row
 from boxsieve.boxes.rotated import rotated_bounds, rotated_corners, rotated_from_corners
 from boxsieve.choices import BoxFormat
@@ -18,6 +18,7 @@ _DEGREES = 180 / np.pi
 _PER_RADIAN = {"rotated": 1, "opencv": _DEGREES, "torchvision": -_DEGREES, "detectron2": -_DEGREES}
 
 
+@uncompiled
 def box_convert(boxes: Array, in_fmt: AnyBoxFormat, out_fmt: AnyBoxFormat) -> Array:
     """Convert boxes from one format to another. Rotated boxes become upright as their bounds.
 

@@ -34,7 +34,7 @@ VariationOptions = Annotated[
 
 _FEWEST_TO_HOLD_OUT = 30
 _MOST_TO_VALIDATE = 1000
-_SAME_TARGET = 0.7
+_SAME_TARGET = 0.4
 
 
 def read_examples(path: Path, reading: TruthReading, *, cutouts: bool) -> "Truth":

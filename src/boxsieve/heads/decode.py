@@ -12,7 +12,7 @@ from boxsieve import _core
 from boxsieve.backends.inputs import check_classes, check_needs
 from boxsieve.backends.options import thread_count
 from boxsieve.backends.steps import Plan
-from boxsieve.boxes.arrays import device_of, results_on, to_device
+from boxsieve.boxes.arrays import device_of, results_on, to_device, uncompiled
 from boxsieve.boxes.checks import image_array
 from boxsieve.boxes.detections import Detections
 from boxsieve.errors import InputError
@@ -33,6 +33,7 @@ _SCORE_THRESHOLD = Setting(0.0, "", name="score_threshold")
 _WHOLE_NUMBERS = (1, 0)
 
 
+@uncompiled
 def postprocess(
     output: Any,
     *,

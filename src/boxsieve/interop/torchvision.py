@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torchvision.ops import boxes as box_ops
 
+from boxsieve.boxes.arrays import uncompiled
 from boxsieve.errors import InputError
 from boxsieve.interop.override import Hook
 from boxsieve.interop.stand_in import StandIn, candidates_of, pixels_of
@@ -52,6 +53,7 @@ class _KeepPictures(Hook):
 class _Postprocess(Hook):
     method = "postprocess_detections"
 
+    @uncompiled
     def __call__(self, head: Any, original: Any, *arguments: Any) -> Any:
         uncut = copy.copy(head)
         uncut.score_thresh = self.stand_in.lowest_score(head.score_thresh)

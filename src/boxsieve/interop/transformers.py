@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from PIL import Image
 
+from boxsieve.boxes.arrays import uncompiled
 from boxsieve.boxes.columns import taken
 from boxsieve.errors import InputError
-from boxsieve.interop.override import Hook
+from boxsieve.interop.override import Hook, hook_of
 from boxsieve.interop.stand_in import StandIn, candidates_of
 
 
@@ -47,12 +48,15 @@ class _LeaveThresholdOpen(Hook):
     method = "postprocess"
 
     def __call__(self, pipeline: Any, original: Any, outputs: Any, threshold: Any = None) -> Any:
+        if threshold is None and not hook_of(pipeline.image_processor):  # restored on its own
+            return original(pipeline, outputs)
         return original(pipeline, outputs, threshold)
 
 
 class _Postprocess(Hook):
     method = "post_process_object_detection"
 
+    @uncompiled
     def __call__(self, processor: Any, original: Any, *arguments: Any, **options: Any) -> Any:
         signature, stand_in = inspect.signature(original), self.stand_in
         call = signature.bind(processor, *arguments, **options)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from boxsieve.boxes.arrays import to_device
+from boxsieve.boxes.arrays import to_device, uncompiled
 from boxsieve.boxes.detections import Detections
 from boxsieve.boxes.rotated import rotated_bounds
 from boxsieve.heads import Letterbox, masks_of, postprocess
@@ -46,6 +46,7 @@ class YoloHead:
     def __post_init__(self) -> None:
         self.stand_in = self.stand_in.for_classes(self.names)
 
+    @uncompiled
     def finished(
         self, output: Any, pictures: list[Shown], beside: Any = None
     ) -> tuple[Any, list[torch.Tensor]]:

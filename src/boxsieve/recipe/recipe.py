@@ -13,7 +13,7 @@ from boxsieve.backends.native import run, run_many
 from boxsieve.backends.offload import offer_batch
 from boxsieve.backends.options import thread_count
 from boxsieve.backends.steps import DETECTIONS, PerClass, Plan, class_table
-from boxsieve.boxes.arrays import Array, device_of, results_on
+from boxsieve.boxes.arrays import Array, device_of, results_on, uncompiled
 from boxsieve.boxes.class_names import pair_by_name
 from boxsieve.boxes.columns import GEOMETRIES, Geometry
 from boxsieve.boxes.detections import Detections
@@ -260,6 +260,7 @@ class Recipe:
         fields = boxes, scores, labels, image, angles, models, image_size, None, tiles
         return Detections(*run(plan, DETECTIONS, fields))
 
+    @uncompiled
     def explain(
         self,
         boxes: Array,
@@ -297,6 +298,7 @@ class Recipe:
         check_models(self.stages + self.baseline, given.models)
         return explain(plan, given, tuple(stage.name for stage in self.stages + self.baseline))
 
+    @uncompiled
     def batch(
         self,
         boxes: Any,

@@ -8,7 +8,7 @@ from numpy import ndarray
 from boxsieve import _core
 from boxsieve.backends.native import run
 from boxsieve.backends.steps import DIRECTIONS, ESTIMATORS, INDICES, NOT_NEGATIVE, Method, Step
-from boxsieve.boxes.arrays import Array, device_of, plain, to_device, working_type
+from boxsieve.boxes.arrays import Array, device_of, plain, to_device, uncompiled, working_type
 from boxsieve.boxes.checks import box_rows, checked_boxes, image_array
 from boxsieve.boxes.columns import Geometry
 from boxsieve.suppress import common
@@ -140,6 +140,7 @@ def anisotropic_nms(
     return run(plan, INDICES, (boxes, scores, labels, image, angles))
 
 
+@uncompiled
 def estimate_angles(image: Any, boxes: Array, direction: str = "tensor") -> Array:
     """The direction of the body under each box, as float64 radians from +x towards +y.
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -50,6 +51,12 @@ def _unpacked_setting(setting: Tensor) -> Any:
     return {"default" if math.isnan(key) else int(key): value for key, value in setting.tolist()}
 
 
+def _packed_array(values: Any) -> Tensor | None:
+    """Through NumPy, which keeps a list's numbers in float64 as the functions do."""
+    is_packed = values is None or isinstance(values, Tensor)
+    return values if is_packed else torch.as_tensor(np.asarray(values))
+
+
 def _packed_groups(groups: list[list[int]] | None) -> str | None:
     if groups is None:
         return None
@@ -86,7 +93,7 @@ def _kind_of(parameter: inspect.Parameter) -> _Kind:
     if isinstance(parameter.default, str):
         return _Kind("str", "str")
     array = ("Tensor?", "Tensor | None") if parameter.default is None else ("Tensor", "Tensor")
-    return _KINDS.get(parameter.annotation, _Kind(*array))
+    return _KINDS.get(parameter.annotation, _Kind(*array, pack=_packed_array))
 
 
 class Operator:

@@ -10,7 +10,7 @@ import numpy as np
 from boxsieve.backends.inputs import Inputs, converted
 from boxsieve.backends.native import run_converted
 from boxsieve.backends.steps import DETECTIONS, Method, Step
-from boxsieve.boxes.arrays import Array, device_of, to_device, working_type
+from boxsieve.boxes.arrays import Array, device_of, to_device, uncompiled, working_type
 from boxsieve.boxes.checks import CERTAIN, box_rows, check_scores, checked_boxes, column, id_column
 from boxsieve.boxes.columns import Geometry
 from boxsieve.boxes.detections import Detections
@@ -53,6 +53,7 @@ class FuseBoxes(Suppression):
         return (step._replace(numbers=self.weights or (1.0,), score_range=(0.0, CERTAIN)),)
 
 
+@uncompiled
 def fuse_boxes(
     boxes: Sequence[Array],
     scores: Sequence[Array],

@@ -4,7 +4,7 @@ from typing import Any
 
 from boxsieve import _core
 from boxsieve.backends.steps import OVERLAPS
-from boxsieve.boxes.arrays import Array, device_of, plain, to_device, working_type
+from boxsieve.boxes.arrays import Array, device_of, plain, to_device, uncompiled, working_type
 from boxsieve.boxes.checks import box_rows, checked_boxes
 from boxsieve.boxes.columns import GEOMETRIES, Geometry
 from boxsieve.boxes.masks import core_mask_pair
@@ -12,6 +12,7 @@ from boxsieve.suppress.diou import DiouNMS
 from boxsieve.suppress.settings import checked_choice
 
 
+@uncompiled
 def box_iou(
     a: Array, b: Array, *, overlap: str = "iou", beta: float = 1.0, geometry: Geometry = "upright"
 ) -> Array:

@@ -20,9 +20,13 @@ _AFTER_IMPORT = {
 
 
 def is_traced() -> bool:
-    """Whether torch is recording a graph."""
+    """Whether torch is recording a graph. Its ``is_compiling`` would answer for all threads."""
     torch = sys.modules.get("torch")
-    return torch is not None and (torch.compiler.is_compiling() or torch.jit.is_tracing())
+    return torch is not None and (
+        torch.compiler.is_dynamo_compiling()
+        or torch.jit.is_tracing()
+        or torch._C._len_torch_dispatch_stack() > 0  # torch.export and make_fx
+    )
 
 
 def register_with_torch() -> None:

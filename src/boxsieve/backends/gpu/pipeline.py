@@ -38,7 +38,6 @@ _FEWEST_CHUNKS = 32
 _INTERPRETED = knobs.runtime.interpret
 
 
-@torch.compiler.disable
 def run_one(plan: Plan, want: int, boxes: Tensor, *others: Any) -> Any:
     """What ``native.run`` returns, or None to leave the call to the core.
 
@@ -59,7 +58,6 @@ def run_one(plan: Plan, want: int, boxes: Tensor, *others: Any) -> Any:
     return found if want == DETECTIONS else (found[3], found[1])
 
 
-@torch.compiler.disable
 def run_batch(plan: Plan, boxes: Any, *others: Any) -> list[tuple[Tensor, ...]] | None:
     """Each picture's boxes, scores, labels and indices, or None to leave the call to the core.
 

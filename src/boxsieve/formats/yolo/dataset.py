@@ -21,6 +21,7 @@ from boxsieve.formats.parsing.text import read_lines, suffix_of
 from boxsieve.formats.wording import count, quote, some
 from boxsieve.formats.yolo.index import INDEX_FILE, is_as_written, read_folder_index
 from boxsieve.formats.yolo.lines import ANY_BYTES, NUMBER, first_fields
+from boxsieve.output import notify
 from boxsieve.pictures.folder import list_files, list_pictures
 from boxsieve.pictures.names import without_suffix
 
@@ -175,20 +176,23 @@ def _without_outputs(files: list[Path], labels: Path) -> tuple[list[Path], tuple
 
 def _check_same_classes(dataset: Dataset, path: Path, encoding: str) -> None:
     """A written folder among other labels keeps the class ids of its detector."""
-    known = dict(dataset.class_names)
-    parents = {file.parent for file in dataset.labels.values()}
+    known, path = dict(dataset.class_names), path.resolve()
+    parents = {folder.resolve() for folder in {file.parent for file in dataset.labels.values()}}
     for folder in sorted(parents | {each.parent for each in parents}):
         described_by = folder / "data.yaml"
         is_inner = folder != path and folder.is_relative_to(path if path.is_dir() else path.parent)
         if not (is_inner and (folder / INDEX_FILE).is_file() and described_by.is_file()):
             continue
-        for label, name in read_names(described_by, encoding).items():
-            if not pair_by_name({label: name}, {label: known.setdefault(label, name)}):
-                raise InputError(
-                    f"{described_by}: class {label} is {quote(name)} here, and "
-                    f"{quote(known[label])} in the rest of {path}; renumber this folder's lines, "
-                    "and then delete this file"
-                )
+        own = read_names(described_by, encoding)
+        pairs = pair_by_name(own, known := own | known)
+        for label in [label for label in own if pairs.get(label) != label][:1]:
+            clash = (
+                f"{described_by}: class {label} is {quote(own[label])} here, and "
+                f"{quote(known[label])} in the rest of {path}"
+            )
+            if any(ours != theirs for ours, theirs in pairs.items()):
+                raise InputError(f"{clash}; renumber this folder's lines, and delete this file")
+            notify(f"{clash}, which counts")
 
 
 def is_other_text(file: Path) -> bool:
