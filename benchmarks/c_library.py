@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from heads import SCALE, SIDE, ZERO_POINT, by_opencv, yolov8_output
+from heads import SCALE, SIDE, ZERO_POINT, by_opencv
 from scenes import Scene, Sources
 from timing import Row, Work, best_seconds
+from yolo_outputs import yolov8_output
 
 from boxsieve import HardNMS, Recipe, SoftNMS, postprocess
 from boxsieve.heads import as_layout
@@ -32,7 +33,7 @@ def contests(scene: Scene) -> Iterator[tuple[str, Any, dict[str, Work]]]:
         call = on_candidates(exported(recipe), *scene)
         yield f"{name}, {len(scene.scores):,} candidates", call, {PYTHON: partial(recipe, *scene)}
 
-    output = yolov8_output(scene)
+    output = yolov8_output(scene.boxes, scene.scores, scene.labels)
     output[:, :4] /= SIDE
     integers = np.round(output.clip(0, 1) / SCALE + ZERO_POINT).astype(np.int8)
     layout = as_layout("yolov8").replace(fractions=True)

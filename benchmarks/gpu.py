@@ -2,9 +2,10 @@
 
     python benchmarks/gpu.py
 
-It needs torch, torchvision, Triton, NumPy and pytest, and no data or network. If boxsieve isn't
-installed, this checkout is built into a temporary folder with the compiler and build tools at hand.
-The exit status is 1 if any result differs from the core's. A missed speed target is only reported.
+It needs torch, torchvision, Triton, NumPy and pytest, and no data or network; the table of
+raw outputs also needs msgspec. If boxsieve isn't installed, this checkout is built into a temporary
+folder with the compiler and build tools at hand.
+The exit status is 1 if any result differs from the core's.
 """
 
 import argparse
@@ -30,18 +31,9 @@ BATCHES, SIZES = (1, 32), (300, 2_000, 30_000)
 SCENES = {"clumped": (20, 0.6), "scattered": (1, 0.4)}
 METHODS = ("hard", "hard, 80 classes", "DIoU", "Soft", "anisotropic")
 THRESHOLD, CLASSES, PICTURE_SIDE = 0.5, 80, 1280
-HEADER = (
-    "scene",
-    "batch",
-    "boxes",
-    "method",
-    "kept",
-    "torchvision",
-    "core",
-    "triton",
-    "same",
-    "target",
-)
+BACKENDS = ("core", "triton")
+# How many of a raw head's anchors are candidates, at each score threshold.
+HEAD_CANDIDATES = {0.25: 100, 0.001: 3_000}
 
 
 class Timing(NamedTuple):
@@ -118,46 +110,59 @@ def columns_of(result: Any) -> list[Any]:
     return list(result) if isinstance(result, tuple) else [result]
 
 
-def verdict(method: str, pictures: int, lead: float) -> str:
-    """Whether the kernels lead torchvision by as much as they are meant to."""
-    if method.startswith("hard"):
-        wanted = 1 if pictures == 1 else 3
-    elif pictures > 1:
-        wanted = 1 if method == "Soft" else 3
-    elif method == "DIoU":
-        wanted = 1
-    else:
-        return ""
-    return f"{'met' if lead >= wanted else 'MISSED'}: {lead:.2f}× of {wanted}×"
+def are_same(results: list[Any], expected: Any) -> bool:
+    return all(
+        found.equal(wanted.to(found.device))
+        for result in results
+        for found, wanted in zip(columns_of(result), columns_of(expected), strict=True)
+    )
 
 
-def rows(interpret: bool, budget: float) -> Iterator[tuple[Any, ...]]:
-    import torch
-
+def suppression_rows(device: str, time_of: Callable[[Any], Timing]) -> Iterator[tuple[Any, ...]]:
     import boxsieve
 
-    device, wait = ("cpu", lambda: None) if interpret else ("cuda", torch.cuda.synchronize)
-    cases = product(["clumped"], (1, 2), [12]) if interpret else product(SCENES, BATCHES, SIZES)
-    for scene, pictures, count in cases:
+    yield "scene", "batch", "boxes", "method", "kept", "torchvision", *BACKENDS, "lead", "same"
+    few = product(["clumped"], (1, 2), [12])
+    for scene, pictures, count in few if device == "cpu" else product(SCENES, BATCHES, SIZES):
         inputs = generated(scene, pictures, count, device)
         for method in METHODS:
             theirs, ours = calls(method, *inputs)
-            peer = timed(theirs, wait, budget)
-            boxsieve.set_gpu_backend("core")
-            core = timed(ours, wait, budget)
-            boxsieve.set_gpu_backend("triton")
-            kernels = timed(ours, wait, budget)
-            expected = columns_of(core.results[0])
+            timings = [time_of(theirs)]
+            for backend in BACKENDS:
+                boxsieve.set_gpu_backend(backend)
+                timings.append(time_of(ours))
+            expected = timings[1].results[0]
             # Several runs, since a race needn't show in each.
-            same = all(
-                torch.equal(found, wanted)
-                for result in kernels.results
-                for found, wanted in zip(columns_of(result), expected, strict=True)
-            )
-            times = [f"{each.seconds * 1e3:.3f}" for each in (peer, core, kernels)]
-            target = "" if interpret else verdict(method, pictures, peer.seconds / kernels.seconds)
-            kept = len(expected[0]) // pictures
-            yield scene, pictures, count, method, kept, *times, "yes" if same else "NO", target
+            same = are_same(timings[2].results, expected)
+            kept = len(columns_of(expected)[0]) // pictures
+            yield scene, pictures, count, method, kept, *figures(timings, same)
+
+
+def head_rows(device: str, time_of: Callable[[Any], Timing]) -> Iterator[tuple[Any, ...]]:
+    """From YOLOv8's raw output to detections, both on the device."""
+    import torch
+    from yolo_outputs import by_torch, yolov8_output
+
+    import boxsieve
+
+    def by_picture(output: Any, threshold: float) -> list[Any]:
+        return [by_torch(head, threshold) for head in output]
+
+    yield "batch", "threshold", "candidates", "torch", "postprocess", "lead", "same"
+    for pictures, (threshold, count) in product(BATCHES, HEAD_CANDIDATES.items()):
+        boxes, scores, labels = (each[0].numpy() for each in generated("clumped", 1, count, "cpu"))
+        scores = threshold + scores * (1 - threshold)
+        output = torch.from_numpy(yolov8_output(boxes, scores, labels)).repeat(pictures, 1, 1)
+        ours = partial(boxsieve.postprocess, layout="yolov8", score_threshold=threshold)
+        expected, output = ours(output), output.to(device)
+        timings = [time_of(partial(by_picture, output, threshold)), time_of(partial(ours, output))]
+        yield pictures, threshold, count, *figures(timings, are_same(timings[1].results, expected))
+
+
+def figures(timings: list[Timing], same: bool) -> list[str]:
+    """The first timing is the peer's, and the lead over it is that of the last."""
+    lead = f"{timings[0].seconds / timings[-1].seconds:.1f}×"
+    return [*(f"{each.seconds * 1e3:.3f}" for each in timings), lead, "yes" if same else "NO"]
 
 
 def build_into(folder: str) -> None:
@@ -194,12 +199,18 @@ def measure(options: argparse.Namespace) -> bool:
         f"\n{where if options.interpret else torch.cuda.get_device_name()}; "
         f"{boxsieve.get_threads()} CPU threads; torch {torch.__version__}, "
         f"torchvision {torchvision.__version__}, Triton {triton.__version__}.\n"
-        "Median milliseconds a call. torchvision always does hard NMS, picture by picture.\n"
-        f"\n| {' | '.join(HEADER)} |\n|{'---|' * len(HEADER)}"
+        "Median milliseconds a call. The peer always does hard NMS, picture by picture."
     )
-    for row in rows(options.interpret, 0 if options.interpret else options.seconds):
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
-        passed &= row[HEADER.index("same")] == "yes"
+    device, time_of = "cuda", partial(timed, wait=torch.cuda.synchronize, budget=options.seconds)
+    if options.interpret:
+        device, time_of = "cpu", partial(timed, wait=lambda: None, budget=0)
+    tables = [suppression_rows, head_rows] if find_spec("msgspec") else [suppression_rows]
+    for rows in (table(device, time_of) for table in tables):
+        header = next(rows)
+        print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+        for row in rows:
+            print(f"| {' | '.join(map(str, row))} |", flush=True)
+            passed &= row[-1] == "yes"
     print("\nThe kernels agree with the core." if passed else "\nA CHECK FAILED; see above.")
     return passed
 

@@ -6,36 +6,15 @@ from functools import partial
 import cv2
 import numpy as np
 import torch
-import torchvision
 from scenes import Scene, Sources
 from timing import Row, race
+from yolo_outputs import by_torch, yolov8_output
 
 import boxsieve
 from boxsieve.heads import Preparation, masks_of
 
-ANCHORS, CLASSES, SIDE = 8400, 80, 640
+SIDE = 640
 SCALE, ZERO_POINT = 1 / 255, -128
-
-
-def yolov8_output(scene: Scene) -> np.ndarray:
-    """The scene's candidates on random anchors, among scores below 0.001."""
-    random = np.random.default_rng(0)
-    output = random.uniform(0, 1e-4, (4 + CLASSES, ANCHORS)).astype(np.float32)
-    anchors = random.permutation(ANCHORS)[: len(scene.boxes)]
-    used = slice(len(anchors))
-    output[:4, anchors] = boxsieve.box_convert(scene.boxes[used], "xyxy", "cxcywh").T
-    labels = 0 if scene.labels is None else scene.labels[used] % CLASSES
-    output[4 + labels, anchors] = scene.scores[used]
-    return output[None]
-
-
-def by_torch(output: np.ndarray, threshold: float) -> torch.Tensor:
-    """Filtering by ``amax`` first is torch's quickest way."""
-    head = torch.from_numpy(output)[0]
-    rows = head.T[head[4:].amax(0) > threshold].float()
-    scores, labels = rows[:, 4:].max(1)
-    boxes = torchvision.ops.box_convert(rows[:, :4], "cxcywh", "xyxy")
-    return boxes[torchvision.ops.batched_nms(boxes, scores, labels, 0.5)]
 
 
 def by_opencv(integers: np.ndarray, threshold: float) -> np.ndarray:
@@ -48,7 +27,7 @@ def by_opencv(integers: np.ndarray, threshold: float) -> np.ndarray:
 
 def heads(scene: Scene) -> Iterator[Row]:
     """One output at a time, in the cache as when a network has just written it."""
-    output = yolov8_output(scene)
+    output = yolov8_output(scene.boxes, scene.scores, scene.labels)
     forms = {
         "float32": output,
         "float16": output.astype(np.float16),
@@ -60,7 +39,7 @@ def heads(scene: Scene) -> Iterator[Row]:
         ours = partial(boxsieve.postprocess, layout="yolov8", score_threshold=threshold, threads=1)
         title = f"`postprocess`, YOLOv8, 8,400 × 80, above {threshold}"
         for name, form in forms.items():
-            theirs = partial(by_torch, form, threshold)
+            theirs = partial(by_torch, torch.from_numpy(form[0]), threshold)
             np.testing.assert_allclose(len(ours(form)[0]), len(theirs()), rtol=0.02)
             yield race(f"{title}, {name}", partial(ours, form), {"torch": theirs})
         options = {"fractions": True, "quantization": (SCALE, ZERO_POINT), "input_size": SIDE}
@@ -90,7 +69,7 @@ def in_ultralytics(scene: Scene) -> Iterator[Row]:
     """Its whole postprocessing, `Results` included, with an equal recipe and with its own NMS."""
     from ultralytics import YOLO
 
-    output = torch.from_numpy(yolov8_output(scene))
+    output = torch.from_numpy(yolov8_output(scene.boxes, scene.scores, scene.labels))
     picture, pixels = np.zeros((SIDE, SIDE, 3), np.uint8), torch.zeros(1, 3, SIDE, SIDE)
     models = YOLO("yolo11n.yaml"), YOLO("yolo11n.yaml")
     boxsieve.use_recipe(models[0], boxsieve.Recipe([boxsieve.HardNMS(0.7)]))

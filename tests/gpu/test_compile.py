@@ -133,3 +133,10 @@ def test_other_sizes_and_thresholds_need_no_new_kernel(compiled):
         Recipe([HardNMS(threshold)]).batch(boxes, scores, labels)
     assert len(compiled) == 6
     assert len({kernel.hash for kernel in compiled}) == 2
+
+
+def test_a_slice_at_any_alignment_needs_no_new_kernel(compiled):
+    boxes, scores, labels = inputs(40)
+    for first in 0, 1:
+        boxsieve.nms(boxes[first:], scores[first:], labels=labels[first:])
+    assert len({kernel.hash for kernel in compiled}) == 2

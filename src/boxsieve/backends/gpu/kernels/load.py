@@ -64,7 +64,11 @@ def load_labels(
     return sound & (tl.load(classes + listed + found) != 0)
 
 
-@kernel("listed", "box_page", "score_page", "label_page", "angle_page")
+# The caller's tensors are among them, as a slice's alignment varies from call to call.
+@kernel(
+    *("listed", "box_page", "score_page", "label_page", "angle_page"),
+    *("counts", "boxes", "scores", "labels", "angles"),
+)
 def load_inputs(
     records: tl.tensor,
     ids: tl.tensor,
