@@ -83,8 +83,7 @@ def to_device(result: Any, device: Any) -> Any:
     if isinstance(result, tuple):
         return tuple(to_device(array, device) for array in result)
     tensor = sys.modules["torch"].from_numpy(result)
-    # CUDA has taken its copy when the call returns. MPS may read the array after it is freed.
-    return tensor if device.type == "cpu" else tensor.to(device, non_blocking=device.type == "cuda")
+    return tensor if device.type == "cpu" else tensor.to(device)
 
 
 def results_on(device: Any, results: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:

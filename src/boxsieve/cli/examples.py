@@ -82,7 +82,7 @@ def read_data(
     record = read_record(path if path.is_dir() else path.parent)
     truth = with_bits(truth, bits or (record.bits if record else None), paths)
     data = Data(truth=truth, backgrounds=backgrounds, pasted_scale=record.scale if record else None)
-    if val is None and (record or (_has_split(path, "val") and not backgrounds)):
+    if val is None and (record or (_has_split(path, "val", reading) and not backgrounds)):
         val = path if path.is_dir() or not record else path.parent
     if val is not None:
         is_real = read_record(val if val.is_dir() else val.parent) is None
@@ -108,8 +108,8 @@ def read_other_split(path: Path, split: str, training: "Truth", reading: TruthRe
 
     # Its pictures may lie beside it, and not in the folder that --images names.
     options = replace(reading, images=None, split=None, truth_format=None)
-    if split == "test" and _has_split(path, "val") and not _has_split(path, "test"):
-        print_notes([f"{path} has no test split, so its validation split is scored"])
+    if not _has_split(path, split, reading) and _has_split(path, "val", reading):
+        print_notes([f"{path} has no {split} split, so its validation split is scored"])
         split = "val"
     file, split_name = _index_file(path, split), _split(path, split)
     try:
@@ -184,9 +184,8 @@ def _split(path: Path, split: str) -> str | None:
     return split if _index_file(path, split).suffix.lower() in (".yaml", ".yml") else None
 
 
-def _has_split(path: Path, split: str) -> bool:
+def _has_split(path: Path, split: str, reading: TruthReading) -> bool:
     from boxsieve.formats.names import read_yaml
-    from boxsieve.formats.yolo.lines import ANY_BYTES
 
-    listed = read_yaml(_index_file(path, split), ANY_BYTES) if _split(path, split) else {}
+    listed = read_yaml(_index_file(path, split), reading.encoding) if _split(path, split) else {}
     return any(value and str(name).startswith(split) for name, value in listed.items())
