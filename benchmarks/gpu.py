@@ -31,7 +31,6 @@ BATCHES, SIZES = (1, 32), (300, 2_000, 30_000)
 SCENES = {"clumped": (20, 0.6), "scattered": (1, 0.4)}
 METHODS = ("hard", "hard, 80 classes", "DIoU", "Soft", "anisotropic")
 THRESHOLD, CLASSES, PICTURE_SIDE = 0.5, 80, 1280
-BACKENDS = ("core", "triton")
 # How many of a raw head's anchors are candidates, at each score threshold.
 HEAD_CANDIDATES = {0.25: 100, 0.001: 3_000}
 
@@ -121,21 +120,32 @@ def are_same(results: list[Any], expected: Any) -> bool:
 def suppression_rows(device: str, time_of: Callable[[Any], Timing]) -> Iterator[tuple[Any, ...]]:
     import boxsieve
 
-    yield "scene", "batch", "boxes", "method", "kept", "torchvision", *BACKENDS, "lead", "same"
+    yield (
+        "scene",
+        "batch",
+        "boxes",
+        "method",
+        "kept",
+        "torchvision",
+        "core",
+        "triton",
+        "lead",
+        "same",
+    )
     few = product(["clumped"], (1, 2), [12])
     for scene, pictures, count in few if device == "cpu" else product(SCENES, BATCHES, SIZES):
         inputs = generated(scene, pictures, count, device)
         for method in METHODS:
             theirs, ours = calls(method, *inputs)
-            timings = [time_of(theirs)]
-            for backend in BACKENDS:
-                boxsieve.set_gpu_backend(backend)
-                timings.append(time_of(ours))
-            expected = timings[1].results[0]
+            peer = time_of(theirs)
+            boxsieve.set_gpu_backend("core")
+            core = time_of(ours)
+            boxsieve.set_gpu_backend("triton")
+            kernels = time_of(ours)
             # Several runs, since a race needn't show in each.
-            same = are_same(timings[2].results, expected)
-            kept = len(columns_of(expected)[0]) // pictures
-            yield scene, pictures, count, method, kept, *figures(timings, same)
+            same = are_same(kernels.results, core.results[0])
+            kept = len(columns_of(core.results[0])[0]) // pictures
+            yield scene, pictures, count, method, kept, *figures([peer, core, kernels], same)
 
 
 def head_rows(device: str, time_of: Callable[[Any], Timing]) -> Iterator[tuple[Any, ...]]:

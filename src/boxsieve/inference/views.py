@@ -31,8 +31,9 @@ class View(NamedTuple):
     def crop(self, pixels: NDArray[Any]) -> NDArray[Any]:
         """A tile is a copy, as a detector may change it in place."""
         part = pixels[self.y1 : self.y2, self.x1 : self.x2]
-        is_all = part.shape == pixels.shape and not self.mirrored
-        return np.ascontiguousarray(part) if is_all else part[:, :: 1 - 2 * self.mirrored].copy()
+        if self.mirrored:
+            return part[:, ::-1].copy()
+        return np.ascontiguousarray(part) if part.shape == pixels.shape else part.copy()
 
     def place(self, found: Detections, size: tuple[int, int]) -> Detections:
         """What was found in this view, in the picture of that height and width."""

@@ -159,8 +159,10 @@ def _folder(path: Path, request: Request) -> Dataset:
 def _without_outputs(files: list[Path], labels: Path) -> tuple[list[Path], tuple[str, ...]]:
     """An output may lie inside its input. New labels that were corrected there are input too."""
     outputs: dict[Path, list[Path]] = {i.parent: [] for i in sorted(labels.glob(f"*/{INDEX_FILE}"))}
+    if not outputs:
+        return files, ()
     others: list[Path] = []
-    for file in files if outputs else ():
+    for file in files:
         outputs.get(labels / file.parts[len(labels.parts)], others).append(file)
     names = {file.relative_to(labels) for file in others}
     unchecked = [
@@ -185,7 +187,7 @@ def _check_same_classes(dataset: Dataset, path: Path, encoding: str) -> None:
             continue
         own = read_names(described_by, encoding)
         pairs = pair_by_name(own, known := own | known)
-        for label in [label for label in own if pairs.get(label) != label][:1]:
+        if (label := next((each for each in own if pairs.get(each) != each), None)) is not None:
             clash = (
                 f"{described_by}: class {label} is {quote(own[label])} here, and "
                 f"{quote(known[label])} in the rest of {path}"
