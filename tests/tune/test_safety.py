@@ -9,6 +9,7 @@ from tune import scenes
 
 from boxsieve import HardNMS, Recipe
 from boxsieve.evaluate import average_precision, match_boxes
+from boxsieve.recipe.provenance import describe_input, input_notes
 from boxsieve.tune import tune
 
 PLAIN = Recipe([HardNMS(0.5)])
@@ -104,6 +105,16 @@ def test_apply_says_how_a_file_differs(cli, recipe, new, tmp_path, change, words
     done = cli("apply", path, "--recipe", tmp_path / "recipe.json", "-o", tmp_path / "out.json")
     assert done.code == 0
     assert words in done.err if words else "differ" not in done.err
+
+
+def test_a_few_pictures_may_be_like_any_of_those_tuned_on():
+    candidates = scenes.shifted(0)[0]
+    zoom = np.where(candidates.picture_of_row() < 5, 3.0, 1.0)[:, None]
+    mixed = replace(candidates, boxes=candidates.boxes * zoom)
+    recipe, near = Recipe([], tuned_on=describe_input(mixed)), mixed.select_pictures(range(5))
+    assert not input_notes(recipe, near)
+    assert "pixels across" in input_notes(recipe, replace(near, boxes=near.boxes * 2))[0]
+    assert "pixels across" in input_notes(recipe, replace(mixed, boxes=candidates.boxes * 3))[0]
 
 
 @pytest.mark.parametrize("factor", [1 / 3, 1, 2])

@@ -1,7 +1,7 @@
 """What a recipe was tuned on, and how a file of candidates differs from that."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,17 +23,22 @@ _FAINT = 0.1
 
 def describe_input(candidates: ScoredBoxes) -> dict[str, Any]:
     """The facts for a recipe's ``tuned_on``."""
-    sides = _log_sides(candidates)[_confident(candidates)]
+    confident = candidates.select(_confident(candidates))
+    sides = _log_sides(confident)
     merged = list(map(list, candidates.source.merged_classes))
     rare = {"merged_classes": merged, "tiled": "tile" in candidates.columns}
-    return {name: fact for name, fact in rare.items() if fact} | {
+    facts = {name: fact for name, fact in rare.items() if fact} | {
         "pictures": len(candidates.pictures),
         "candidates": len(candidates.scores),
         "lowest_score": float(f"{candidates.scores.min():.3g}"),
         "suppressed": looks_suppressed(candidates),
-        "box_size": float(f"{np.exp(np.median(sides.mean(axis=1))):.3g}"),
-        "box_aspect": float(f"{np.exp(np.median(sides @ [1, -1])):.2g}"),
     }
+    owners = np.unique(confident.picture_of_row(), return_inverse=True)[1]
+    for name, logs in (("box_size", sides.mean(axis=1)), ("box_aspect", sides @ [1, -1])):
+        of_pictures = np.bincount(owners, logs) / np.bincount(owners)
+        usual = np.exp([np.median(logs), *np.quantile(of_pictures, [0.02, 0.98])])
+        facts[name], *facts[f"{name}_range"] = (float(f"{each:.3g}") for each in usual)
+    return facts
 
 
 def is_multi_label(candidates: ScoredBoxes) -> bool:
@@ -90,15 +95,25 @@ def input_notes(recipe: Recipe, candidates: ScoredBoxes) -> list[str]:
 def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> str:
     found = []
     floor = then.get("lowest_score")
-    if isinstance(floor, int | float) and abs(now["lowest_score"] - floor) > 0.035 + floor / 4:
+    if _is_number(floor) and abs(now["lowest_score"] - floor) > 0.035 + floor / 4:
         found.append(f"their lowest score is {now['lowest_score']:.2g}, not {floor:.2g}")
     if then.get("suppressed", now["suppressed"]) != now["suppressed"]:
         found.append(f"they seem {'' if now['suppressed'] else 'not '}to have been through an NMS")
+    # A few pictures may be like any of those tuned on. Many should be like all of them together.
+    is_part = _is_number(then.get("pictures")) and 2 * now["pictures"] < then["pictures"]
     for name, (factor, words) in _USUAL_BOX.items():
-        was = then.get(name)
-        if isinstance(was, int | float) and not was / factor <= now[name] <= was * factor:
+        if not _is_number(was := then.get(name)):
+            continue
+        seen = then.get(f"{name}_range")
+        usual = [was / factor, was * factor]
+        usual += filter(_is_number, seen) if is_part and isinstance(seen, list) else ()
+        if not min(usual) <= now[name] <= max(usual):
             found.append(f"their usual box is {now[name]:g} {words}, not {was:g}")
     return "; ".join(found)
+
+
+def _is_number(fact: object) -> TypeGuard[float]:
+    return isinstance(fact, int | float)
 
 
 def _check_pixel_sizes(recipe: Recipe, candidates: ScoredBoxes) -> None:
