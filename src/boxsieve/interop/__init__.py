@@ -1,6 +1,5 @@
 """Recipes inside other libraries' detectors. None of those libraries is imported before its use."""
 
-import copy
 import os
 from importlib import import_module
 from pathlib import Path
@@ -76,9 +75,7 @@ def collect_candidates(
     library, recorder = _library_of(model), CandidateRecorder(min_score, multi_label)
     if options and not library.__name__.endswith("ultralytics"):
         raise InputError(f"{', '.join(options)}: further options are only for ultralytics' predict")
-    if library.__name__.endswith("transformers"):
-        model = copy.copy(model)  # as a pipeline gets another processor with each change
-    run, own_names = library.runner(model, **options)
+    model, run, own_names = library.runner(model, **options)
 
     def detect(picture: Any) -> Detections:
         run(picture)

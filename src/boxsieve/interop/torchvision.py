@@ -30,7 +30,7 @@ def install(model: Any, stand_in: StandIn | None) -> StandIn | None:
     return _Postprocess.install(head, stand_in)
 
 
-def runner(model: Any) -> tuple[Callable[[Any], object], None]:
+def runner(model: Any) -> tuple[Any, Callable[[Any], object], None]:
     if model.training:
         raise InputError("the model is in training mode; call model.eval() first")
     weight = next(model.parameters())
@@ -39,7 +39,7 @@ def runner(model: Any) -> tuple[Callable[[Any], object], None]:
     def run(picture: Any) -> None:
         model([torch.tensor(picture).permute(2, 0, 1).to(weight) / 255])
 
-    return run, None
+    return model, run, None
 
 
 class _KeepPictures(Hook):

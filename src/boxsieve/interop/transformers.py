@@ -29,13 +29,14 @@ def install(model: Any, stand_in: StandIn | None) -> StandIn | None:
     return _Postprocess.install(processor, stand_in)
 
 
-def runner(pipeline: Any) -> tuple[Callable[[Any], object], dict[int, str]]:
+def runner(pipeline: Any) -> tuple[Any, Callable[[Any], object], dict[int, str]]:
     if not _is_pipeline(pipeline):
         raise InputError(
             'candidates come from a pipeline: transformers.pipeline("object-detection", model, '
             "image_processor=processor)"
         )
-    return lambda picture: pipeline(Image.fromarray(picture)), pipeline.model.config.id2label
+    own = copy.copy(pipeline)  # as install gives a pipeline another processor
+    return own, lambda picture: own(Image.fromarray(picture)), own.model.config.id2label
 
 
 def _is_pipeline(model: Any) -> bool:

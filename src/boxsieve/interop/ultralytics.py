@@ -38,14 +38,14 @@ def install(model: Any, stand_in: StandIn | None) -> StandIn | None:
     return before
 
 
-def runner(model: Any, **options: Any) -> tuple[Callable[[Any], object], dict[int, str]]:
+def runner(model: Any, **options: Any) -> tuple[Any, Callable[[Any], object], dict[int, str]]:
     for name in sorted(options.keys() & _NOT_FOR_CANDIDATES):
         raise InputError(f"{name} doesn't apply to candidates, which only min_score limits")
 
     def run(picture: Any) -> None:
         model.predict(np.ascontiguousarray(picture[..., ::-1]), **{"verbose": False} | options)
 
-    return run, model.names
+    return model, run, model.names
 
 
 def _is_ours(callback: Any) -> bool:
