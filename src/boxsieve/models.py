@@ -261,7 +261,11 @@ def _open_onnx(
         bits=card.bits if card else None,
         source=path,
     )
-    return _as_told(model, layout, names, overrides), recipe, bool(facts.get("mirror"))
+    model = _as_told(model, layout, names, overrides)
+    if not card and (ids := _own_ids(names, model.layout)):
+        model = replace(model, class_ids=ids)
+        recipe = recipe.renumbered({label: column for column, label in enumerate(ids)}, model.names)
+    return model, recipe, bool(facts.get("mirror"))
 
 
 def _foreign(
@@ -281,12 +285,16 @@ def _foreign(
     if overrides.keys() & _SIZING[1:]:
         free = _without_other_sizing(overrides) | {"multiple": _COARSEST_STRIDE}
         complete = complete.replace(**free | overrides)
-    ids = sorted(names or ())
-    has_own_ids = len(ids) == len(complete.names) and ids != list(range(len(ids)))
     batch = network.fixed_batch or 1
-    return Model(
-        network, complete, batch=batch, class_ids=ids if has_own_ids else None, source=path
-    )
+    return Model(network, complete, batch=batch, class_ids=_own_ids(names, complete), source=path)
+
+
+def _own_ids(names: Mapping[int, str] | None, layout: Layout) -> list[int] | None:
+    """The id of each column, where the names have ids that aren't the columns."""
+    by_name = {name: label for label, name in (names or {}).items()}
+    is_in_order = names_by_column(names) == layout.names  # which allows two classes of one name
+    ids = sorted(names or ()) if is_in_order else [by_name.get(name, -1) for name in layout.names]
+    return None if -1 in ids or ids == list(range(len(ids))) else ids
 
 
 def _check_resizable(network: OnnxNetwork, overrides: Mapping[str, Any], path: Path) -> None:

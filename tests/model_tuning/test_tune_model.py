@@ -379,6 +379,8 @@ def test_a_tuned_folder_keeps_the_ids_and_the_depth_that_it_was_told(cli, predic
     predictor = boxsieve.tune_model(model, truth, tuned, **options).predictor
     assert set(predictor(np.array(Image.open(tmp_path / "1.png"))).labels) == {3, 7}
     assert {row["category_id"] for row in predicted(tuned, truth)} == {3, 7}
+    named = predicted(tuned / "model.onnx", truth, "--names", names)
+    assert {row["category_id"] for row in named} == {3, 7}
     for bare in load_model(tuned), load_model(tuned / "model.onnx"):
         assert (bare.bits, bare.names) == (
             12,
