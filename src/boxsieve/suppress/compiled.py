@@ -57,6 +57,10 @@ def _packed_array(values: Any) -> Tensor | None:
     return values if is_packed else torch.as_tensor(np.asarray(values))
 
 
+def _packed_count(count: Any) -> Any:
+    return int(count) if isinstance(count, (np.ndarray, np.integer)) else count
+
+
 def _packed_groups(groups: list[list[int]] | None) -> str | None:
     if groups is None:
         return None
@@ -84,7 +88,7 @@ _KINDS: dict[Any, _Kind] = {
     ClassGroupsLike: _Kind(
         "str?", "list[list[int]] | None", "_packed_groups", _packed_groups, _unpacked_groups
     ),
-    int | None: _Kind("int?", "int | None"),
+    int | None: _Kind("int?", "int | None", pack=_packed_count),
     bool: _Kind("bool", "bool"),
 }
 
