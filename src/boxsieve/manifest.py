@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 MANIFEST = ".boxsieve-files.json"
+RESULTS_MARK = ".boxsieve-results"  # what boxsieve wrote in this folder is no label or photograph
 PARTIAL = ".partial-"
 _ATTRIBUTE = "user.boxsieve.sha256"
 

@@ -243,6 +243,14 @@ def test_other_class_names_make_another_run_and_a_note(cli, scene, tmp_path):
     assert "holds a run with other validation, classes" in refusal
 
 
+def test_a_run_among_its_cut_outs_is_no_example(cli, scene, tmp_path):
+    cutouts = shutil.copytree(scene.cutouts, tmp_path / "cutouts")
+    command = "train", cutouts, "--backgrounds", scene.backgrounds, "-o", cutouts / "run"
+    for _ in range(2):
+        done = cli(*command, "--steps=1", "--validations=1", *scene.tiny)
+        assert "Classes     bar, disc\n" in done.out
+
+
 def test_a_data_yaml_needs_no_validation_split(trained, scene, tmp_path):
     listed = tmp_path / "data.yaml"
     listed.write_text(f"train: {scene.root / 'set/images/train'}\nnames: [bar, disc]\n")

@@ -21,9 +21,9 @@ from boxsieve.inference.model import Model
 from boxsieve.inference.runner import Callback, Pixels, Runner
 from boxsieve.inference.sources import Clip, Frame, Sources, find_clips, frames_of, unread_notes
 from boxsieve.inference.views import View, Views
+from boxsieve.manifest import RESULTS_MARK
 from boxsieve.output import PathLike, whole_folder
 from boxsieve.pictures.ahead import ahead
-from boxsieve.pictures.folder import DRAWN_MARK
 from boxsieve.recipe import HardNMS, Recipe, Stage, Stitch
 
 Item = TypeVar("Item")
@@ -124,7 +124,7 @@ class Predictor:
             predictions = self._run(frames_of(clips), final=not candidates)
             if draw is not None:
                 folder = stack.enter_context(whole_folder(draw))
-                (folder / DRAWN_MARK).touch()
+                (folder / RESULTS_MARK).touch()
                 copies = stack.enter_context(closing(DrawnCopies(clips, folder, self.names)))
 
                 def drawn(each: Prediction) -> Prediction:

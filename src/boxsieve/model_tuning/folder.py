@@ -6,6 +6,7 @@ from pathlib import Path
 
 from boxsieve.errors import InputError
 from boxsieve.inference.views import VIEWS_FILE, Views
+from boxsieve.manifest import RESULTS_MARK
 from boxsieve.models import TUNED_MODEL, TUNED_RECIPE
 from boxsieve.output import adopt, blame, check_free, check_output, discard, notify, whole_folder
 from boxsieve.recipe import Recipe
@@ -73,6 +74,7 @@ def write_folder(
     if views is not None and export is None:
         discard(folder / TUNED_MODEL)
     with whole_folder(folder) as staging:
+        (staging / RESULTS_MARK).touch()
         result.recipe.save(staging / TUNED_RECIPE)
         if views is not None:
             views.save(staging / VIEWS_FILE)

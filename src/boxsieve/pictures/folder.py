@@ -5,23 +5,22 @@ from collections.abc import Collection
 from pathlib import Path
 
 from boxsieve.errors import InputError
-from boxsieve.manifest import hash_of, read_manifest
+from boxsieve.manifest import RESULTS_MARK, Records, hash_of
 from boxsieve.output import PathLike
 from boxsieve.pictures.names import SUFFIXES
-
-DRAWN_MARK = ".boxsieve-drawn"  # in a folder whose recorded files are copies with boxes drawn
 
 
 def list_files(folder: PathLike, suffixes: Collection[str], *, deep: bool = True) -> list[Path]:
     """The files with these suffixes (lower case, no dot), sorted.
 
-    Hidden files are left out, and so are drawn copies in the folders under it.
+    Hidden files are left out, and so are the drawn copies, runs and recipes in folders under it.
     """
     if not Path(folder).is_dir():
         raise InputError(f"{folder}: no such folder")
     found = []
     visited = set()
-    drawn: dict[Path, str | None] = {}
+    marked: set[str] = set()
+    records = Records()
     for parent, folders, files in os.walk(folder, followlinks=True):
         real = os.path.realpath(parent)
         if real in visited:  # a link back up the tree
@@ -29,18 +28,16 @@ def list_files(folder: PathLike, suffixes: Collection[str], *, deep: bool = True
             continue
         visited.add(real)
         folders[:] = sorted(n for n in folders if deep and not n.startswith((".", "__MACOSX")))
-        if DRAWN_MARK in files and len(visited) > 1 and not SUFFIXES.isdisjoint(suffixes):
-            drawn |= {Path(parent, name): h for name, h in read_manifest(Path(parent)).items()}
-        found += [
+        paths = [
             Path(parent, name)
             for name in sorted(files)
             if not name.startswith(".") and name.rpartition(".")[2].lower() in suffixes
         ]
-    return (
-        [path for path in found if path not in drawn or drawn[path] != hash_of(path)]
-        if drawn
-        else found
-    )
+        if parent in marked or (RESULTS_MARK in files and len(visited) > 1):
+            marked.update(f"{parent}{os.sep}{name}" for name in folders)
+            paths = [path for path in paths if hash_of(path) not in filter(None, records.of(path))]
+        found += paths
+    return found
 
 
 def list_pictures(folder: PathLike, *, deep: bool = True) -> list[Path]:

@@ -22,6 +22,7 @@ from boxsieve.detector.training.plan import Plan
 from boxsieve.detector.training.state import STATE_FILE, Progress, Report
 from boxsieve.detector.training.validation import validate
 from boxsieve.errors import InputError
+from boxsieve.manifest import RESULTS_MARK
 from boxsieve.output import adopt, check_free, discard
 from boxsieve.synth.sources import changed_choices
 
@@ -67,6 +68,7 @@ class Run:
                 (folder / name).unlink(missing_ok=True)
             adopt(folder / name for name in RUN_FILES)
             check_free(folder, RUN_FILES)
+            (folder / RESULTS_MARK).touch()
             if not saved:
                 self._save()
                 for name in (MODEL_FILE, *CURVE_FILES):
