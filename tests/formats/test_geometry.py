@@ -297,3 +297,52 @@ def test_shapes_are_scaled_with_their_picture(tmp_path):
     np.testing.assert_allclose(columns["rbox"], [[200, 200, 200, 40, math.pi / 2]])
     np.testing.assert_allclose(columns["segmentation"], 2 * np.array([[TRIANGLE]]))
     assert (columns["keypoints"].tolist(), columns["area"].tolist()) == ([[[8, 12, 2]]], [32])
+
+
+def test_angles_in_degrees_are_refused(tmp_path):
+    rows = [{"rbox": [50, 50, 20, 10, angle], "score": 0.5} for angle in (0, 3, 45)]
+    with pytest.raises(InputError, match=r"annotation 3: the angle 45 .* degrees"):
+        read_candidates(write(tmp_path / "found.json", document(*rows)), geometry="rotated")
+
+
+def test_an_empty_mask_is_no_target_and_a_crowd_needs_no_rotation(tmp_path):
+    empty = {"bbox": [1, 2, 3, 4], "segmentation": {"size": [200, 400], "counts": [80_000]}}
+    path = write(tmp_path / "t.json", document({"segmentation": [TRIANGLE]}, empty))
+    truth = read_truth(path, geometry="mask")
+    assert (len(truth.labels), truth.empty_boxes) == (1, 1)
+    with pytest.raises(InputError, match="annotation 2: a mask of pixels has no rotation"):
+        read_truth(path, geometry="rotated")
+    write(path, document({"segmentation": [TRIANGLE]}, empty | {"iscrowd": 1}))
+    assert read_truth(path, geometry="rotated").shapes[1].tolist() == [2.5, 4, 3, 4, 0]
+
+
+def test_corners_follow_their_rotated_box_and_masks_give_their_pictures_size(tmp_path):
+    row = {"image_id": 1, "category_id": 1, "score": 0.5, "rbox": [5, 5, 4, 2, 0]}
+    path = write(tmp_path / "found.json", [row | {"segmentation": [[3, 4, 7, 4, 7, 6, 3, 6]]}])
+    found = read_candidates(path, geometry="rotated")
+    found.shapes[:, 0] += 10
+    write_boxes(out := tmp_path / "moved.json", found)
+    assert json.loads(out.read_text())[0]["segmentation"] == [[13, 4, 17, 4, 17, 6, 13, 6]]
+    write(path, [row | {"segmentation": {"size": [20, 30], "counts": [0, 600]}}])
+    (sized,) = read_candidates(path, geometry="mask").pictures
+    assert (sized.height, sized.width) == (20, 30)
+
+
+def test_label_studios_classes_and_pictures_are_never_made_up(tmp_path):
+    def read(*changes):
+        (task,) = label_studio(x=1, y=1, width=5, height=5)
+        (region,) = task["annotations"][0]["result"]
+        del region["value"]["labels"]
+        task["data"]["other"] = "b.png"
+        task["annotations"][0]["result"] = [
+            region | {"to_name": to_name, "value": region["value"] | value}
+            for to_name, value in changes
+        ]
+        return read_truth(write(tmp_path / "t.json", [task]))
+
+    truth = read(("other", {"choices": ["dog"]}))
+    assert (truth.class_names, truth.pictures[0].name) == ({0: "dog"}, "b.png")
+    with pytest.raises(InputError, match="region 1: the region has no label"):
+        read(("image", {"rectanglelabels": []}))
+    with pytest.raises(InputError, match="task 1: it has boxes on several pictures"):
+        read(("image", {"labels": ["cat"]}), ("other", {"labels": ["cat"]}))

@@ -387,3 +387,61 @@ def test_darknets_keys_in_any_order(tmp_path):
 def test_a_folder_without_the_truths_pictures_is_named(tmp_path):
     truth = read_truth(write(tmp_path / "t.json", coco()), images=tmp_path)
     assert "has none of the truth's pictures" in truth.notes[0]
+
+
+@pytest.mark.parametrize("field", ["video", "Camera ID", "seq_name"])
+def test_the_same_frame_of_two_videos_is_not_one_picture(tmp_path, field):
+    def table(second):
+        rows = f"A,1,0,0,9,9,.9\nA,2,0,0,9,9,.9\n{second},0,0,9,9,.8"
+        return write(tmp_path / "t.csv", f"{field},frame,x1,y1,x2,y2,score\n{rows}")
+
+    assert len(read_candidates(table("B,3")).pictures) == 3
+    for read in (read_candidates, lambda path: read_truth(path, further=False)):
+        with pytest.raises(InputError, match=f"line 4: the picture '1' has another '{field}'"):
+            read(table("B,1"))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "names"),
+    [
+        ("n.csv", "name\ncat\ndog", {0: "cat", 1: "dog"}),
+        ("n.txt", "Class ID;Name\n1;cat\n4;dog", {1: "cat", 4: "dog"}),
+        ("n.txt", "label\ncap", {0: "label", 1: "cap"}),
+        ("n.txt", "1: cat\n2: 3d printer", {1: "cat", 2: "3d printer"}),
+        ("n.txt", "1,5 mm\n2,5 mm", {0: "1,5 mm", 1: "2,5 mm"}),
+        ("n.csv", "name,id\ncat,1\ndog,2", None),
+        ("n.pbtxt", "item {\n  id: 1\n  name: 'cat'\n}", None),
+    ],
+)
+def test_names_with_a_header_or_in_another_form(tmp_path, name, text, names):
+    path = write(tmp_path / name, text)
+    if names:
+        assert read_names(path) == names
+    else:
+        with pytest.raises(InputError, match=name):
+            read_names(path)
+
+
+def test_columns_that_compete(tmp_path):
+    def table(titles, *rows):
+        return write(tmp_path / "t.csv", "\n".join([f"file,{titles}", *(f"a,{r}" for r in rows)]))
+
+    found = read_candidates(table("x1,y1,x2,y2,score,label,pred_class", "0,0,9,9,.5,cat,dog"))
+    assert found.class_names == {0: "dog"}
+    flags = ("0,0,9,9,0,0", "0,0,9,9,0,1", "0,0,9,9,1,0")
+    corners = table("x1,y1,x2,y2,iscrowd,difficult", *flags)
+    assert read_truth(corners).ignore.tolist() == [False, True, True]
+    with pytest.raises(InputError, match="titles say xyxy, and --truth-box-format says xywh"):
+        read_truth(corners, box_format="xywh")
+    with pytest.raises(InputError, match="centres are fractions"):
+        read_truth(table("width,height,x_center,y_center,nw,nh", "640,480,.5,.5,.1,.1"))
+
+
+def test_pictures_beside_their_labels_in_subfolders_and_ids_as_labels(tmp_path):
+    for day in ("mon", "tue"):
+        scene.pictures(tmp_path / day)
+        shape = {"label": "1", "shape_type": "rectangle", "points": [[1, 1], [9, 9]]}
+        write(tmp_path / day / "a.json", {"shapes": [shape]})
+    truth = read_truth(tmp_path, names=["cat", "dog"])
+    assert [picture.path.parent.name for picture in truth.pictures] == ["mon", "tue"]
+    assert list(map(truth.class_name, truth.labels)) == ["dog", "dog"]

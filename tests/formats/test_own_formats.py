@@ -196,6 +196,7 @@ def test_cvats_tracks_and_other_shapes(tmp_path):
         "/data/local-files/?d=my%20set/{}",
         "https://example.org/my%20set/{}?signature=1",
         "s3://bucket/{}",
+        "/storage-data/uploaded/?filepath=upload/3/0a1b2c3d-{}",
     ],
 )
 def test_label_studios_addresses_meet_the_pictures_names(tmp_path, address):

@@ -8,6 +8,7 @@ import pytest
 from tune import scenes
 
 from boxsieve import HardNMS, Recipe, ScoreFilter
+from boxsieve.boxes.rotated import rotated_bounds, unrotated
 from boxsieve.errors import InputError
 from boxsieve.evaluate import evaluate
 from boxsieve.tune import tune
@@ -97,6 +98,21 @@ def test_the_recall_goal_removes_ghosts_and_keeps_the_recall():
     ellipse = result.ghosts.ellipse
     assert ellipse.along >= 4
     assert ellipse.across <= 1
+
+
+def test_the_ellipse_of_rotated_boxes_turns_with_them():
+    def turned(boxes, angle):
+        shapes = unrotated(boxes.boxes)
+        centres = shapes[:, :2] @ [1, 1j] * np.exp(1j * angle[boxes.picture_of_row()])
+        shapes[:, 0], shapes[:, 1] = centres.real, centres.imag
+        shapes[:, 4] = angle[boxes.picture_of_row()]
+        return replace(boxes, boxes=rotated_bounds(shapes), shapes=shapes)
+
+    def ellipse(angles):
+        candidates, truth = (turned(each, angles) for each in scenes.haunted(0))
+        return Ghosts(TuningSet(candidates, truth, np.arange(40))).fit()
+
+    assert ellipse(np.linspace(0, 3, 40)) == ellipse(np.zeros(40)) is not None
 
 
 def test_a_recall_out_of_reach_and_too_few_targets_are_both_named():

@@ -13,6 +13,12 @@ _STARTS, _ENDS = np.transpose(list(combinations(range(4), 2)))
 _CLEARLY_SMALLER = 1 - 1e-3
 
 
+def unrotated(corners: NDArray[Any]) -> NDArray[Any]:
+    """Upright boxes as rotated ones of angle 0."""
+    starts, ends = corners[:, :2], corners[:, 2:]
+    return np.column_stack([(starts + ends) / 2, ends - starts, np.zeros(len(corners))])
+
+
 def rotated_bounds(rotated: NDArray[Any]) -> NDArray[Any]:
     """The ``(N, 4)`` upright bounds."""
     cx, cy, width, height, angle = rotated.T

@@ -59,7 +59,7 @@ def read_training_split(path: Path, reading: TruthReading) -> "Truth":
 
     if path.is_dir() and read_record(path):  # it holds its own pictures, and --images is for --val
         reading = replace(reading, images=None)
-    return reading.truth(_index_file(path, "train"), default_split=_split(path, "train"))
+    return reading.truth(_index_file(path, "train"), default_split=_split(path, "train", reading))
 
 
 def read_data(
@@ -82,7 +82,7 @@ def read_data(
     record = read_record(path if path.is_dir() else path.parent)
     truth = with_bits(truth, bits or (record.bits if record else None), paths)
     data = Data(truth=truth, backgrounds=backgrounds, pasted_scale=record.scale if record else None)
-    if val is None and (record or (_has_split(path, "val", reading) and not backgrounds)):
+    if val is None and (record or (not backgrounds and _has_split(path, "val", reading))):
         val = path if path.is_dir() or not record else path.parent
     if val is not None:
         is_real = read_record(val if val.is_dir() else val.parent) is None
@@ -108,10 +108,10 @@ def read_other_split(path: Path, split: str, training: "Truth", reading: TruthRe
 
     # Its pictures may lie beside it, and not in the folder that --images names.
     options = replace(reading, images=None, split=None, truth_format=None)
-    if not _has_split(path, split, reading) and _has_split(path, "val", reading):
+    if not _has_split(path, split, options) and _has_split(path, "val", options):
         print_notes([f"{path} has no {split} split, so its validation split is scored"])
         split = "val"
-    file, split_name = _index_file(path, split), _split(path, split)
+    file, split_name = _index_file(path, split), _split(path, split, options)
     try:
         truth = options.truth(file, default_split=split_name)
         is_found = all(picture.path for picture in truth.pictures)
@@ -179,13 +179,18 @@ def _index_file(path: Path, split: str) -> Path:
     return file
 
 
-def _split(path: Path, split: str) -> str | None:
-    """The split to ask for, where the file has splits."""
-    return split if _index_file(path, split).suffix.lower() in (".yaml", ".yml") else None
+def _split(path: Path, split: str, reading: TruthReading) -> str | None:
+    """The split to ask for, where the labels have splits."""
+    return split if _splits(_index_file(path, split), reading) else None
 
 
 def _has_split(path: Path, split: str, reading: TruthReading) -> bool:
-    from boxsieve.formats.names import read_yaml
+    return any(name.startswith(split) for name in _splits(_index_file(path, split), reading))
 
-    listed = read_yaml(_index_file(path, split), reading.encoding) if _split(path, split) else {}
-    return any(value and str(name).startswith(split) for name, value in listed.items())
+
+def _splits(path: Path, reading: TruthReading) -> list[str]:
+    from boxsieve.formats.options import Request
+    from boxsieve.formats.splits import splits_of
+
+    stated = reading.truth_format or ("yolo" if reading.truth_columns else None)
+    return splits_of(path, Request(scored=False, format=stated, encoding=reading.encoding))

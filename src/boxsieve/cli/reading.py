@@ -75,7 +75,7 @@ class _Reading:
 @flattened
 @dataclass(frozen=True, kw_only=True)
 class TruthReading(_Reading):
-    split: Annotated[str | None, Parameter(help="Which split of a YOLO data.yaml.")] = None
+    split: Annotated[str | None, Parameter(help="Which split of a data set, such as test.")] = None
     truth_format: Annotated[
         TruthFormat | None, Parameter(help="Where the truth's name doesn't show its format.")
     ] = None

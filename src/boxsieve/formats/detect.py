@@ -56,7 +56,7 @@ def detect_format(path: Path, request: Request) -> tuple[Path, Format]:
         stated = stated or "yolo"
     if stated and stated not in _ONE_FILE:
         return path, stated
-    by_suffix = _label_files(path)
+    by_suffix = label_files(path)
     if stated:
         by_suffix.pop("txt", None)
     found = {_format_of(files, request.encoding, option): files for files in by_suffix.values()}
@@ -124,7 +124,7 @@ def _text_has_scores(path: Path, format: Format, request: Request) -> bool:
     }[format]
 
 
-def _label_files(folder: Path) -> dict[str, list[Path]]:
+def label_files(folder: Path) -> dict[str, list[Path]]:
     by_suffix: dict[str, list[Path]] = {}
     for file in list_files(folder, {*_BY_SUFFIX, "gz"}.difference({"yaml", "yml"})):
         is_aside = file.name in _ASIDES or "ImageSets" in file.parts[len(folder.parts) :]

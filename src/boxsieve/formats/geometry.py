@@ -13,7 +13,7 @@ from boxsieve.boxes.affine import mapped
 from boxsieve.boxes.arrays import is_tensor
 from boxsieve.boxes.columns import Geometry
 from boxsieve.boxes.masks import Masks
-from boxsieve.boxes.rotated import rotated_bounds, rotated_corners, rotated_from_corners
+from boxsieve.boxes.rotated import rotated_bounds, rotated_corners, rotated_from_corners, unrotated
 from boxsieve.boxes.sets import BoxSet, Truth
 from boxsieve.errors import InputError
 from boxsieve.formats.columns import MAX_COORDINATE, Columns, Where, objects
@@ -22,6 +22,7 @@ from boxsieve.formats.wording import count, quote
 Boxes = TypeVar("Boxes", bound=BoxSet)
 Floats = NDArray[np.float64]
 
+_WHOLE_TURN = 6.3  # in radians, rounded up
 FILE_ROW = "boxsieve file row"  # a column that lasts until the shapes are made, for messages
 
 
@@ -49,12 +50,6 @@ def polygon_bounds(polygons: Floats) -> Floats:
     return np.hstack([points.min(axis=1), points.max(axis=1)])
 
 
-def unrotated(corners: Floats) -> Floats:
-    """Upright boxes as rotated ones of angle 0."""
-    starts, ends = corners[:, :2], corners[:, 2:]
-    return np.column_stack([(starts + ends) / 2, ends - starts, np.zeros(len(corners))])
-
-
 def with_shapes(boxes: Boxes, geometry: Geometry, where: Where) -> Boxes:
     """Make rotated boxes or masks from the columns of boxes that are in pixels.
 
@@ -70,6 +65,9 @@ def with_shapes(boxes: Boxes, geometry: Geometry, where: Where) -> Boxes:
     outlines = columns.get("segmentation", np.full(len(file_rows), None))
     has_rbox = ~np.isnan(rotated[:, 0])
     has_outline = np.array([cell is not None for cell in outlines], bool)
+    _check_radians(rotated[:, 4], place)
+    if geometry == "rotated" and isinstance(boxes, Truth):  # COCO's crowds are masks of pixels
+        has_outline &= ~(boxes.ignore & [isinstance(cell, dict) for cell in outlines])
     plain = np.flatnonzero(~has_rbox & ~has_outline)
     noun, notes = "mask" if geometry == "mask" else "rotation", boxes.notes
     if len(plain) and (len(plain) == len(file_rows) or not isinstance(boxes, Truth)):
@@ -99,12 +97,47 @@ def with_shapes(boxes: Boxes, geometry: Geometry, where: Where) -> Boxes:
         is_rle = any(isinstance(cell, dict) for cell in cells)
         columns = {name: each for name, each in columns.items() if name != "segmentation"}
         columns |= {} if is_rle else {"segmentation": cells}
-    return replace(boxes, boxes=bounds, shapes=shapes, columns=columns, notes=notes)
+        boxes = _with_sizes_of_masks(boxes, shapes)
+    boxes = replace(boxes, boxes=bounds, shapes=shapes, columns=columns, notes=notes)
+    if isinstance(boxes, Truth):
+        sides = shapes[:, 2:4] if geometry == "rotated" else bounds[:, 2:] - bounds[:, :2]
+        return without_empty(boxes, (sides == 0).any(axis=1), place)  # type: ignore[return-value]
+    return boxes
+
+
+def without_empty(truth: Truth, is_empty: Any, place: Where) -> Truth:
+    """No detection could find a target without area."""
+    if not (empty := int(is_empty.sum())):
+        return truth
+    first = place(int(is_empty.argmax()))
+    note = f"left out {count(empty, 'empty box')} of the truth (first: {first})"
+    empty += truth.empty_boxes
+    return replace(truth.select(~is_empty), empty_boxes=empty, notes=(*truth.notes, note))
+
+
+def _check_radians(angles: Floats, place: Where) -> None:
+    is_large = np.abs(angles) > _WHOLE_TURN
+    if is_large.sum() > np.count_nonzero(np.nan_to_num(angles)) / 4:
+        row = int(is_large.argmax())
+        raise InputError(
+            f"{place(row)}: the angle {angles[row]:g} is more than a whole turn, as degrees are; "
+            "give radians, from +x towards +y"
+        )
+
+
+def _with_sizes_of_masks(boxes: Boxes, masks: Masks) -> Boxes:
+    pictures = list(boxes.pictures)
+    for position in np.flatnonzero(np.diff(boxes.offsets)).tolist():
+        height, width = masks.sizes[boxes.offsets[position]].tolist()
+        pictures[position] = replace(pictures[position], width=width, height=height)
+    return replace(boxes, pictures=pictures)
 
 
 def _four_corners(outlines: NDArray[Any], rows: NDArray[np.int64], place: Where) -> Floats:
     if outlines.shape[1:] == (1, 8) and np.isfinite(outlines).all():
         return outlines[rows].reshape(-1, 4, 2).astype(np.float64)
+    for row in (row for row in rows.tolist() if isinstance(outlines[row], dict)):
+        raise InputError(f"{place(row)}: a mask of pixels has no rotation; use --geometry mask")
     parts = (np.concatenate(polygons_of(outlines[row], place(row))) for row in rows.tolist())
     return np.array([each if len(each) == 4 else _smallest_rectangle(each) for each in parts])
 
@@ -219,8 +252,9 @@ def written_columns(boxes: BoxSet) -> Columns:
         columns["segmentation"] = objects(boxes.shapes.to_rle())
     elif boxes.geometry == "rotated":
         columns["rbox"] = boxes.shapes
-        if "poly" in columns:
-            columns["poly"] = rotated_corners(boxes.shapes).reshape(-1, 8)
+        for name, form in (("poly", (8,)), ("segmentation", (1, 8))):  # a stage may move the box
+            if name in columns and (name == "poly" or columns[name].shape[1:] == form):
+                columns[name] = rotated_corners(boxes.shapes).reshape(-1, *form)
     tiles, rotated = (columns.get(name, objects([])) for name in ("tile", "rbox"))
     if tiles.dtype.kind == "f" and (tiles == tiles.round()).all():
         columns["tile"] = tiles.astype(np.int64)

@@ -18,7 +18,8 @@ from boxsieve.output import PathLike
 Names = PathLike | Sequence[str] | Mapping[int, str]
 
 MAX_NAMES_BYTES = 4 * MEGABYTE
-_NUMBERED = re.compile(r"([0-9]{1,9})( *[:,;\t] *| )([^\W\d].*)")
+_NUMBERED = re.compile(r"([0-9]{1,9})( *[:,;\t] *| )(\w.*)")
+_TITLES = re.compile(r"((class|label|category|name|id|index)(es|s)?[\W_]*)+", re.IGNORECASE)
 
 
 def read_names(names: Names, encoding: str = "utf-8") -> dict[int, str]:
@@ -33,7 +34,7 @@ def read_names(names: Names, encoding: str = "utf-8") -> dict[int, str]:
     elif suffix_of(path) == "json":
         found = _names_in_json(read_text(path, encoding), path)
     else:
-        found = _names_in_lines(map(clean_name, read_lines(path, encoding, MAX_NAMES_BYTES)))
+        found = _names_in_lines(map(clean_name, read_lines(path, encoding, MAX_NAMES_BYTES)), path)
     if not found:
         raise InputError(f"{path}: the file has no class names")
     return found
@@ -49,15 +50,30 @@ def _names_in_json(text: str, path: Path) -> dict[int, str]:
     return names_in_yaml({"names": listed}, path)
 
 
-def _names_in_lines(lines: Iterable[str]) -> dict[int, str]:
+def _names_in_lines(lines: Iterable[str], path: Path) -> dict[int, str]:
     names = [line for line in lines if line and not line.startswith("# ")]
-    numbered = [match for name in names if (match := _NUMBERED.fullmatch(name))]
+    if any(re.match(r"item *\{", name) for name in names):
+        raise InputError(f"{path}: TensorFlow's label maps are not read; write lines like 1: cat")
+    is_table = suffix_of(path) in ("csv", "tsv")
+    # In a plain list, "label" can be a class.
+    if names and _TITLES.fullmatch(names[0]) and (is_table or _numbered(names[1:])):
+        del names[0]
+    numbered = _numbered(names)
+    if is_table and not numbered and names and all(re.search(r"[,;\t]", n) for n in names):
+        raise InputError(f"{path}: expected a name in each row, or an id and then a name")
+    return numbered or dict(enumerate(names))
+
+
+def _numbered(lines: list[str]) -> dict[int, str]:
+    """Nothing unless every line starts with an id of its own."""
+    numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
     ids = [int(match[1]) for match in numbered]
-    # With only a space after it, a number can be part of the name, as in "1 euro" and "2 euro".
+    # A number can be part of the name, as in "1 euro" and "2 euro", or "1,5 mm" and "2,5 mm".
     are_ids = ids == list(range(len(ids))) or all(match[2] != " " for match in numbered)
-    if are_ids and len(set(ids)) == len(names):
+    has_words = not all(match[3][0].isdecimal() for match in numbered)
+    if are_ids and has_words and len(set(ids)) == len(lines):
         return {int(match[1]): match[3] for match in numbered}
-    return dict(enumerate(names))
+    return {}
 
 
 def read_yaml(path: Path, encoding: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What a file can't say about itself, and the caller can."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,12 @@ from pathlib import Path
 from boxsieve.choices import BoxFormat, Format, Geometry, ScoreColumn, SizeMismatch, check_choice
 
 ANGLE_FIELDS = ("angle", "rotation")
+# Fields that say where a picture is from, so that one picture has one value.
+ORIGIN_FIELD = re.compile(
+    r"(video|sequence|camera|folder)([ _]?(id|name|path|file))?|(seq|clip|cam)[ _]?(id|name)",
+    re.IGNORECASE,
+)
+SPLITS = ("train", "val", "valid", "validation", "test")
 BOX_FORMAT_ADVICE = (
     "say which with --box-format xyxy (two corners), xywh (top-left corner and size) "
     "or cxcywh (centre and size)"
@@ -45,4 +52,5 @@ class Request:
     def wants(self, column: str) -> bool:
         """Whether a further field is to be read."""
         is_shape = self.geometry != "upright" and column in ("segmentation", "segments")
-        return self.further or is_shape or column in ("rbox", *ANGLE_FIELDS)
+        is_checked = column in ("rbox", *ANGLE_FIELDS) or bool(ORIGIN_FIELD.fullmatch(column))
+        return self.further or is_shape or is_checked

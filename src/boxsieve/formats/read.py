@@ -17,6 +17,7 @@ from boxsieve.formats.names import Names, read_keypoint_shape, read_names
 from boxsieve.formats.npz import read_npz
 from boxsieve.formats.options import Request
 from boxsieve.formats.rows import Rows
+from boxsieve.formats.splits import in_split, splits_of
 from boxsieve.formats.table import read_csv
 from boxsieve.formats.tools.cvat import read_cvat
 from boxsieve.formats.tools.datasets import read_dota, read_kitti, read_mot, read_visdrone
@@ -68,7 +69,7 @@ def read_truth(
         path: A file, a folder of label files, or a YOLO ``data.yaml``.
         images: The pictures' folder. By default they are looked for beside the labels.
         names: Class names for a file that has only ids: a file, a list or a mapping.
-        split: Which split of a ``data.yaml``; by default ``val``.
+        split: Which split of a data set. By default ``val`` of a YOLO set, and all of any other.
         format: By default, told from the suffix and the content.
         box_format: The form of boxes whose columns don't show it.
         encoding: Of text files without a byte order mark.
@@ -170,8 +171,11 @@ def read_bounds(
     path: PathLike, request: Request, allow_relative: bool, index: PathLike | None = None
 ) -> Bounds:
     try:
-        found, format = detect_format(Path(path), request)
+        place, request = in_split(Path(path), request)
+        found, format = detect_format(place, request)
         rows = _READERS[format](found, request)
+        if request.split and not splits_of(found, replace(request, format=format)):
+            rows.notes.append(f"{path} has no splits to choose from, so all of it is read")
         rows.columns = {k: v for k, v in rows.columns.items() if request.wants(k) or k == "area"}
         boxes = (rows.to_candidates if request.scored else rows.to_truth)(request.geometry)
     except InputError as error:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import count as counter
 from typing import Any, Generic, TypeVar
 
@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.boxes.columns import Geometry, taken
-from boxsieve.boxes.rotated import rotated_bounds
+from boxsieve.boxes.rotated import rotated_bounds, unrotated
 from boxsieve.boxes.sets import ClassIds, Picture, ScoredBoxes, Source, Truth, offsets_of
 from boxsieve.choices import BoxFormat
 from boxsieve.errors import InputError
 from boxsieve.formats.columns import MAX_COORDINATE, Columns, Where, checked, objects
-from boxsieve.formats.geometry import FILE_ROW, unrotated
-from boxsieve.formats.options import ANGLE_FIELDS
+from boxsieve.formats.geometry import FILE_ROW, without_empty
+from boxsieve.formats.options import ANGLE_FIELDS, ORIGIN_FIELD
 from boxsieve.formats.parsing.numbers import MAX_CLASS_ID, whole_number
 from boxsieve.formats.wording import clean_name, count, quote, some
 
@@ -91,10 +91,8 @@ class Rows:
         is_empty = (truth.boxes[:, 2:] <= truth.boxes[:, :2]).any(axis=1)
         if "rbox" in truth.columns:
             is_empty |= (truth.columns["rbox"][:, 2:4] == 0).any(axis=1)
-        if empty := int(is_empty.sum()):
-            first = self.where(int(np.arange(len(self.labels))[order][is_empty.argmax()]))
-            note = f"left out {count(empty, 'empty box')} of the truth (first: {first})"
-            truth = replace(truth.select(~is_empty), empty_boxes=empty, notes=(*truth.notes, note))
+        file_rows = np.arange(len(self.labels))[order]
+        truth = without_empty(truth, is_empty, lambda row: self.where(int(file_rows[row])))
         return _with_regions_for_each_class(truth)
 
     def _order(self) -> Any:
@@ -122,6 +120,8 @@ class Rows:
 
     def _shared_fields(self, order: Any, geometry: Geometry) -> dict[str, Any]:
         corners, columns = self._corners(), checked(self.columns, self.where)
+        if not self.source.lists_every_picture:
+            self._check_origins(columns, order)
         if self.angles is not None and (geometry == "rotated" or np.nan_to_num(self.angles).any()):
             self._rotate(corners, self.angles, columns)
         if self.relative and "rbox" in columns:
@@ -149,6 +149,23 @@ class Rows:
             "source": self.source,
             "notes": (*self.notes, *self._spelling_notes(), *self._angle_notes()),
         }
+
+    def _check_origins(self, columns: Columns, order: Any) -> None:
+        """Frame 1 of two videos would pass for one picture, whose boxes suppress each other."""
+        for name in filter(ORIGIN_FIELD.fullmatch, columns):
+            rows = np.arange(len(self.owners))[order]
+            rows = rows[[cell is not None for cell in columns[name][rows]]]
+            owners, origins = self.owners[rows], columns[name][rows]
+            if origins.ndim > 1:
+                continue
+            differs = (owners[1:] == owners[:-1]) & (origins[1:] != origins[:-1])
+            if len(at := np.flatnonzero(differs)):
+                raise InputError(
+                    f"{self.where(int(rows[at[0] + 1]))}: the picture "
+                    f"{quote(self.pictures[owners[at[0]]])} has another {name!r} in an earlier "
+                    "row. If these are two pictures, give each its own filename, or use a file for "
+                    f"each {name!r}; if they are one, rename that field"
+                )
 
     def _rotate(self, corners: NDArray[np.float64], angles: Any, columns: Columns) -> None:
         """Give turned boxes their ``rbox``, and their bounds in place of ``corners``."""

@@ -35,7 +35,7 @@ def list_files(folder: PathLike, suffixes: Collection[str], *, deep: bool = True
         ]
         if parent in marked or (RESULTS_MARK in files and len(visited) > 1):
             marked.update(f"{parent}{os.sep}{name}" for name in folders)
-            paths = [path for path in paths if hash_of(path) not in filter(None, records.of(path))]
+            paths = [path for path in paths if (hash_of(path) or "") not in records.of(path)]
         found += paths
     return found
 

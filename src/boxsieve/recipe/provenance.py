@@ -1,6 +1,7 @@
 """What a recipe was tuned on, and how a file of candidates differs from that."""
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -69,7 +70,8 @@ def input_notes(recipe: Recipe, candidates: ScoredBoxes) -> list[str]:
     if recipe.classes is not None:
         candidates = candidates.select(np.isin(candidates.labels, recipe.classes))
     notes = []
-    if recipe.uses_size and not all(p.width and p.height for p in candidates.pictures):
+    filled = list(compress(candidates.pictures, np.diff(candidates.offsets)))
+    if recipe.uses_size and not all(picture.width and picture.height for picture in filled):
         notes.append(
             "The recipe gains more when it knows the pictures' sizes, which these candidates "
             "don't give. Add --images, or --index with a COCO file that lists the pictures."
@@ -80,8 +82,7 @@ def input_notes(recipe: Recipe, candidates: ScoredBoxes) -> list[str]:
             "These candidates come from tiles, and the recipe doesn't join what their edges cut. "
             "To do as predict does, run --method stitch on them first, or tune on them."
         )
-    pictures = np.count_nonzero(np.diff(candidates.offsets))
-    if pictures < _LEAST_PICTURES or len(candidates.scores) < _LEAST_CANDIDATES:
+    if len(filled) < _LEAST_PICTURES or len(candidates.scores) < _LEAST_CANDIDATES:
         return notes
     _check_pixel_sizes(recipe, candidates)
     if differences := _differences(recipe.tuned_on, describe_input(candidates)):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from boxsieve.boxes.rotated import unrotated
 from boxsieve.evaluate.matching import match
 from boxsieve.recipe import AnisotropicNMS
 from boxsieve.tune.result import Ellipse, GhostMap
@@ -49,8 +50,10 @@ class Ghosts:
         self.least_score = least_score
         self.kept, self.rows = data.plain
         self.matches = match(self.kept, data.truth)
-        self.centres = (self.kept.boxes[:, :2] + self.kept.boxes[:, 2:]) / 2
-        self.sides = np.maximum(self.kept.boxes[:, 2:] - self.kept.boxes[:, :2], 1e-9)
+        is_rotated = self.kept.geometry == "rotated"
+        frames = self.kept.shapes if is_rotated else unrotated(self.kept.boxes)
+        self.centres, self.sides = frames[:, :2], np.maximum(frames[:, 2:4], 1e-9)
+        self.long_side = frames[:, 4] + np.pi / 2 * (self.sides[:, 1] > self.sides[:, 0])
 
     def fit(self, hidden: Hidden = ()) -> Ellipse | None:
         """The smallest ellipse that removes nearly the most ghosts and endangers no target."""
@@ -135,7 +138,7 @@ class Ghosts:
         if direction == "tensor" and self.data.angles is not None:
             angles = self.data.angles[self.rows[pairs.keeper]]
         elif direction == "box":
-            angles = np.where(sides[:, 1] > sides[:, 0], np.pi / 2, 0)
+            angles = self.long_side[pairs.keeper]
         x, y = (self.centres[pairs.other] - self.centres[pairs.keeper]).T
         along = x * np.cos(angles) + y * np.sin(angles)
         across = y * np.cos(angles) - x * np.sin(angles)

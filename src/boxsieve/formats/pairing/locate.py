@@ -48,7 +48,8 @@ def with_nearby_files(boxes: Boxes) -> Boxes:
     """Look for the pictures where labelling tools usually keep them."""
     if boxes.source.path is None or not any(picture.name for picture in boxes.pictures):
         return boxes
-    for folder, deep in _nearby_folders(boxes.source.path):
+    has_folders = boxes.source.path.is_dir() and any("/" in str(each) for each in boxes.pictures)
+    for folder, deep in _nearby_folders(boxes.source.path, has_folders):
         if all(picture.path for picture in boxes.pictures):
             break
         # Nobody named this folder, so names that are ambiguous in it only mean: not here.
@@ -57,13 +58,15 @@ def with_nearby_files(boxes: Boxes) -> Boxes:
     return boxes
 
 
-def _nearby_folders(labels: Path) -> Iterator[tuple[Path, bool]]:
+def _nearby_folders(labels: Path, has_folders: bool) -> Iterator[tuple[Path, bool]]:
     home = labels.resolve() if labels.is_dir() else labels.resolve().parent
     yield home, False
     for parent in (home, home.parent):
         yield from ((parent / name, True) for name in _USUAL_FOLDERS if (parent / name).is_dir())
     if home.name.lower() == "labels":  # as ultralytics saves predictions
         yield home.parent, False
+    if has_folders:  # each picture beside its labels
+        yield home, True
 
 
 def has_size(picture: Picture) -> bool:

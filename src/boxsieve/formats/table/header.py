@@ -26,8 +26,8 @@ _SPELLINGS = {
     "id_type": "imageidtype",
     "image_width": "imagewidth imgwidth imgw imagew",
     "image_height": "imageheight imgheight imgh imageh",
-    "class": "classname categoryname labelname classlabel class label category cls classes labels "
-    "predclass predlabel name",
+    "class": "predclass predlabel predictedclass predictedlabel classname categoryname labelname "
+    "classlabel class label category cls classes labels name",
     "category_id": "categoryid",
     "class_id": "classid labelid clsid classindex",
     "score": "score confidence conf probability prob scores confidencescore",
@@ -154,10 +154,12 @@ def roles_of(titles: Sequence[str]) -> dict[str, int]:
         found = [positions[spelling] for spelling in spellings.split() if spelling in positions]
         if found:
             columns[role] = found[0]
-    of_class = [positions[word] for word in _SPELLINGS["class"].split() if word in positions]
+    words = [word for word in _SPELLINGS["class"].split() if word in positions]
+    of_class = [positions[word] for word in words]
     if len(of_class) > 1 and "name" in positions and not {"file", "image_id"} & set(columns):
         columns["file"] = of_class.pop()
-    if len(of_class) > 1:  # an id and a name, as in ultralytics' class and name
+    # An id and a name, as in ultralytics' class and name, but not a prediction and its truth.
+    if len(of_class) > 1 and words[0].startswith("pred") == words[1].startswith("pred"):
         columns["second_class"] = of_class[1]
     return columns
 

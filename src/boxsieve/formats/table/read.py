@@ -27,7 +27,7 @@ from boxsieve.formats.options import BOX_FORMAT_ADVICE, Request
 from boxsieve.formats.parsing import layout
 from boxsieve.formats.parsing.numbers import NumberReader, flag, whole_number
 from boxsieve.formats.parsing.text import read_lines
-from boxsieve.formats.rows import Numbering, Rows, Where, joined, resolve_classes
+from boxsieve.formats.rows import LARGEST_FRACTION, Numbering, Rows, Where, joined, resolve_classes
 from boxsieve.formats.table.batches import batches, starts_like_number
 from boxsieve.formats.table.cells import plain_text, typed_id
 from boxsieve.formats.table.further import is_index, read_cells
@@ -37,6 +37,7 @@ from boxsieve.formats.table.header import (
     angles_in_radians,
     doubt_about_corners,
     find_header,
+    roles_of,
 )
 from boxsieve.formats.wording import quote, some
 from boxsieve.pictures.names import without_suffix
@@ -87,6 +88,9 @@ class _Table:
         self.has_tiles = all(role in header.columns for role in TILE_ROLES)
         read = (*_PICTURE_ROLES, *_CLASS_ROLES, *header.box, "w", "h", "score", "ignore", "angle")
         taken = {header.columns.get(role) for role in read + TILE_ROLES * self.has_tiles}
+        flags = [at for at, title in enumerate(header.titles) if "ignore" in roles_of([title])]
+        self.flags = [] if self.scored else flags
+        taken.update(self.flags)
         names = {at: plain_text(title) for at, title in enumerate(header.titles)}
         if "rbox" in header.columns:
             names[header.columns["rbox"]] = "rbox"
@@ -119,11 +123,14 @@ class _Table:
             self.parts["angles"].append(self._numbers(cells, lines, "angle"))
         if self.scored:
             self.parts["scores"].append(self._numbers(cells, lines, "score"))
-        elif "ignore" in self.header.columns:
-            words = cells[:, self.header.columns["ignore"]].tolist()
-            firsts = dict(zip(words[::-1], lines[::-1].tolist(), strict=True))
-            flags = {word: flag(word, self._place(line, "ignore")) for word, line in firsts.items()}
-            self.parts["ignore"].append(np.array([flags[word] for word in words]))
+        elif self.flags:
+            marks = [self._flag(cells[:, at].tolist(), lines, at) for at in self.flags]
+            self.parts["ignore"].append(np.any(marks, axis=0))
+
+    def _flag(self, words: list[str], lines: Any, at: int) -> list[bool]:
+        firsts = dict(zip(words[::-1], lines[::-1].tolist(), strict=True))
+        flags = {word: flag(word, self._place(line, at)) for word, line in firsts.items()}
+        return [flags[word] for word in words]
 
     def _numbered(self, cells: Matrix, roles: Sequence[str], keys: Numbering[Cells]) -> Any:
         """Each row's number by its cells of these roles."""
@@ -138,9 +145,9 @@ class _Table:
         distinct = [tuple("" if at is None else row[at] for at in positions) for row in rows]
         return keys.number(distinct)[codes]
 
-    def _place(self, line: int, role: str) -> str:
-        title = self.header.titles[self.header.columns[role]].strip()
-        return f"{self.path}, line {line}, column {quote(title)}"
+    def _place(self, line: int, column: str | int) -> str:
+        at = self.header.columns[column] if isinstance(column, str) else column
+        return f"{self.path}, line {line}, column {quote(self.header.titles[at].strip())}"
 
     def _numbers(self, cells: Matrix, lines: Any, *roles: str) -> NDArray[np.float64]:
         if len(roles) > 1:
@@ -206,6 +213,7 @@ class _Table:
         pictures, position_of_key = self._merged_pictures(sizes)
         labels, names, class_ids = self._resolved_classes(request, where)
         self._check_names_are_pictures(pictures, position_of_key[owners], labels, class_ids)
+        self._check_one_unit(values, where)
         relative = layout.is_relative(values, where)
         notes: list[str] = []
         if not any(role in self.header.columns for role in _CLASS_ROLES):
@@ -253,7 +261,22 @@ class _Table:
                 f"({some(pictures, 3)}); add a column 'filename' for the picture, or rename it"
             )
 
+    def _check_one_unit(self, values: NDArray[np.float64], where: Where) -> None:
+        if self.stated_format != "cxcywh" or not len(values):
+            return
+        if 0 < values[:, :2].max() < 1 and values[:, 2:].min() > LARGEST_FRACTION:
+            raise InputError(
+                f"{where(0)}: the centres are fractions and the sizes are pixels; call the box's "
+                "size w and h, and the picture's image_width and image_height"
+            )
+
     def _box_format(self, request: Request, relative: bool, notes: list[str]) -> BoxFormat:
+        titled = self.header.box_format if len(self.header.box) == 4 else None
+        if titled and request.box_format not in (None, titled):
+            raise InputError(
+                f"{self.path}, line {self.header.line}: the columns' titles say {titled}, and "
+                f"--box-format says {request.box_format}; leave it out, or rename the columns"
+            )
         if stated := self.stated_format or request.box_format:
             return stated
         is_coco = self.header.box == ("bbox",) and "category_id" in self.header.columns

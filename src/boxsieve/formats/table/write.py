@@ -40,6 +40,7 @@ def write_csv(path: Path, boxes: ScoredBoxes | Truth) -> None:
     for name, column in further.items():
         # A field of the user's must not be taken for one of ours when the table is read.
         is_taken = name != "rbox" and roles_of([*own, name]) != roles_of(own)
+        is_taken |= "ignore" in roles_of([name])  # of which a table may have several
         columns[f"other_{name}" if is_taken else _cell(name)] = written_cells(column)
     write_table(path, boxes, columns)
 

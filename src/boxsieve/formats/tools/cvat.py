@@ -40,6 +40,13 @@ def read_cvat(path: Path, request: Request) -> Rows:
     return rows_of_pages(pages, path, "cvat", request, names)
 
 
+def subsets_in(path: Path, encoding: str) -> list[str]:
+    """Those of a project that has several, in lower case."""
+    images = parse_xml(path, encoding, MAX_LABEL_FILE_BYTES).iterfind("image")
+    subsets = sorted({image.get("subset", "").lower() for image in images})
+    return subsets if len(subsets) > 1 else []
+
+
 def _images(root: Element, path: Path, request: Request) -> Iterator[Page]:
     images = root.findall("image")
     subsets = {image.get("subset", "") for image in images}

@@ -17,7 +17,7 @@ from boxsieve.formats.parsing.numbers import side_length
 from boxsieve.formats.parsing.text import text_blocks
 from boxsieve.formats.rows import Rows
 from boxsieve.formats.tools.pages import Page, Shape, ellipse, rows_of_pages
-from boxsieve.formats.wording import count
+from boxsieve.formats.wording import count, quote
 from boxsieve.pictures.names import without_suffix
 
 Record = dict[str, Any]
@@ -59,6 +59,10 @@ def read_label_studio(path: Path, request: Request) -> Rows:
             unlabelled.append(place)
             continue
         page = _page(task, versions[-1], place, request)
+        if (name := str(page.picture)) in pages and without_suffix(name) == name:
+            raise InputError(
+                f"{place}: its picture's address ends in {quote(name)}, as another's does"
+            )
         if len(versions) > 1 or str(page.picture) in pages:
             several.append(place)
         pages[str(page.picture)] = page
@@ -102,7 +106,7 @@ def _page(task: Record, annotation: _Annotation, place: str, request: Request) -
         value = jsonfile.convert(result.get("value") or {}, Record, place)
         region = regions.setdefault(str(result.get("id") or number), {})
         region |= {"score": annotation.score} | result | value | region
-    shapes, size = [], (None, None)
+    shapes, size, drawn_on = [], (None, None), set()
     for number, region in enumerate(regions.values(), 1):
         if "rle" in region or "sequence" in region:
             raise InputError(
@@ -113,16 +117,21 @@ def _page(task: Record, annotation: _Annotation, place: str, request: Request) -
             own = tuple(side_length(region.get(f"original_{side}")) for side in ("width", "height"))
             size = own if all(own) else size  # type: ignore[assignment]
             shapes.append(_shape(number, region, size, f"{place}, region {number}", request))
-    name = _picture_name(task["data"] if isinstance(task.get("data"), dict) else task, place)
+            drawn_on.add(str(region.get("to_name")))
+    if len(drawn_on) > 1:
+        raise InputError(f"{place}: it has boxes on several pictures; give each picture a task")
+    data = task["data"] if isinstance(task.get("data"), dict) else task
+    name = _picture_name(data, [*drawn_on, "image"], place)
     original = _UPLOAD_PREFIX.fullmatch(name)
     return Page(Picture(0, name, *size, alias=original and original[1]), f"{place}, region", shapes)
 
 
-def _picture_name(data: Record, place: str) -> str:
+def _picture_name(data: Record, keys: list[str], place: str) -> str:
     names = [_file_in(text) for text in data.values() if isinstance(text, str) and text]
     pictures = [name for name in names if without_suffix(name) != name]
-    if isinstance(data.get("image"), str) and data["image"]:
-        return _file_in(data["image"])
+    for key in keys:
+        if isinstance(data.get(key), str) and data[key]:
+            return _file_in(data[key])
     if not pictures and len(names) != 1:
         raise InputError(f"{place}: the task's data names no picture file")
     return (pictures or names)[0]
@@ -130,14 +139,20 @@ def _picture_name(data: Record, place: str) -> str:
 
 def _file_in(address: str) -> str:
     path, _, query = address.partition("?")
-    if "local-files" in path and (stated := parse_qs(query).get("d")):
-        return stated[0]
+    fields = parse_qs(query)
+    if "local-files" in path and "d" in fields:
+        return fields["d"][0]
+    if "storage-data" in path and "filepath" in fields:
+        return re.sub(r"^upload/\d*/", "", fields["filepath"][0])
     return unquote(re.sub(r"^(\w+://[^/]*)?(/data/upload/\d*)?/", "", path))
 
 
 def _shape(number: int, fields: Record, size: Any, place: str, request: Request) -> Shape:
     """In fractions of the picture."""
     labels = [each for key, each in fields.items() if key.endswith("labels") and each]
+    labels = labels or list(filter(None, [fields.get("choices")]))
+    if not labels and any(key.endswith("labels") for key in fields):
+        raise InputError(f"{place}: the region has no label")
     name = labels[0][0] if labels and isinstance(labels[0], list) else fields.get("from_name", "")
     region = jsonfile.convert(fields, _Region, place)
     shape = Shape(number, str(name), score=math.nan if region.score is None else region.score)

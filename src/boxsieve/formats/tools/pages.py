@@ -16,6 +16,7 @@ from boxsieve.errors import InputError
 from boxsieve.formats.columns import columns_of
 from boxsieve.formats.geometry import bounds_of
 from boxsieve.formats.options import Request
+from boxsieve.formats.parsing.numbers import whole_number
 from boxsieve.formats.rows import Numbering, Rows, resolve_classes
 from boxsieve.formats.wording import clean_name, count
 from boxsieve.pictures.folder import list_files
@@ -84,12 +85,14 @@ def rows_of_pages(
         names = dict(request.class_names or {}) | own
     words: Numbering[str] = Numbering()
     codes = words.number([str(shape.label) if has_ids else shape.name for shape in shapes])
+    known = names or request.class_names or {}
+    are_known_ids = all(whole_number(w) in known and w not in known.values() for w in words.keys)
     labels, class_names, class_ids = resolve_classes(
         words.keys,
         codes,
-        names or request.class_names,
+        known,
         where,
-        numerals_are_ids=has_ids,
+        numerals_are_ids=has_ids or are_known_ids,
         is_truth=not request.scored,
     )
     corners = [

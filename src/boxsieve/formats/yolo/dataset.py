@@ -16,7 +16,7 @@ from boxsieve.formats.names import (
     read_names,
     read_yaml,
 )
-from boxsieve.formats.options import Request
+from boxsieve.formats.options import SPLITS, Request
 from boxsieve.formats.parsing.text import read_lines, suffix_of
 from boxsieve.formats.wording import count, quote, some
 from boxsieve.formats.yolo.index import INDEX_FILE, is_as_written, read_folder_index
@@ -25,7 +25,6 @@ from boxsieve.output import notify
 from boxsieve.pictures.folder import list_files, list_pictures
 from boxsieve.pictures.names import without_suffix
 
-_SPLITS = ("train", "val", "valid", "validation", "test")
 _NO_PICTURES = ("txt", "json", "xml", "npy", "cache")
 YAML_FILES = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
 NAMES_FILES = ("classes.txt", "labels.txt", "names.txt", "class_names.txt", "_darknet.labels")
@@ -48,19 +47,15 @@ class Dataset:
 
 def find_dataset(path: Path, request: Request) -> Dataset:
     """Take a data.yaml, a data set's folder, a folder of labels or pictures, or one label file."""
-    is_yaml = path.is_file() and suffix_of(path) in ("yaml", "yml")
-    described_by = path if is_yaml else _find_description(path.resolve())
-    document = {}
+    described_by, document = _description(path, request.encoding)
     names: dict[int, str] = {}
     if described_by and suffix_of(described_by) in ("yaml", "yml"):
-        document = read_yaml(described_by, request.encoding)
         names = names_in_yaml(document, described_by)
     elif described_by:
         names = read_names(described_by, request.encoding)
-    has_splits = any(document.get(split) for split in _SPLITS)
-    if described_by and (is_yaml or (has_splits and described_by.parent == path.resolve())):
+    if described_by and (described_by == path or _listed_splits(path, described_by, document)):
         dataset = _split_of(document, described_by, request)
-    elif len(splits := _split_folders(path)) > 1:
+    elif splits := _split_folders(path):
         dataset = _split_of(splits, path, request)
     else:
         dataset = _folder(path, request)
@@ -77,6 +72,25 @@ def find_dataset(path: Path, request: Request) -> Dataset:
     if not (path / INDEX_FILE).is_file() and suffix_of(path) != "txt":
         _check_same_classes(dataset, path, request.encoding)
     return dataset
+
+
+def find_splits(path: Path, encoding: str, *, listed_only: bool = False) -> list[str]:
+    """Those that its data.yaml lists, or else those that have a folder of pictures."""
+    listed = _listed_splits(path, *_description(path, encoding))
+    return listed if listed or listed_only else list(_split_folders(path))
+
+
+def _description(path: Path, encoding: str) -> tuple[Path | None, dict[str, Any]]:
+    """The file that describes the data set, and what it holds if it is YAML."""
+    is_yaml = path.is_file() and suffix_of(path) in ("yaml", "yml")
+    file = path if is_yaml else _find_description(path.resolve())
+    return file, read_yaml(file, encoding) if file and suffix_of(file) in ("yaml", "yml") else {}
+
+
+def _listed_splits(path: Path, described_by: Path | None, document: dict[str, Any]) -> list[str]:
+    """A data.yaml further up lists the splits of which this folder is only one."""
+    is_own = described_by and (described_by == path or described_by.parent == path.resolve())
+    return [split for split in SPLITS if is_own and document.get(split)]
 
 
 def keypoint_shape_near(source: Source, encoding: str) -> tuple[int, int] | None:
@@ -105,7 +119,7 @@ def _find_description(path: Path) -> Path | None:
         if len(own := [file for file in files if _lists_names(file)]) == 1:
             return own[0]
         # Only the folders of the usual layouts lead up: a names file further off may be another's.
-        is_usual = folder.name.lower() in ("labels", "images", "obj_train_data", *_SPLITS)
+        is_usual = folder.name.lower() in ("labels", "images", "obj_train_data", *SPLITS)
         if not is_usual and folder.parent.name.lower() not in ("labels", "images"):
             return None
         folder = folder.parent
@@ -120,8 +134,9 @@ def _lists_names(file: Path) -> bool:
 
 def _split_folders(root: Path) -> dict[str, Any]:
     """The splits of a data set that has no data.yaml, as one would list them."""
-    places = ((split, f) for split in _SPLITS for f in (f"images/{split}", f"{split}/images"))
-    return {split: folder for split, folder in places if (root / folder).is_dir()}
+    places = ((split, f) for split in SPLITS for f in (f"images/{split}", f"{split}/images"))
+    found = {split: folder for split, folder in places if (root / folder).is_dir()}
+    return found if len(found) > 1 else {}
 
 
 def _child(folder: Path, name: str) -> Path | None:
@@ -211,7 +226,7 @@ def starts_with_box(file: Path) -> bool:
 
 def _split_of(document: dict[str, Any], path: Path, request: Request) -> Dataset:
     home = path if path.is_dir() else path.parent
-    offered = [split for split in _SPLITS if document.get(split)]
+    offered = [split for split in SPLITS if document.get(split)]
     if not offered:
         return _folder(home, request)
     validation = next((split for split in offered if split.startswith("val")), None)
