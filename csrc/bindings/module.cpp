@@ -10,6 +10,7 @@
 #include "../parallel.hpp"
 #include "../validate.hpp"
 #include "arrays.hpp"
+#include "box_formats.hpp"
 #include "heads.hpp"
 #include "inputs.hpp"
 #include "masks.hpp"
@@ -222,6 +223,7 @@ NB_MODULE(_core, module) {
     watch_signals();
     bind_enums(module);
     bind_instruction_sets(module);
+    box_formats::bind(module);
     heads::bind(module, active);
     masks::bind(module);
     tuning::bind(module, active);

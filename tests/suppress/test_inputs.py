@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import numpy as np
 import pytest
@@ -174,3 +175,14 @@ def test_a_flag_among_thresholds_is_refused_after_a_call_with_the_equal_number()
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_fusing_no_boxes_keeps_their_type(dtype):
     assert boxsieve.fuse_boxes([np.zeros((0, 4), dtype)], [np.zeros(0, dtype)]).boxes.dtype == dtype
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("source", ["xyxy", "xywh", "cxcywh"])
+def test_box_convert_names_an_unsound_row(source, dtype):
+    for column, value in [*product(range(4), (np.nan, np.inf, -np.inf)), (2, -1), (3, -1)]:
+        boxes = np.tile(np.array([0, 0, 4, 4], dtype), (11, 1))
+        boxes[9, column] = value
+        with pytest.raises(ValueError, match="row 9"):
+            box_convert(boxes, source, "xywh")
+    assert box_convert(boxes[:9:2], source, source).tolist() == [[0, 0, 4, 4]] * 5

@@ -5,7 +5,16 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from boxsieve.boxes.arrays import Array, device_of, to_device, to_numpy, uncompiled, working_type
+from boxsieve import _core
+from boxsieve.boxes.arrays import (
+    Array,
+    device_of,
+    plain,
+    to_device,
+    to_numpy,
+    uncompiled,
+    working_type,
+)
 from boxsieve.boxes.checks import check_finite, first_row
 from boxsieve.boxes.rotated import rotated_bounds, rotated_corners, rotated_from_corners
 from boxsieve.choices import BoxFormat
@@ -41,22 +50,25 @@ def box_convert(boxes: Array, in_fmt: AnyBoxFormat, out_fmt: AnyBoxFormat) -> Ar
         >>> box_convert([((50, 50), (40, 10), 90)], "opencv", "xyxy").round().tolist()
         [[45.0, 30.0, 55.0, 70.0]]
     """
-    for name, given in (("in_fmt", in_fmt), ("out_fmt", out_fmt)):
-        if given not in _FORMATS:
-            raise ValueError(f"{name} must be one of {', '.join(_FORMATS)}, not {given!r}")
+    if in_fmt not in _FORMATS or out_fmt not in _FORMATS:
+        name, given = ("out_fmt", out_fmt) if in_fmt in _FORMATS else ("in_fmt", in_fmt)
+        raise ValueError(f"{name} must be one of {', '.join(_FORMATS)}, not {given!r}")
+    is_upright = in_fmt in _UPRIGHT and out_fmt in _UPRIGHT
+    if is_upright and type(boxes) is np.ndarray:
+        converted = _upright(boxes, in_fmt, out_fmt, check=True)
+        if converted is not None:
+            return converted
     rows, leading = _rows(boxes, in_fmt)
-    if in_fmt in _UPRIGHT and out_fmt in _UPRIGHT:
-        rows = _upright(rows, in_fmt, out_fmt)
-    else:
-        rows = _from_rotated(_to_rotated(rows.astype(np.float64), in_fmt), out_fmt).astype(
-            rows.dtype
-        )
-    rows = np.ascontiguousarray(rows)
-    return to_device(rows.reshape(*leading, *rows.shape[1:]), device_of(boxes))
+    converted = _upright(rows, in_fmt, out_fmt, check=True) if is_upright else None
+    if converted is None:
+        _check(rows, in_fmt)
+        rotated = _to_rotated(rows.astype(np.float64), in_fmt)
+        converted = plain(_from_rotated(rotated, out_fmt), rows.dtype)
+    return to_device(converted.reshape(*leading, *converted.shape[1:]), device_of(boxes))
 
 
 def _rows(boxes: Array, in_fmt: str) -> tuple[NDArray[Any], tuple[int, ...]]:
-    """A checked copy with a row for each box, and the axes that the rows came from."""
+    """A row for each box, and the axes that the rows came from."""
     if in_fmt == "opencv" and isinstance(boxes, list | tuple):
         boxes = _flat(boxes)
     array = to_numpy(boxes, "boxes")
@@ -68,8 +80,10 @@ def _rows(boxes: Array, in_fmt: str) -> tuple[NDArray[Any], tuple[int, ...]]:
     if array.shape[-1:] != (width,):
         wanted = "(..., 4, 2) or (..., 8)" if width == 8 else f"(..., {width})"
         raise ValueError(f"boxes as {in_fmt} must have shape {wanted}, not {array.shape}")
-    # Column by column, as NumPy is slow along rows this short.
-    rows = array.reshape(-1, width).astype(working_type(array), order="F")
+    return plain(array.reshape(-1, width), working_type(array)), array.shape[:-1]
+
+
+def _check(rows: NDArray[Any], in_fmt: str) -> None:
     check_finite(rows, "boxes")
     sides = rows[:, 2:4] - rows[:, :2] if in_fmt == "xyxy" else rows[:, 2:4]
     if in_fmt != "corners" and (sides < 0).any():
@@ -78,7 +92,6 @@ def _rows(boxes: Array, in_fmt: str) -> tuple[NDArray[Any], tuple[int, ...]]:
             f"boxes row {row} is {rows[row].tolist()}, which as {in_fmt} has a negative side; "
             "is in_fmt right?"
         )
-    return rows, array.shape[:-1]
 
 
 def _flat(boxes: Any) -> Any:
@@ -90,15 +103,9 @@ def _flat(boxes: Any) -> Any:
     return [_flat(part) for part in boxes]
 
 
-def _upright(rows: NDArray[Any], in_fmt: str, out_fmt: str) -> NDArray[Any]:
-    if in_fmt == out_fmt:
-        return rows
-    first, second = rows[:, :2], rows[:, 2:]
-    size = second - first if in_fmt == "xyxy" else second
-    corner = first - size / 2 if in_fmt == "cxcywh" else first
-    if out_fmt == "xyxy":
-        return np.hstack([corner, first + (size / 2 if in_fmt == "cxcywh" else size)])
-    return np.hstack([corner if out_fmt == "xywh" else corner + size / 2, size])
+def _upright(rows: NDArray[Any], in_fmt: str, out_fmt: str, check: bool = False) -> Any:
+    """None unless the array is plain and, with ``check``, its boxes are sound."""
+    return _core.convert_boxes(rows, _UPRIGHT.index(in_fmt), _UPRIGHT.index(out_fmt), check)
 
 
 def _to_rotated(rows: NDArray[Any], in_fmt: str) -> NDArray[Any]:
