@@ -208,6 +208,18 @@ def test_a_recipes_classes_meet_a_nameless_models_columns_as_in_eval(predict, tm
     assert "1 is 'bee'" in predict.notes
 
 
+def test_a_predictor_goes_to_other_processes(tmp_path, picture):
+    program = """
+import os, pickle, sys, numpy, boxsieve
+predictor = pickle.loads(pickle.dumps(boxsieve.load_predictor(sys.argv[1])))
+if not os.fork():
+    sys.exit(len(predictor(numpy.full((64, 64, 3), 255, "u1"))))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    command = [sys.executable, "-c", program, network(tmp_path / "m.onnx", head())]
+    assert subprocess.check_output(command, text=True, timeout=60) == "1\n"
+
+
 def test_predict_loads_no_torch(tmp_path, picture):
     command = [
         "predict",

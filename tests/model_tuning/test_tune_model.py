@@ -12,6 +12,7 @@ import shlex
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -386,6 +387,14 @@ def test_a_tuned_folder_keeps_the_ids_and_the_depth_that_it_was_told(cli, predic
             12,
             boxsieve.Recipe.load(tuned / "recipe.json").class_names,
         )
+
+
+def test_a_tuned_folder_keeps_the_depth_that_it_found(tmp_path):
+    truth = scene(tmp_path)
+    for path in tmp_path.glob("*.png"):
+        cv2.imwrite(str(path), cv2.imread(str(path)) * np.uint16(16))
+    boxsieve.tune_model(network(tmp_path / "m.onnx"), truth, tmp_path / "tuned", trials=3)
+    assert load_model(tmp_path / "tuned").bits == 12
 
 
 def test_predict_names_its_pictures_and_what_it_left_unread(cli, tmp_path):

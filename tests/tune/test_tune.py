@@ -13,10 +13,10 @@ from boxsieve.errors import InputError
 from boxsieve.evaluate import evaluate
 from boxsieve.tune import tune
 from boxsieve.tune.ghosts import Ghosts
-from boxsieve.tune.groups import find_groups
+from boxsieve.tune.groups import find_groups, number_groups
 from boxsieve.tune.strategies import RecipeMaker
 from boxsieve.tune.study import Search
-from boxsieve.tune.tuner import make_goal
+from boxsieve.tune.tuner import make_goal, sample_pictures
 from boxsieve.tune.tuning_set import PLAIN, TuningSet
 
 SEEDS = int(os.environ.get("BOXSIEVE_TEST_SEEDS", "8"))
@@ -157,11 +157,34 @@ def test_many_candidates_are_sampled_and_own_groups_are_kept():
     assert len(pairs) == len(set(result.groups)) == 7
 
 
-def test_targets_in_one_fold_only_are_no_reason_to_fail():
-    candidates, truth = scenes.shifted(0, pictures=60)
-    truth = truth.select(truth.picture_of_row() < 10)
-    assert find_groups(truth).numbers.max() >= 4
-    assert np.isfinite(tune(candidates, truth, trials=8).chosen.score)
+@pytest.mark.parametrize("own_groups", [False, True])
+@pytest.mark.parametrize("others", ["backgrounds", "another class"])
+def test_pictures_that_are_sorted_by_kind_are_spread_over_the_folds(others, own_groups):
+    candidates, truth = scenes.shifted(0, pictures=120)
+    is_first = truth.picture_of_row() < 20
+    truth = (
+        truth.select(is_first) if others == "backgrounds" else replace(truth, labels=1 + is_first)
+    )
+    grouping = number_groups(range(120), truth) if own_groups else find_groups(truth)
+    folds = TuningSet(candidates, truth, grouping.numbers).fold_of_picture
+    assert (np.diff(folds[:20]) >= 0).all()  # near frames stay together
+    assert np.bincount(folds[:20]) == pytest.approx([4] * 5, abs=1)
+    assert grouping.scenes <= (20 if others == "backgrounds" else 120)
+
+
+def test_a_recall_bound_holds_where_one_fold_has_all_targets():
+    candidates, truth = scenes.haunted(0, pictures=200)
+    truth = truth.select(truth.picture_of_row() < 40)
+    cameras = [number // 40 for number in range(200)]
+    result = tune(candidates, truth, min_recall=0.8, groups=cameras, trials=8)
+    assert result.recall.lower_bound < 0.8
+
+
+def test_a_sample_keeps_the_share_of_backgrounds():
+    truth = scenes.shifted(0, pictures=400)[1]
+    truth = truth.select(truth.picture_of_row() % 10 == 0)
+    sample = sample_pictures(10**9, truth, 1000)[0]
+    assert (len(sample), sum(position % 10 == 0 for position in sample)) == (200, 20)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import os
 import sys
 import traceback
+import warnings
 from collections.abc import Sequence
 
 from cyclopts import App
@@ -46,6 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Bad input costs one line, not a traceback."""
     arguments = sys.argv[1:] if arguments is None else arguments
     tolerate_narrow_console()
+    warnings.filterwarnings("ignore", module="PIL")  # its own pixel limit, and odd metadata
     try:
         with protecting(lambda note: print(f"note: {printable(note)}", file=sys.stderr)):
             build_app(next(iter(arguments), None))(arguments)

@@ -1,9 +1,12 @@
 """Exported files in ONNX Runtime, and the description that each carries."""
 
+import ctypes
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 import onnxruntime
 
@@ -21,6 +24,18 @@ CARD_KEY = "boxsieve_card"  # of a trained network that has a recipe appended
 _SILENT = 4  # errors are raised, and needn't be logged as well
 _GPU, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 
+_live: WeakSet[Any] = WeakSet()
+
+
+def _keep_inherited() -> None:
+    """To free a session, a forked child would wait for ever for its parent's threads."""
+    for session in _live:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_keep_inherited)
+
 
 class Session:
     """A model that is ready to run. The runtime's errors come as ``InputError``.
@@ -31,7 +46,9 @@ class Session:
         device: ``"cpu"``, ``"cuda"``, or ``"auto"`` for a GPU where the runtime has one.
     """
 
-    def __init__(self, model: "onnx.ModelProto | Path", name: object, device: str = "cpu") -> None:
+    def __init__(
+        self, model: "onnx.ModelProto | Path | bytes", name: object, device: str = "cpu"
+    ) -> None:
         self._name = name
         has_gpu = _GPU in onnxruntime.get_available_providers()
         if device == "cuda" and not has_gpu:
@@ -41,16 +58,23 @@ class Session:
         options.log_severity_level = _SILENT
         # Threads that spin between a recipe's many small nodes slow a busy machine down.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        source = str(model) if isinstance(model, Path) else model.SerializeToString()
+        model = model if isinstance(model, Path | bytes) else model.SerializeToString()
+        self._arguments = model.absolute() if isinstance(model, Path) else model, name, device
+        source = str(model) if isinstance(model, Path) else model
         try:
             self._session = onnxruntime.InferenceSession(source, options, providers=providers)
         except Exception as error:  # the runtime's errors share no other base
             raise InputError(f"{name}: ONNX Runtime can't load it: {_reason(error)}") from None
+        _live.add(self._session)
         self.input_ports = list(map(_port, self._session.get_inputs()))
         self.output_ports = list(map(_port, self._session.get_outputs()))
         self.inputs = [each.name for each in self._session.get_inputs()]
         self._optional = [each.name for each in self._session.get_overridable_initializers()]
         self.outputs = [each.name for each in self._session.get_outputs()]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process loads the model anew."""
+        return Session, self._arguments
 
     def __call__(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         """All outputs by name. Feeds that the model has no input for are left out."""

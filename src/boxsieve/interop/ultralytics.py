@@ -30,6 +30,7 @@ def install(model: Any, stand_in: StandIn | None) -> StandIn | None:
     if kind == "NAS" or not hasattr(model.task_map[task]["predictor"], "get_obj_feats"):
         raise InputError(f"a recipe needs a YOLO head, which ultralytics' {kind} doesn't have")
     before = _Predict.install(model, stand_in)
+    model.callbacks = model.callbacks.copy()  # a copy of the model shares them
     for event in "on_predict_start", "on_val_start":
         others = [each for each in model.callbacks[event] if not _is_ours(each)]
         # First, so that a tracker which wraps the postprocessing wraps ours.

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from boxsieve.boxes.sets import ScoredBoxes, Truth, offsets_of
 from boxsieve.inference import Model, Predictor, Views
 from boxsieve.inference.predictor import collect
 from boxsieve.inference.runner import Runner
-from boxsieve.inference.sources import find_clips
+from boxsieve.inference.sources import Still, find_clips
 from boxsieve.manifest import hash_of
 from boxsieve.output import whole_file
 
@@ -40,6 +40,7 @@ class CandidateStore:
 
     Attributes:
         has_keypoints: Whether the model gives any, as far as is known.
+        bits: The depth at which 16-bit pictures are read, if there are any or the model fixes it.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class CandidateStore:
         self.has_keypoints = isinstance(model, Model) and model.layout.has("keypoints")
         self._model = replace(model, masks=keeps_masks) if isinstance(model, Model) else model
         self._pictures, self._clips = truth.pictures, find_clips(truth, model.bits)
+        self.bits = cast(Still, self._clips[0]).picture.bits
         self._folder = folder if files else None
         self._keeps_masks, self._progress = keeps_masks, progress
         self._fingerprint = _fingerprint(self._model, files) if files else ""

@@ -153,7 +153,8 @@ def tune_model(
         else:
             seen = replace(survey.candidates(views, everything), source=source)
             result = tune(seen, known, baseline_candidates=plain, **given)
-        return _for_deployment(result, as_given, views if result.improved else WHOLE, is_capped)
+        used = views if result.improved else WHOLE
+        return _for_deployment(result, as_given, used, is_capped, store.bits)
 
     views, one_pass = survey.choose(), None
     is_blind = not match(plain, known).found.any()
@@ -214,8 +215,9 @@ def _check_search(truth: Truth, options: Mapping[str, Any]) -> None:
     if recall is not None:  # its classes are known only once the model's are paired
         for value in recall.values() if isinstance(recall, Mapping) else [recall]:
             checks.wanted_recalls(value, truth)
+    checks.check_groups(given["groups"], truth)
     if given["groups"] is not None:
-        number_groups(given["groups"])
+        number_groups(given["groups"], truth)
 
 
 def _pictures_to_run(
@@ -232,7 +234,7 @@ def _pictures_to_run(
         check_on_truth(model, truth)
     expected = len(store.candidates(WHOLE, counted).scores) * len(everything) // len(counted)
     most = options.get("max_candidates", _TUNE_OPTIONS["max_candidates"].default)
-    sample, notes = sample_pictures(expected, truth, options.get("groups"), most)
+    sample, notes = sample_pictures(expected, truth, most)
     if sample and options.get("groups") is not None:
         options["groups"] = [options["groups"][position] for position in sample]
     return sample or everything, notes
@@ -272,12 +274,15 @@ def _paired(
     return truth, notes
 
 
-def _for_deployment(result: TuneResult, model: Runner, views: Views, is_capped: bool) -> TuneResult:
+def _for_deployment(
+    result: TuneResult, model: Runner, views: Views, is_capped: bool, bits: int | None
+) -> TuneResult:
     """The recipe with what it must know of the model, which its candidates don't show."""
     recipe = result.recipe
     if isinstance(model, Model):
         is_multi = model.layout.multi_label if model.multi_label is None else model.multi_label
-        told = {name: value for name in ("class_ids", "bits") if (value := getattr(model, name))}
+        facts = {"class_ids": model.class_ids, "bits": bits}
+        told = {name: value for name, value in facts.items() if value}
         recipe = recipe.replace(tuned_on={**recipe.tuned_on, "multi_label": is_multi, **told})
     if views != WHOLE:  # the other classes, too, are found once in each view
         recipe = recipe.replace(baseline=usual_recipe(model, views).stages)

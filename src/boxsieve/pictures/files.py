@@ -1,7 +1,6 @@
 """Picture files, as cameras and phones write them, to and from 8-bit RGB arrays."""
 
 import sys
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -167,8 +166,7 @@ def _open(path: PathLike) -> Iterator[Any]:
     suffix = Path(path).suffix[1:].lower()
     if suffix in SUFFIXES and suffix not in READ_SUFFIXES:
         raise InputError(f"{path}: {suffix.upper()} pictures can't be read; convert them to PNG")
-    with Path(path).open("rb") as file, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="PIL")  # its own pixel limit, and odd metadata
+    with Path(path).open("rb") as file:
         try:
             image = Image.open(file, formats=FORMATS)
             if image.width * image.height > MAX_PIXELS:

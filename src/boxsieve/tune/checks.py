@@ -1,7 +1,7 @@
 """Whether a search can work with these options and these pictures."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from numbers import Real
 from typing import Any, get_args
 
@@ -128,6 +128,11 @@ def check_truth(truth: Truth) -> None:
             f"{theirs}: too few pictures to tune on: {labelled} with targets. Choosing a recipe "
             f"and testing it on others takes at least {LEAST_PICTURES}, and 50 or more is better"
         )
+
+
+def check_groups(groups: Sequence[Hashable] | None, truth: Truth) -> None:
+    if groups is not None and len(groups) != (count := len(truth.pictures)):
+        raise InputError(f"groups has {len(groups)} entries, and the truth has {count} pictures")
 
 
 def check_pictures(candidates: ScoredBoxes, truth: Truth) -> None:

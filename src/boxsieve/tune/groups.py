@@ -53,7 +53,7 @@ def find_groups(truth: Truth, load_image: LoadImage | None = None) -> Grouping:
 
     groups = np.empty(count, dtype=np.int64)
     group = filled = 0
-    for scene in _split_by(np.arange(count), scenes):
+    for scene in _spread(_split_by(np.arange(count), scenes), targets):
         too_large = len(scene) > count / FOLDS
         frames = _in_sequence(scene, graph) if too_large else scene
         for run in _split_by(frames, originals[frames]) if too_large else [scene]:
@@ -63,22 +63,48 @@ def find_groups(truth: Truth, load_image: LoadImage | None = None) -> Grouping:
             filled += len(run)
         if filled >= count / _MOST_GROUPS:
             group, filled = group + 1, 0
-    return Grouping(groups, round(effective_count(scenes)))
+    return Grouping(groups, _effective_count(scenes, targets))
 
 
-def number_groups(given: Sequence[Hashable]) -> Grouping:
-    """Number the caller's own groups in the order of their first pictures."""
+def number_groups(given: Sequence[Hashable], truth: Truth) -> Grouping:
+    """Number the caller's own groups, as far as possible in the order of their first pictures."""
     numbers = {group: number for number, group in enumerate(dict.fromkeys(given))}
     if len(numbers) < FOLDS:
         raise InputError(f"cross-validation needs at least {FOLDS} groups, not {len(numbers)}")
-    groups = np.array([numbers[group] for group in given])
-    return Grouping(groups, round(effective_count(groups)))
+    groups, targets = np.array([numbers[group] for group in given]), truth.select(~truth.ignore)
+    for number, pictures in enumerate(_spread(_split_by(np.arange(len(groups)), groups), targets)):
+        groups[pictures] = number
+    return Grouping(groups, _effective_count(groups, targets))
 
 
-def effective_count(groups: Numbers) -> float:
-    """Kish's count: how many groups of one size would tell as much as these."""
-    sizes = np.bincount(groups).astype(np.float64)
-    return float(sizes.sum() ** 2 / (sizes**2).sum())
+def _effective_count(groups: Numbers, targets: Truth) -> int:
+    """Kish's count: how many groups of one size would tell as much about the targets as these."""
+    sizes = np.bincount(groups, np.diff(targets.offsets) > 0)
+    return round(float(sizes.sum() ** 2 / (sizes**2).sum()))
+
+
+def _spread(scenes: list[Numbers], targets: Truth) -> list[Numbers]:
+    """The scenes in their order, but with any class that would fill one fold spread over all.
+
+    Names often sort pictures by class, or into good and bad. The recipe that is tested on such a
+    fold would have been made without that class.
+    """
+    sizes, pictures = np.array([len(scene) for scene in scenes]), np.concatenate(scenes)
+    scene_at = np.repeat(np.arange(len(scenes)), sizes)
+    targets = targets.select_pictures(pictures)
+    shown = np.unique(np.column_stack([targets.labels, targets.picture_of_row()]), axis=0)
+    has_targets = np.diff(targets.offsets) > 0
+    kinds = [np.flatnonzero(has_targets), np.flatnonzero(~has_targets)]
+    kinds += np.split(shown[:, 1], np.flatnonzero(np.diff(shown[:, 0])) + 1)
+    strata = np.zeros(len(scenes), np.int64)
+    for number, places in enumerate(sorted(kinds, key=len, reverse=True), 1):  # the rarest wins
+        half = len(places) // 2
+        if half >= FOLDS and (places[half:] - places[:-half]).min() < len(pictures) / FOLDS:
+            strata[scene_at[places]] = number
+    shares = np.empty(len(scenes))
+    for members in _split_by(np.arange(len(scenes)), strata):
+        shares[members] = (np.cumsum(sizes[members]) - sizes[members] / 2) / sizes[members].sum()
+    return [scenes[at] for at in np.argsort(shares, kind="stable")]
 
 
 def deal_folds(groups: Numbers) -> Numbers:

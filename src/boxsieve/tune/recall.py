@@ -63,6 +63,10 @@ class FewestFalseBoxes(CountingGoal):
         needed = np.where(possible & (targets > 0), self.wanted, self.reach(self._plain, weights))
         return np.maximum(needed - self.reach(ranking, weights) - 1e-12, 0).sum(axis=1)
 
+    def to_keep(self, lane: int, targets: float) -> int:
+        """Keeping k of n targets finds a new one with probability k / (n + 1), not k / n."""
+        return math.ceil(self.wanted[lane] * (targets + 1) - 1e-9)
+
     def score(self, utility: Values) -> Values:
         return np.maximum(np.exp(-utility) - self._floor, 0)
 
@@ -93,6 +97,5 @@ class FewestFalseBoxes(CountingGoal):
         hit_scores = lane.scores[lane.hits & 1 == 1]
         if not len(hit_scores):
             return 0.0
-        # Keeping k of n targets finds a new one with probability k / (n + 1), not k / n.
-        last = min(math.ceil(self.wanted[at] * (targets + 1) - 1e-9), len(hit_scores)) - 1
+        last = min(self.to_keep(at, targets), len(hit_scores)) - 1
         return threshold_keeping(lane.scores, int((lane.scores >= hit_scores[last]).sum()))

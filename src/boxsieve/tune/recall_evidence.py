@@ -26,7 +26,9 @@ def recall_evidence(
         recalls = (found / np.maximum(targets, 1))[targets > 0]
         # The binomial bound takes targets for independent, and the bootstrap can't see past the
         # misses that happened. Each covers the other's blind spot.
-        binomial = stats.binomtest(int(found[0]), int(targets[0]), alternative="greater")
+        # A fold's threshold may be lower than the recipe's, which keeps only so many.
+        counted = min(int(found[0]), goal.to_keep(at, targets[0]))
+        binomial = stats.binomtest(counted, int(targets[0]), alternative="greater")
         lower = min(binomial.proportion_ci(0.95).low, validation.interval(recalls, 0.90).low)
         wanted = float(goal.wanted[at])
         evidence.append(

@@ -49,7 +49,8 @@ class Robustness:
         usual = self._share_gained(made, self.data.candidates)[0]
         if self._holds(wider := _lifted(made, "closest_pair", 0), self.suppressed, usual):
             made, inputs = wider, inputs + self.suppressed[-2:]
-        if self._holds(wider := _lifted(made, "lowest_score", 1), _floored(inputs), usual):
+        floored = _floored(inputs)
+        if floored and self._holds(wider := _lifted(made, "lowest_score", 1), floored, usual):
             made = wider
         return made[()]
 
@@ -75,7 +76,10 @@ class Robustness:
 
 
 def _floored(inputs: list[ScoredBoxes]) -> list[ScoredBoxes]:
-    return [each.select(each.scores > floor) for floor in _FLOORS for each in inputs]
+    """Above each floor that removes any. Scores may be percentages."""
+    scores = inputs[0].scores
+    floors = [floor * max(scores.max(), 1) for floor in _FLOORS]
+    return [each.select(each.scores > f) for f in floors if f >= scores.min() for each in inputs]
 
 
 def _without(made: Made, kind: type[Stage]) -> Made:

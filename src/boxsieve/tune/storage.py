@@ -5,14 +5,13 @@ import os
 import random
 import re
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
 import optuna
 from optuna.storages import BaseStorage, JournalStorage
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
-from sqlalchemy.exc import IntegrityError, ProgrammingError, SQLAlchemyError
+from sqlalchemy.exc import IntegrityError, OperationalError, ProgrammingError, SQLAlchemyError
 
 from boxsieve.errors import InputError
 from boxsieve.manifest import lock
@@ -30,8 +29,11 @@ def open_storage(storage: Storage) -> BaseStorage:
     try:
         # Of processes that meet an empty database together, all but one fail to make its tables.
         for _ in range(5):
-            with suppress(IntegrityError, ProgrammingError):
+            try:
                 return optuna.storages.get_storage(storage)
+            except (IntegrityError, ProgrammingError, OperationalError) as error:
+                if isinstance(error, OperationalError) and "already exists" not in str(error):
+                    raise
             time.sleep(random.SystemRandom().uniform(0.1, 0.5))
         return optuna.storages.get_storage(storage)
     except (ImportError, SQLAlchemyError, ValueError, RuntimeError) as error:

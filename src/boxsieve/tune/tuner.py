@@ -97,13 +97,14 @@ def tune(
     checks.check_pictures(candidates, truth)
     recalls = None if min_recall is None else checks.wanted_recalls(min_recall, truth)
     today, others = checks.baseline_for(baseline, candidates, truth)
-    sample, notes = sample_pictures(len(candidates.scores), truth, groups, max_candidates)
+    checks.check_groups(groups, truth)
+    sample, notes = sample_pictures(len(candidates.scores), truth, max_candidates)
     if sample:
         candidates, truth = candidates.select_pictures(sample), truth.select_pictures(sample)
         baseline_candidates = baseline_candidates and baseline_candidates.select_pictures(sample)
         groups = None if groups is None else [groups[position] for position in sample]
     checks.check_overlap(candidates, truth)
-    grouping = find_groups(truth, load_image) if groups is None else number_groups(groups)
+    grouping = find_groups(truth, load_image) if groups is None else number_groups(groups, truth)
     data = TuningSet(candidates, truth, grouping.numbers, load_image, threads)
     if baseline_candidates is not None:
         checks.check_pictures(baseline_candidates, truth)
@@ -158,31 +159,26 @@ def make_goal(
 
 
 def sample_pictures(
-    candidates: int, truth: Truth, groups: Sequence[Hashable] | None, max_candidates: int
+    candidates: int, truth: Truth, max_candidates: int
 ) -> tuple[list[int] | None, list[str]]:
     count = len(truth.pictures)
-    if groups is not None and len(groups) != count:
-        raise InputError(f"groups has {len(groups)} entries, and the truth has {count} pictures")
-    wanted = max(count * max_candidates // max(candidates, 1), _LEAST_SAMPLE)
-    if wanted >= count:
+    has_targets = np.diff(truth.select(~truth.ignore).offsets) > 0
+    # Backgrounds are thinned at the same rate, as their share sets the thresholds.
+    rate = max(max_candidates / max(candidates, 1), _LEAST_SAMPLE / max(has_targets.sum(), 1))
+    sample = sorted(
+        int(positions[at])
+        for positions in (np.flatnonzero(has_targets), np.flatnonzero(~has_targets))
+        for at in np.linspace(
+            0, len(positions) - 1, round(min(rate, 1) * len(positions)), dtype=int
+        )
+    )
+    if len(sample) == count:
         return None, []
-    sample = _sample(truth, wanted)
     note = (
         f"There are {candidates:,} candidates, so the search took an even sample "
         f"of {len(sample):,} of the {count:,} pictures. Raise max_candidates to use more."
     )
     return sample, [note]
-
-
-def _sample(truth: Truth, wanted: int) -> list[int]:
-    """Evenly spaced pictures, with enough that have targets even where those are rare."""
-    has_targets = np.diff(truth.select(~truth.ignore).offsets) > 0
-    chosen = []
-    for kind, least in ((has_targets, _LEAST_SAMPLE), (~has_targets, 0)):
-        positions = np.flatnonzero(kind)
-        share = min(max(round(wanted * kind.mean()), least), len(positions))
-        chosen += positions[np.linspace(0, len(positions) - 1, share).astype(int)].tolist()
-    return sorted(chosen)
 
 
 def _validate(
