@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "methods.hpp"
@@ -97,8 +98,34 @@ struct Picture {
 // Each includes the ones before it.
 enum class Want { indices, scores, detections, explanation };
 
+struct ColumnDeleter {
+    bool owns = true;
+    template <class T>
+    void operator()(T* values) const {
+        if (owns) delete[] values;
+    }
+};
 template <class T>
-using Column = std::unique_ptr<T[]>;
+using Column = std::unique_ptr<T[], ColumnDeleter>;
+
+constexpr std::size_t kShortColumnBytes = 2048;
+
+// Room for the short columns of results that another thread will read. Freeing each of them there
+// would take longer than a small picture's suppression.
+class Shelf {
+public:
+    Shelf() {}  // leaves the bytes as they are
+
+    // Null if they are too many.
+    void* take(std::size_t bytes) {
+        if (bytes > kShortColumnBytes || bytes > sizeof bytes_ - used_) return nullptr;
+        return bytes_ + std::exchange(used_, used_ + (bytes + 7) / 8 * 8);
+    }
+
+private:
+    std::size_t used_ = 0;
+    char bytes_[4 * kShortColumnBytes];
+};
 
 template <class T>
 struct Result {
@@ -112,6 +139,14 @@ struct Result {
     // For an explanation, one entry for each input row.
     Column<std::int64_t> stage, by, part_of;
     Column<T> overlap, last_scores, last_boxes;
+    Shelf* shelf = nullptr;
+
+    template <class Value>
+    Column<Value> new_column(std::size_t size) const {
+        if (void* room = shelf ? shelf->take(size * sizeof(Value)) : nullptr)
+            return {static_cast<Value*>(room), {false}};
+        return Column<Value>(new Value[size]);
+    }
 };
 
 // What the fitted steps know of a box.

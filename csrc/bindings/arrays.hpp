@@ -116,7 +116,7 @@ nb::object new_array(std::size_t rows, std::size_t columns, int dimensions, T*& 
 template <class T>
 nb::object to_array(Column<T>& column, std::size_t rows, std::size_t columns = 1) {
     const int dimensions = columns == 1 ? 1 : 2;
-    if (rows * columns * sizeof(T) <= 2048) {
+    if (rows * columns * sizeof(T) <= kShortColumnBytes) {
         T* data;
         nb::object array = new_array(rows, columns, dimensions, data);
         std::memcpy(data, column.get(), rows * columns * sizeof(T));

@@ -7,13 +7,14 @@
 #include <atomic>
 #include <optional>
 
-#include "../parallel.hpp"
 #include "../validate.hpp"
 #include "arrays.hpp"
+#include "batch.hpp"
 #include "box_formats.hpp"
 #include "heads.hpp"
 #include "inputs.hpp"
 #include "masks.hpp"
+#include "results.hpp"
 #include "signals.hpp"
 #include "tuning.hpp"
 
@@ -22,8 +23,6 @@ namespace {
 
 using namespace nb::literals;
 
-// A thread takes about as long to wake as this many boxes take to suppress.
-constexpr std::size_t kBoxesPerThread = 2048;
 // So few take microseconds, and getting the interpreter's lock back from a busy thread takes milliseconds.
 constexpr std::size_t kBoxesUnderLock = 512;
 
@@ -50,27 +49,6 @@ void make_program(Program* self, const std::vector<StepFields>& steps, double lo
 }
 
 template <class T>
-nb::object to_python(Result<T>& result, Want want, std::size_t candidates, Geometry geometry) {
-    nb::object indices = to_array(result.indices, result.count);
-    if (want == Want::indices) return indices;
-    nb::object scores = to_array(result.scores, result.count);
-    if (want == Want::scores) return nb::make_tuple(indices, scores);
-    nb::object boxes = to_array(result.boxes, result.count, 4),
-               labels = to_array(result.labels, result.count);
-    const auto ending_in_shapes = [&](auto&&... columns) {
-        if (geometry == Geometry::upright) return nb::make_tuple(boxes, scores, labels, indices, columns...);
-        const nb::object shapes = result.rotated ? to_array(result.rotated, result.count, 5)
-                                                 : masks::to_python(result.masks, result.mask_size);
-        return nb::make_tuple(boxes, scores, labels, indices, columns..., shapes);
-    };
-    if (want == Want::detections) return ending_in_shapes();
-    return ending_in_shapes(to_array(result.stage, candidates), to_array(result.by, candidates),
-                            to_array(result.overlap, candidates), to_array(result.last_scores, candidates),
-                            to_array(result.last_boxes, candidates, numbers_in(geometry)),
-                            to_array(result.part_of, candidates));
-}
-
-template <class T>
 nb::object run_as(const Program& program, Want want, Inputs& given) {
     Picture<T> picture;
     if (!given.read(program.geometry, picture)) return nb::none();
@@ -88,71 +66,6 @@ nb::object run(const Program& program, int want, nb::handle record) {
     Inputs given(record);
     return given.needs_doubles() ? run_as<double>(program, Want(want), given)
                                  : run_as<float>(program, Want(want), given);
-}
-
-// A picture of a batch, in whichever type it needs.
-struct Job {
-    explicit Job(nb::handle record) : given(record) {}
-
-    Inputs given;
-    bool doubles = given.needs_doubles();
-    Picture<float> single{};
-    Picture<double> twice{};
-    Result<float> single_result{};
-    Result<double> twice_result{};
-
-    bool was_refused() const { return single_result.refused || twice_result.refused; }
-    nb::object detections(Geometry geometry) {
-        return doubles ? to_python(twice_result, Want::detections, 0, geometry)
-                       : to_python(single_result, Want::detections, 0, geometry);
-    }
-};
-
-// Gives `make(*columns)` of each picture's detections. Tuples, which no other thread can change, keep
-// the arrays alive while the lock is released.
-nb::object run_many(const Program& program, nb::tuple pictures, std::size_t threads, nb::handle make) {
-    std::vector<Job> jobs;
-    jobs.reserve(pictures.size());
-    std::size_t work = 0;
-    for (const nb::handle record : pictures) {
-        Job& job = jobs.emplace_back(record);
-        if (!(job.doubles ? job.given.read(program.geometry, job.twice)
-                          : job.given.read(program.geometry, job.single)))
-            return nb::int_(jobs.size() - 1);
-        work += job.single.count + job.twice.count + (job.given.has_pixels() ? kBoxesPerThread : 0);
-    }
-    std::vector<std::atomic<bool>> done(jobs.size());
-    nb::list results;
-    const auto make_results = [&] {
-        for (std::size_t next = results.size(); next < jobs.size() && done[next] && !jobs[next].was_refused();
-             ++next) {
-            PyObject* made = PyObject_CallObject(make.ptr(), jobs[next].detections(program.geometry).ptr());
-            if (!made) throw nb::python_error();
-            results.append(nb::steal(made));
-        }
-    };
-    {
-        nb::gil_scoped_release unlocked;
-        const Kernels& kernels = *active.load();
-        const auto caller = std::this_thread::get_id();
-        threads = std::min(threads, work / kBoxesPerThread);
-        std::size_t left_before = jobs.size();
-        in_parallel(jobs.size(), threads, [&](std::size_t index) {
-            Job& job = jobs[index];
-            if (job.doubles) kernels.twice.run(program, job.twice, Want::detections, job.twice_result);
-            else kernels.single.run(program, job.single, Want::detections, job.single_result);
-            done[index] = true;
-            // Of small pictures, the results are a fifth of the work, and only the caller can make them.
-            // It does so meanwhile, but seldom, as the lock may be in demand.
-            const std::size_t left = jobs.size() - index;
-            if (threads < 2 || std::this_thread::get_id() != caller || 2 * left > left_before) return;
-            left_before = left;
-            const nb::gil_scoped_acquire locked;
-            make_results();
-        });
-    }
-    make_results();
-    return results.size() < jobs.size() ? nb::int_(results.size()) : nb::object(results);
 }
 
 template <class T>
@@ -229,7 +142,10 @@ NB_MODULE(_core, module) {
     tuning::bind(module, active);
     nb::class_<Program>(module, "Program").def("__init__", make_program);
     module.def("run", run);
-    module.def("run_many", run_many);
+    module.def("run_many",
+               [](const Program& program, nb::tuple pictures, std::size_t threads, nb::handle make) {
+                   return batch::run_many(*active.load(), program, pictures, threads, make);
+               });
     module.def(
         "overlaps",
         [](nb::handle a, nb::handle b, int kind, double beta, int geometry) {

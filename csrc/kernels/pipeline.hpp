@@ -62,9 +62,9 @@ void run_traced_step(Scene<Shape>& scene, const Step& step) {
         if (!stayed[row] || scene.scores[row] != scores[row]) trace.stage[row] = step.stage;
 }
 
-template <class Value, class ValueOf>
-Column<Value> column(std::size_t count, ValueOf value_of) {
-    Column<Value> values(new Value[count]);
+template <class Value, class T, class ValueOf>
+Column<Value> column(const Result<T>& result, std::size_t count, ValueOf value_of) {
+    Column<Value> values = result.template new_column<Value>(count);
     for (std::size_t i = 0; i < count; ++i) values[i] = value_of(i);
     return values;
 }
@@ -87,18 +87,18 @@ void collect_masks(const Scene<MaskShape<T>>& scene, Result<T>& result) {
 template <class Shape, class T>
 void collect(const Scene<Shape>& scene, Want want, Result<T>& result) {
     const u32 *rows = scene.rows, count = result.count = scene.count;
-    result.indices = column<std::int64_t>(count, [=](std::size_t i) { return rows[i]; });
+    result.indices = column<std::int64_t>(result, count, [=](std::size_t i) { return rows[i]; });
     if (want == Want::indices) return;
-    result.scores = column<T>(count, [&](std::size_t i) { return scene.scores[rows[i]]; });
+    result.scores = column<T>(result, count, [&](std::size_t i) { return scene.scores[rows[i]]; });
     if (want == Want::scores) return;
-    result.labels = column<std::int64_t>(count, [&](std::size_t i) { return scene.label(rows[i]); });
+    result.labels = column<std::int64_t>(result, count, [&](std::size_t i) { return scene.label(rows[i]); });
     constexpr bool kRotated = Shape::kGeometry == Geometry::rotated;
     // Masks carry the boxes that came with them.
     const auto carries_box = [&](u32 row) {
         return Shape::kGeometry == Geometry::mask && scene.input.boxes && !is_joined_mask(scene, row);
     };
-    result.boxes.reset(new T[4 * std::size_t{count}]);
-    if (kRotated) result.rotated.reset(new T[5 * std::size_t{count}]);
+    result.boxes = result.template new_column<T>(4 * std::size_t{count});
+    if (kRotated) result.rotated = result.template new_column<T>(5 * std::size_t{count});
     for (u32 i = 0; i < count; ++i) {
         const Shape& shape = scene.boxes[rows[i]];
         (carries_box(rows[i]) ? Box<T>::at(scene.input.boxes, rows[i]) : shape.tight_bounds())
@@ -107,7 +107,7 @@ void collect(const Scene<Shape>& scene, Want want, Result<T>& result) {
     }
     if constexpr (Shape::kGeometry == Geometry::mask) collect_masks(scene, result);
     if (want == Want::detections) return;
-    result.last_scores = column<T>(scene.input.count, [&](std::size_t i) { return scene.scores[i]; });
+    result.last_scores = column<T>(result, scene.input.count, [&](std::size_t i) { return scene.scores[i]; });
     T* last = new T[numbers_in(Shape::kGeometry) * scene.input.count];
     result.last_boxes.reset(last);
     for (u32 row = 0; row < scene.input.count; ++row)
@@ -124,11 +124,11 @@ void run_steps(const Program& program, const Picture<T>& picture, Want want, Res
     const bool traced = want == Want::explanation;
     if (traced) {
         const auto nobody = [](std::size_t) { return -1; };
-        result.stage = column<std::int64_t>(picture.count, nobody);
-        result.by = column<std::int64_t>(picture.count, nobody);
-        result.part_of = column<std::int64_t>(picture.count, nobody);
+        result.stage = column<std::int64_t>(result, picture.count, nobody);
+        result.by = column<std::int64_t>(result, picture.count, nobody);
+        result.part_of = column<std::int64_t>(result, picture.count, nobody);
         result.overlap =
-            column<T>(picture.count, [](std::size_t) { return std::numeric_limits<T>::quiet_NaN(); });
+            column<T>(result, picture.count, [](std::size_t) { return std::numeric_limits<T>::quiet_NaN(); });
         trace = {result.stage.get(), result.by.get(), result.part_of.get(), result.overlap.get(), 0};
     }
     Scene<Shape> scene(arena, picture, Shape::read(arena, picture), traced ? &trace : nullptr);

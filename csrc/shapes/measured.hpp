@@ -65,7 +65,7 @@ private:
     std::vector<Extent> extents_;
     std::vector<rectangle::Rectangle<double>> rectangles_;
     std::vector<BitMask> masks_;
-    std::vector<Column<std::uint64_t>> words_;
+    std::vector<std::unique_ptr<std::uint64_t[]>> words_;
 };
 
 }  // namespace boxsieve

@@ -96,3 +96,15 @@ def test_threads_work_after_a_fork():
     expected = in_a_worker(RECIPE)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_same(pool.apply_async(in_a_worker, [RECIPE]).get(timeout=60), expected)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_results_of_any_length_outlive_their_batch(threads):
+    """Short columns share memory inside the call, until there are too many or one is too long."""
+    counts = [*range(0, 300, 7), *[1] * 600, 255, 256, 257, 511, 513]
+    pictures = [scenes.make(count=count, seed=count) for count in counts]
+    recipe = Recipe([boxsieve.HardNMS(1.0)])
+    found = recipe.batch(*zip(*pictures, strict=True), threads=threads)
+    recipe.batch(*zip(*pictures[::-1], strict=True), threads=threads)
+    assert [len(each) for each in found] == counts
+    assert_same(found, [recipe(*each) for each in pictures])
