@@ -61,18 +61,22 @@ def padded(picture: dict[str, Any]) -> dict[str, Any]:
 def rows(sources: Sources) -> Iterator[Row]:
     yield from rows_of(sources, "pedestrians", EXPORTED)
     yield from rows_of(sources, "cells", ("hard",))
+    for scene in "everyday", "vehicles_detr":
+        yield from rows_of(sources, scene, ("hard",), with_tuned=False)
 
 
-def rows_of(sources: Sources, scene: str, methods: tuple[str, ...]) -> Iterator[Row]:
-    if not (tuned := tuned_recipe(sources, scene)):
+def rows_of(
+    sources: Sources, scene: str, methods: tuple[str, ...], *, with_tuned: bool = True
+) -> Iterator[Row]:
+    if not sources.is_shared(scene):
         return
     pictures = list(pictures_of(sources, scene))
     pictures = pictures[:: len(pictures) // PICTURES]
-    recipes = {name: Recipe([METHODS[name]]) for name in methods}
-    recipes["the tuned recipe at its thresholds"] = tuned.cut()
-    work = {name: runs(recipe_model(recipe), pictures) for name, recipe in recipes.items()}
-    static = recipe_model(tuned.cut(), static=STATIC)
-    work[f"the same with `--static {STATIC}`"] = runs(static, list(map(padded, pictures)))
+    work = {name: runs(recipe_model(Recipe([METHODS[name]])), pictures) for name in methods}
+    if with_tuned and (tuned := tuned_recipe(sources, scene)):
+        work["the tuned recipe at its thresholds"] = runs(recipe_model(tuned.cut()), pictures)
+        static = recipe_model(tuned.cut(), static=STATIC)
+        work[f"the same with `--static {STATIC}`"] = runs(static, list(map(padded, pictures)))
     seconds = best_seconds(work | {OPERATOR: runs(own_operator(), pictures)}, 0.15)
     theirs = seconds.pop(OPERATOR) / len(pictures)
     for name, ours in seconds.items():

@@ -253,7 +253,7 @@ def test_fusion_of_several_models_fails_by_name(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("name", ["hard", "matrix", "rowwise", "ellipse tensor", "fitted"])
+@pytest.mark.parametrize("name", ["hard by class", "matrix", "rowwise", "ellipse tensor", "fitted"])
 def test_a_wrong_graph_is_not_written(tmp_path, monkeypatch, name):
     recipe = bs.Recipe(RECIPES[name])
     assert export_recipe(recipe, tmp_path / "right.onnx").agreement.detections > 100

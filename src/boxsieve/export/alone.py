@@ -15,6 +15,7 @@ from boxsieve.export.check import Agreement, run_trials
 from boxsieve.export.graph import OPSET, Graph, Tensor
 from boxsieve.export.runtime import Session, describe
 from boxsieve.export.samples import classes_to_try, draw_sample
+from boxsieve.export.shortcut import UNEQUAL, has_shortcut, kept_rows
 from boxsieve.export.steps import Scene, check_exportable, run_recipe
 from boxsieve.export.steps.shapes import SHAPES
 from boxsieve.export.writing import Exported, write_model
@@ -56,10 +57,10 @@ def export_recipe(
 
 def recipe_model(recipe: Recipe, opset: int = OPSET, static: int | None = None) -> onnx.ModelProto:
     check_exportable(recipe, static)
-    graph, rows = Graph(opset, static=static), static or "candidates"
-    boxes = graph.input("boxes", np.float32, [rows, SHAPES[recipe.geometry].width])
-    scores = graph.input("scores", np.float32, [rows])
-    labels = graph.input("labels", np.int64, [rows])
+    graph, count = Graph(opset, static=static), static or "candidates"
+    boxes = graph.input("boxes", np.float32, [count, SHAPES[recipe.geometry].width])
+    scores = graph.input("scores", np.float32, [count])
+    labels = graph.input("labels", np.int64, [count])
     image = graph.input("image", np.uint8, ["height", "width", 3]) if recipe.uses_image else None
     size = alive = None
     if recipe.uses_size:
@@ -69,18 +70,24 @@ def recipe_model(recipe: Recipe, opset: int = OPSET, static: int | None = None) 
         size = size[:2]
     if static:
         alive = ~(boxes.equals(0).to(np.float32).min(1) > 0) | ~(scores < _TINY)
-    else:
-        # ONNX Runtime 1.18 takes two Shapes of one named axis for equal.
-        sizes = [each.size() for each in (scores, labels)]
-        equal = boxes.count().equals(sizes[0]) & sizes[0].equals(sizes[1])
-        scores = graph.checked(scores, equal, "boxes, scores and labels differ in length")
     scene = Scene(boxes, scores, labels, scores.positions(), image, image_size=size, alive=alive)
-    found = run_recipe(recipe, scene)
+    if has_shortcut(recipe.plan, scene):
+        rows = kept_rows(recipe, scene)
+        found = replace(scene.take(rows), rows=rows)
+    else:
+        found = run_recipe(recipe, scene if static else _of_one_length(scene))
     ids = map(found.padded, (found.labels, found.rows))
     declare_detections([found.boxes, found.scores, *ids], count=found.count())
     model = graph.model()
     describe(model, "recipe", recipe)
     return model
+
+
+def _of_one_length(scene: Scene) -> Scene:
+    # ONNX Runtime 1.18 takes two Shapes of one named axis for equal.
+    sizes = [each.size() for each in (scene.scores, scene.labels)]
+    equal = scene.boxes.count().equals(sizes[0]) & sizes[0].equals(sizes[1])
+    return replace(scene, scores=scene.graph.checked(scene.scores, equal, UNEQUAL))
 
 
 def declare_detections(

@@ -21,6 +21,7 @@ _MOST_ROWS = 2**29  # OpenVINO computes with 32 bits
 _AXES_INPUT_SINCE = {"ReduceSum": 13, "ReduceMax": 18, "ReduceMin": 18, "ReduceProd": 18}
 
 Axes = Sequence[int | str]
+Branch = Callable[[], "Tensor"]
 
 
 def _operator(kind: str, dtype: DTypeLike | None = None, *, reflected: bool = False) -> Any:
@@ -202,8 +203,6 @@ class Tensor:
 
     def leading(self, count: int, *, falling: bool, ties: "Tensor") -> "Tensor":
         """The first ``count`` positions of ``order``, in any order."""
-        if count == 0:
-            return self.graph.nothing(np.int64)
         last = self.sorted(falling=falling, count=count)[0][-1:]
         behind, ahead = (self < last, self > last) if falling else (self > last, self < last)
         tiers = behind.to(np.int64) - ahead.to(np.int64)
@@ -302,7 +301,7 @@ class Graph:
         node = helper.make_node(kind, names, [each.name for each in outputs], **attributes)
         known = [each for each in given if each is not None]
         constants = {each.name: each.value for each in known if each.value is not None}
-        if kind != "Loop":
+        if kind not in ("Loop", "If"):
             found = output_dims(node, self.opset, list(map(_declared, known)), constants)
             for output, dims in zip(outputs, found, strict=True):
                 output.dims = dims
@@ -331,6 +330,17 @@ class Graph:
             self.faults.append(faults)
             return value
         return value + self.op("Gather", value.like([0]), faults, name=self.free_name(complaint))
+
+    def either(self, flag: Tensor, then: Branch, otherwise: Branch) -> Tensor:
+        """The list of whole numbers that one of two branches makes. Only that branch runs."""
+        branches = {}
+        for name, make in ("then_branch", then), ("else_branch", otherwise):
+            self._bodies.append(Body())
+            outputs = [_declared(make(), ["rows"])]
+            branches[name] = finished(self._bodies.pop(), name, [], outputs)
+        chosen = self.op("If", flag, dtype=np.int64, **branches)
+        chosen.dims = (None,)
+        return chosen
 
     def loop(
         self,

@@ -14,7 +14,7 @@ def score_filter(scene: Scene, step: Step) -> Scene:
 
 
 def top_k(scene: Scene, step: Step) -> Scene:
-    if scene.alive is not None and step.limit == 0:  # OpenCV takes no empty axis
+    if step.limit == 0:  # ONNX's TopK takes no count of 0, and OpenCV no empty axis
         return scene.above(np.inf)
     return scene.best_first(step.limit)
 
