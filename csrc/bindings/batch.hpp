@@ -20,8 +20,8 @@ struct TypedJob {
     Picture<T> picture;
     Result<T> result;
 
-    void run(const Kernels& kernels, const Program& program, Shelf& shelf) {
-        result.shelf = &shelf;
+    void run(const Kernels& kernels, const Program& program, Shelf* shelf) {
+        result.shelf = shelf;
         kernels.of<T>().run(program, picture, Want::detections, result);
     }
 };
@@ -81,7 +81,8 @@ inline nb::object run_many(const Kernels& kernels, const Program& program, nb::t
         threads = std::min(threads, work / kBoxesPerThread);
         std::size_t left_before = shares.size();
         in_parallel(shares.size(), threads, [&](std::size_t index) {
-            Shelf& shelf = *(shares[index].shelf = std::make_unique<Shelf>());
+            if (offsets[index + 1] - offsets[index] > 1) shares[index].shelf = std::make_unique<Shelf>();
+            Shelf* shelf = shares[index].shelf.get();
             for (std::size_t job = offsets[index]; job < offsets[index + 1]; ++job)
                 std::visit([&](auto& own) { own.run(kernels, program, shelf); }, jobs[job].typed);
             shares[index].done = true;

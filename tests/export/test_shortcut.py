@@ -94,6 +94,7 @@ def test_bad_candidates_stop_the_run(boxes, scores, labels, complaint):
     for given in labels, range(len(labels)):
         with pytest.raises(Exception, match=complaint):
             run(model, boxes, scores, given)
+        assert not len(run(model, [], [])[0])  # whatever that left in the runtime's memory
 
 
 @pytest.mark.parametrize(

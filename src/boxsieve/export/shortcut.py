@@ -56,7 +56,9 @@ def kept_rows(recipe: Recipe, scene: Scene) -> Tensor:
     def of_several_classes() -> Tensor:
         if (labels := scene.classes(hard)) is None:
             return in_full()
-        lowest, highest = labels.op("ReduceMin"), labels.op("ReduceMax")
+        # ONNX Runtime 1.18 reduces no empty list, and its sums of one can be NaN.
+        never_empty = labels.then([0])
+        lowest, highest = never_empty.op("ReduceMin"), never_empty.op("ReduceMax")
 
         def by_class() -> Tensor:
             table = score_table(scene.scores, *_numbered(labels, highest))
