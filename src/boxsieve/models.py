@@ -188,7 +188,7 @@ class OnnxNetwork:
         feeds = {self._port.name: pictures}
         free = [len(batch), *(pictures.shape[axis] for axis in self._axes)]
         for port in self._session.input_ports:
-            if port is not self._port:
+            if port.name != self._port.name:
                 lengths = free if len(port.shape) == 3 else [len(batch)] + [2] * len(port.shape)
                 shape = [n if isinstance(n, int) else lengths[i] for i, n in enumerate(port.shape)]
                 feeds[port.name] = np.ones(shape, port.dtype)

@@ -68,7 +68,9 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(tmp_path):
     }
     paths = [write(tmp_path / name, content) for name, (content, _) in cases.items()]
     run = subprocess.run(
-        [sys.executable, "-c", UNDER_A_MEMORY_CAP, *paths], capture_output=True, text=True
+        [sys.executable, "-W", "ignore:Image size", "-c", UNDER_A_MEMORY_CAP, *paths],
+        capture_output=True,
+        text=True,
     )
     assert run.stderr == ""
     for line, (name, (_, cause)) in zip(run.stdout.splitlines(), cases.items(), strict=True):

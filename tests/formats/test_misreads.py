@@ -428,6 +428,9 @@ def test_columns_that_compete(tmp_path):
 
     found = read_candidates(table("x1,y1,x2,y2,score,label,pred_class", "0,0,9,9,.5,cat,dog"))
     assert found.class_names == {0: "dog"}
+    assert read_truth(tmp_path / "t.csv").class_names == {0: "cat"}
+    found = read_candidates(table("x1,y1,x2,y2,score,pred_class,class_name", "0,0,9,9,.5,3,dog"))
+    assert found.class_names == {3: "dog"}
     flags = ("0,0,9,9,0,0", "0,0,9,9,0,1", "0,0,9,9,1,0")
     corners = table("x1,y1,x2,y2,iscrowd,difficult", *flags)
     assert read_truth(corners).ignore.tolist() == [False, True, True]

@@ -3,8 +3,9 @@
 import label_files as scene
 import pytest
 from label_files import PLAIN, coco, listed, write
+from PIL import Image
 
-from boxsieve.cli.examples import read_data
+from boxsieve.cli.examples import read_data, read_training_split
 from boxsieve.cli.reading import TruthReading
 from boxsieve.errors import InputError
 from boxsieve.formats import read_truth
@@ -66,3 +67,24 @@ def test_folders_of_pictures_are_no_splits_of_one_label_file(tmp_path):
     truth = read_truth(tmp_path, split="val")
     assert listed(truth) == PLAIN
     assert "has no splits" in truth.notes[0]
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_labels_by_split_beside_their_pictures(tmp_path, shared):
+    for split in ("train", "val", "test"):
+        folder = tmp_path / "images" / ("" if shared else split)
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in (f"{split}1", f"{split}2"):
+            Image.new("RGB", (20, 20)).save(folder / f"{name}.png")
+            write(tmp_path / "labels" / split / f"{name}.txt", "0 .5 .5 .4 .4")
+    for images in (None, tmp_path / "images"):
+        truth = read_truth(tmp_path / "labels", split="test", images=images)
+        assert [each.path.stem for each in truth.pictures] == ["test1", "test2"]
+        assert "read the split 'test'" in truth.notes[-1]
+
+
+def test_a_cvat_project_whose_subsets_are_no_splits_is_learnt_whole(tmp_path):
+    box = '<box label="cat" xtl="1" ytl="1" xbr="9" ybr="9"/>'
+    images = "".join(f'<image name="a" subset="{each}">{box}</image>' for each in ("mon", "tue"))
+    path = write(tmp_path / "annotations.xml", f"<annotations>{images}</annotations>")
+    assert len(read_training_split(path, TruthReading()).pictures) == 2

@@ -213,7 +213,8 @@ def test_a_predictor_goes_to_other_processes(tmp_path, picture):
 import os, pickle, sys, numpy, boxsieve
 predictor = pickle.loads(pickle.dumps(boxsieve.load_predictor(sys.argv[1])))
 if not os.fork():
-    sys.exit(len(predictor(numpy.full((64, 64, 3), 255, "u1"))))
+    red, blue = (numpy.full((64, 64, 3), colour, "u1") for colour in ((255, 0, 0), (0, 0, 255)))
+    sys.exit(len(predictor(red)) + 10 * len(predictor(blue)))
 print(os.waitstatus_to_exitcode(os.wait()[1]))
 """
     command = [sys.executable, "-c", program, network(tmp_path / "m.onnx", head())]

@@ -67,7 +67,7 @@ def with_shapes(boxes: Boxes, geometry: Geometry, where: Where) -> Boxes:
     has_outline = np.array([cell is not None for cell in outlines], bool)
     _check_radians(rotated[:, 4], place)
     if geometry == "rotated" and isinstance(boxes, Truth):  # COCO's crowds are masks of pixels
-        has_outline &= ~(boxes.ignore & [isinstance(cell, dict) for cell in outlines])
+        has_outline &= ~(boxes.ignore & np.array([isinstance(c, dict) for c in outlines], bool))
     plain = np.flatnonzero(~has_rbox & ~has_outline)
     noun, notes = "mask" if geometry == "mask" else "rotation", boxes.notes
     if len(plain) and (len(plain) == len(file_rows) or not isinstance(boxes, Truth)):

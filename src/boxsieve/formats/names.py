@@ -55,22 +55,23 @@ def _names_in_lines(lines: Iterable[str], path: Path) -> dict[int, str]:
     if any(re.match(r"item *\{", name) for name in names):
         raise InputError(f"{path}: TensorFlow's label maps are not read; write lines like 1: cat")
     is_table = suffix_of(path) in ("csv", "tsv")
+    names = [name.replace('"', "") for name in names] if is_table else names
     # In a plain list, "label" can be a class.
-    if names and _TITLES.fullmatch(names[0]) and (is_table or _numbered(names[1:])):
-        del names[0]
-    numbered = _numbered(names)
+    has_title = bool(names and _TITLES.fullmatch(names[0]) and (is_table or _numbered(names[1:])))
+    has_columns = has_title and bool(re.search(r"[,;\t]", names[0]))
+    numbered = _numbered(names := names[has_title:], has_columns)
     if is_table and not numbered and names and all(re.search(r"[,;\t]", n) for n in names):
         raise InputError(f"{path}: expected a name in each row, or an id and then a name")
     return numbered or dict(enumerate(names))
 
 
-def _numbered(lines: list[str]) -> dict[int, str]:
+def _numbered(lines: list[str], has_columns: bool = False) -> dict[int, str]:
     """Nothing unless every line starts with an id of its own."""
     numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
     ids = [int(match[1]) for match in numbered]
     # A number can be part of the name, as in "1 euro" and "2 euro", or "1,5 mm" and "2,5 mm".
     are_ids = ids == list(range(len(ids))) or all(match[2] != " " for match in numbered)
-    has_words = not all(match[3][0].isdecimal() for match in numbered)
+    has_words = has_columns or any(len(m[2]) > 1 or not m[3][0].isdecimal() for m in numbered)
     if are_ids and has_words and len(set(ids)) == len(lines):
         return {int(match[1]): match[3] for match in numbered}
     return {}

@@ -171,11 +171,14 @@ def read_bounds(
     path: PathLike, request: Request, allow_relative: bool, index: PathLike | None = None
 ) -> Bounds:
     try:
+        split = request.split
         place, request = in_split(Path(path), request)
         found, format = detect_format(place, request)
         rows = _READERS[format](found, request)
         if request.split and not splits_of(found, replace(request, format=format)):
             rows.notes.append(f"{path} has no splits to choose from, so all of it is read")
+        elif split and (place != Path(path) or format == "cvat"):
+            rows.notes.append(f"{path}: read the split {split!r}; --split chooses another")
         rows.columns = {k: v for k, v in rows.columns.items() if request.wants(k) or k == "area"}
         boxes = (rows.to_candidates if request.scored else rows.to_truth)(request.geometry)
     except InputError as error:

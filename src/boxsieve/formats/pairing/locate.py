@@ -1,5 +1,6 @@
 """Finding the files and the sizes of the pictures that boxes belong to."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from boxsieve.boxes.sets import BoxSet, Picture
 from boxsieve.errors import InputError
 from boxsieve.formats.geometry import Boxes, moved
+from boxsieve.formats.options import SPLITS
 from boxsieve.formats.pairing.pictures import match_pictures
 from boxsieve.formats.wording import count, some
 from boxsieve.pictures import list_pictures, picture_size
@@ -63,6 +65,9 @@ def _nearby_folders(labels: Path, has_folders: bool) -> Iterator[tuple[Path, boo
     yield home, False
     for parent in (home, home.parent):
         yield from ((parent / name, True) for name in _USUAL_FOLDERS if (parent / name).is_dir())
+    if home.name.lower() in SPLITS and re.match("label|ann", home.parent.name.lower()):
+        for folder in filter(Path.is_dir, (home.parent.parent / name for name in _USUAL_FOLDERS)):
+            yield folder / home.name if (folder / home.name).is_dir() else folder, True
     if home.name.lower() == "labels":  # as ultralytics saves predictions
         yield home.parent, False
     if has_folders:  # each picture beside its labels

@@ -84,11 +84,11 @@ def possible_headers(lines: Iterator[str]) -> Iterator[tuple[int, str, list[str]
             yield number, delimiter, next(cells, [])
 
 
-def find_header(lines: Iterator[str], path: Path) -> Header:
+def find_header(lines: Iterator[str], path: Path, *, scored: bool = True) -> Header:
     """Take lines up to the first that names the columns of a box, past any title above it."""
     widest: list[str] = []
     for number, delimiter, titles in possible_headers(lines):
-        columns = roles_of(titles)
+        columns = roles_of(titles, scored=scored)
         widest = max(widest, titles, key=len)
         box, box_format = box_roles(columns)
         if box and len(titles) > 1:
@@ -143,7 +143,7 @@ def angles_in_radians(
     )
 
 
-def roles_of(titles: Sequence[str]) -> dict[str, int]:
+def roles_of(titles: Sequence[str], *, scored: bool = True) -> dict[str, int]:
     positions = {_plain(title): position for position, title in enumerate(titles)}
     if {"x0", "x1"} <= {*positions} and ("x2" in positions) == ("x3" in positions):  # from 0
         for old in ("x3", "y3", "x2", "y2", "x1", "y1"):
@@ -155,12 +155,14 @@ def roles_of(titles: Sequence[str]) -> dict[str, int]:
         if found:
             columns[role] = found[0]
     words = [word for word in _SPELLINGS["class"].split() if word in positions]
-    of_class = [positions[word] for word in words]
-    if len(of_class) > 1 and "name" in positions and not {"file", "image_id"} & set(columns):
-        columns["file"] = of_class.pop()
-    # An id and a name, as in ultralytics' class and name, but not a prediction and its truth.
-    if len(of_class) > 1 and words[0].startswith("pred") == words[1].startswith("pred"):
-        columns["second_class"] = of_class[1]
+    if len(words) > 1 and "name" in positions and not {"file", "image_id"} & set(columns):
+        columns["file"] = positions[words.pop()]
+    if stated := [word for word in words if not word.startswith("pred")]:
+        # Beside a prediction stands its truth, or the name of its id.
+        kept = (w for w in words if w.startswith("pred") or w.endswith("name"))
+        words = list(kept) if scored and stated != words else stated
+    # An id and a name, as in ultralytics' class and name.
+    columns |= zip(("class", "second_class"), (positions[word] for word in words), strict=False)
     return columns
 
 

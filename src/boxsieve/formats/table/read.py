@@ -54,7 +54,7 @@ Matrix = NDArray[np.object_]
 
 def read_csv(path: Path, request: Request) -> Rows:
     lines = read_lines(path, request.encoding)
-    header = find_header(lines, path)
+    header = find_header(lines, path, scored=request.scored)
     _check_columns(header, request, path)
     table = _Table(path, header, request)
     for line_numbers, cells in batches(lines, header, path):

@@ -52,14 +52,17 @@ def read_label_studio(path: Path, request: Request) -> Rows:
     blocks = text_blocks(path, request.encoding)
     tasks = (task for batch in jsonfile.decode_list(blocks, Record, path, "task") for task in batch)
     pages: dict[str, Page] = {}
+    has_choice: set[bool] = set()
+    task_ids: dict[str, Any] = {}
     unlabelled, several = [], []
     for number, task in enumerate(tasks, 1):
         place = f"{path}, task {number}"
         if not (versions := _versions(task, request.scored, place)):
             unlabelled.append(place)
             continue
-        page = _page(task, versions[-1], place, request)
-        if (name := str(page.picture)) in pages and without_suffix(name) == name:
+        page = _page(task, versions[-1], place, request, has_choice)
+        name, own_id = str(page.picture), task.get("id", number)
+        if task_ids.setdefault(name, own_id) != own_id and without_suffix(name) == name:
             raise InputError(
                 f"{place}: its picture's address ends in {quote(name)}, as another's does"
             )
@@ -99,7 +102,9 @@ def _versions(task: Record, scored: bool, place: str) -> list[_Annotation]:
     )
 
 
-def _page(task: Record, annotation: _Annotation, place: str, request: Request) -> Page:
+def _page(
+    task: Record, annotation: _Annotation, place: str, request: Request, has_choice: set[bool]
+) -> Page:
     # A region whose label is set apart from its shape has several results with one id.
     regions: dict[str, Record] = {}
     for number, result in enumerate(annotation.result):
@@ -116,7 +121,8 @@ def _page(task: Record, annotation: _Annotation, place: str, request: Request) -
         if "x" in region or "points" in region:
             own = tuple(side_length(region.get(f"original_{side}")) for side in ("width", "height"))
             size = own if all(own) else size  # type: ignore[assignment]
-            shapes.append(_shape(number, region, size, f"{place}, region {number}", request))
+            name = _class_of(region, own_place := f"{place}, region {number}", has_choice)
+            shapes.append(_shape(number, name, region, size, own_place, request))
             drawn_on.add(str(region.get("to_name")))
     if len(drawn_on) > 1:
         raise InputError(f"{place}: it has boxes on several pictures; give each picture a task")
@@ -147,15 +153,29 @@ def _file_in(address: str) -> str:
     return unquote(re.sub(r"^(\w+://[^/]*)?(/data/upload/\d*)?/", "", path))
 
 
-def _shape(number: int, fields: Record, size: Any, place: str, request: Request) -> Shape:
-    """In fractions of the picture."""
-    labels = [each for key, each in fields.items() if key.endswith("labels") and each]
-    labels = labels or list(filter(None, [fields.get("choices")]))
-    if not labels and any(key.endswith("labels") for key in fields):
+def _class_of(fields: Record, place: str, has_choice: set[bool]) -> str:
+    """Its label. Without any kind of label, its choice if all have one, or else its tool's name."""
+    labels = [each for key, each in fields.items() if key.endswith("labels")]
+    if not labels:
+        labels = [fields.get("choices")]
+        has_choice.add(bool(labels[0]))
+        if len(has_choice) > 1:
+            raise InputError(
+                f"{place}: only some regions without labels have a choice, which may or may not be "
+                "their class; give each region a label, or each a choice"
+            )
+    elif not any(labels) and "keypointlabels" not in fields:
         raise InputError(f"{place}: the region has no label")
-    name = labels[0][0] if labels and isinstance(labels[0], list) else fields.get("from_name", "")
+    named = (each[0] for each in labels if each and isinstance(each, list))
+    return str(next(named, fields.get("from_name", "")))
+
+
+def _shape(
+    number: int, name: str, fields: Record, size: Any, place: str, request: Request
+) -> Shape:
+    """In fractions of the picture."""
     region = jsonfile.convert(fields, _Region, place)
-    shape = Shape(number, str(name), score=math.nan if region.score is None else region.score)
+    shape = Shape(number, name, score=math.nan if region.score is None else region.score)
     angle = math.radians(region.rotation or 0)
     if angle and not all(size):
         raise InputError(f"{place}: a rotation needs 'original_width' and 'original_height'")

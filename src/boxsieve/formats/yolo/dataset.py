@@ -164,11 +164,24 @@ def _folder(path: Path, request: Request) -> Dataset:
     files = [file for file in list_files(labels, {"txt"}) if not is_other_text(file)]
     files, notes = _without_outputs(files, labels)
     folder = request.images or _counterpart(labels, "labels", "images") or labels
+    pictures = _of_this_split(list_pictures(folder), labels, files)
     return Dataset(
         {"/".join([*file.parts[len(labels.parts) : -1], file.stem]): file for file in files},
-        {file.relative_to(folder).as_posix(): file for file in list_pictures(folder)},
+        {file.relative_to(folder).as_posix(): file for file in pictures},
         notes=notes,
     )
+
+
+def _of_this_split(pictures: list[Path], labels: Path, files: list[Path]) -> list[Path]:
+    """Where all splits share a folder of pictures, the others' pictures are no backgrounds."""
+    unlabelled = {each.stem for each in pictures} - {file.stem for file in files}
+    is_split = labels.name.lower() in SPLITS and unlabelled
+    for other in labels.parent.iterdir() if is_split else ():
+        if other.name.lower() in SPLITS and other.is_dir():
+            theirs = {file.stem for file in list_files(other, {"txt"})}
+            if len(shared := theirs & unlabelled) > len(theirs) / 2:
+                pictures = [each for each in pictures if each.stem not in shared]
+    return pictures
 
 
 def _without_outputs(files: list[Path], labels: Path) -> tuple[list[Path], tuple[str, ...]]:
