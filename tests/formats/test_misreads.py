@@ -429,8 +429,10 @@ def test_columns_that_compete(tmp_path):
     found = read_candidates(table("x1,y1,x2,y2,score,label,pred_class", "0,0,9,9,.5,cat,dog"))
     assert found.class_names == {0: "dog"}
     assert read_truth(tmp_path / "t.csv").class_names == {0: "cat"}
-    found = read_candidates(table("x1,y1,x2,y2,score,pred_class,class_name", "0,0,9,9,.5,3,dog"))
-    assert found.class_names == {3: "dog"}
+    for true, predicted in (("gt_label", "pred_label"), ("class_id", "Predicted class id")):
+        both = table(f"x1,y1,x2,y2,score,{true},{predicted}", "0,0,9,9,.5,3,1", "0,0,9,9,.5,3,3")
+        assert read_candidates(both).labels.tolist() == [1, 3]
+        assert read_truth(both).labels.tolist() == [3, 3]
     flags = ("0,0,9,9,0,0", "0,0,9,9,0,1", "0,0,9,9,1,0")
     corners = table("x1,y1,x2,y2,iscrowd,difficult", *flags)
     assert read_truth(corners).ignore.tolist() == [False, True, True]
@@ -448,3 +450,24 @@ def test_pictures_beside_their_labels_in_subfolders_and_ids_as_labels(tmp_path):
     truth = read_truth(tmp_path, names=["cat", "dog"])
     assert [picture.path.parent.name for picture in truth.pictures] == ["mon", "tue"]
     assert list(map(truth.class_name, truth.labels)) == ["dog", "dog"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ',name\n0,cat\n3,"12"" pipe"',
+        'name;id;colour\ncat;0;red\n;;\n12" pipe;3;blue',
+        '"id","name",\n0,"cat",\n3,"12"" pipe",',
+    ],
+)
+def test_names_in_a_table(tmp_path, text):
+    assert read_names(write(tmp_path / "names.csv", text)) == {0: "cat", 3: '12" pipe'}
+
+
+def test_label_studios_short_form_joins_the_tags_of_a_region(tmp_path):
+    box = {"x": 2, "y": 2, "width": 10, "height": 10, "original_width": 50, "original_height": 50}
+    task = {"id": 1, "image": "a.jpg", "annotation_id": 1, "box": [box, box]}
+    task["label"] = [box | {"labels": [name]} for name in ("cat", "dog")]
+    task["flags"] = [box | {"choices": ["occluded", "truncated"]}]
+    truth = read_truth(write(tmp_path / "min.json", [task]))
+    assert list(map(truth.class_name, truth.labels)) == ["cat", "dog"]

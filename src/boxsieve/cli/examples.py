@@ -189,8 +189,9 @@ def _has_split(path: Path, split: str, reading: TruthReading) -> bool:
 
 
 def _splits(path: Path, reading: TruthReading) -> list[str]:
-    from boxsieve.formats.options import Request
+    from boxsieve.formats.options import SPLITS, Request
     from boxsieve.formats.splits import splits_of
 
     stated = reading.truth_format or ("yolo" if reading.truth_columns else None)
-    return splits_of(path, Request(scored=False, format=stated, encoding=reading.encoding))
+    parts = splits_of(path, Request(scored=False, format=stated, encoding=reading.encoding))
+    return [name for name in parts if name.startswith(SPLITS)]  # CVAT's may be called anything

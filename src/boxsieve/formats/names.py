@@ -1,7 +1,9 @@
 """Class names from a data.yaml, a list with one name a line, or JSON."""
 
+import csv
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,9 @@ from boxsieve.output import PathLike
 Names = PathLike | Sequence[str] | Mapping[int, str]
 
 MAX_NAMES_BYTES = 4 * MEGABYTE
-_NUMBERED = re.compile(r"([0-9]{1,9})( *[:,;\t] *| )(\w.*)")
+_ID = re.compile("[0-9]{1,9}")
+_NUMBERED = re.compile(rf"({_ID.pattern})( *[:,;\t] *| (?=\w))(\S.*)")
+_QUOTED = re.compile(r"""^(['"])(.+)\1,?$""")
 _TITLES = re.compile(r"((class|label|category|name|id|index)(es|s)?[\W_]*)+", re.IGNORECASE)
 
 
@@ -55,25 +59,46 @@ def _names_in_lines(lines: Iterable[str], path: Path) -> dict[int, str]:
     if any(re.match(r"item *\{", name) for name in names):
         raise InputError(f"{path}: TensorFlow's label maps are not read; write lines like 1: cat")
     is_table = suffix_of(path) in ("csv", "tsv")
-    names = [name.replace('"', "") for name in names] if is_table else names
+    if is_table and names and re.search(r"[,;\t]", names[0]):
+        return _names_in_table(names, path)
+    names = [cells[0] for cells in csv.reader(names, delimiter="\t")] if is_table else names
     # In a plain list, "label" can be a class.
-    has_title = bool(names and _TITLES.fullmatch(names[0]) and (is_table or _numbered(names[1:])))
-    has_columns = has_title and bool(re.search(r"[,;\t]", names[0]))
-    numbered = _numbered(names := names[has_title:], has_columns)
-    if is_table and not numbered and names and all(re.search(r"[,;\t]", n) for n in names):
-        raise InputError(f"{path}: expected a name in each row, or an id and then a name")
-    return numbered or dict(enumerate(names))
+    if names and _TITLES.fullmatch(names[0]) and (is_table or _numbered(names[1:])):
+        del names[0]
+    return _numbered(names) or dict(enumerate(names))
 
 
-def _numbered(lines: list[str], has_columns: bool = False) -> dict[int, str]:
+def _names_in_table(lines: list[str], path: Path) -> dict[int, str]:
+    cells = csv.reader(lines, delimiter=max("\t;,", key=lines[0].count), skipinitialspace=True)
+    rows = [[cell.strip() for cell in row] for row in cells if "".join(row).strip()]
+    if not rows or any(map(str.isdecimal, rows[0])) or not any(map(_TITLES.fullmatch, rows[0])):
+        rows.insert(0, [])  # it has no titles
+    columns = [each for each in zip_longest(*rows, fillvalue="") if any(each[1:])]
+    columns.sort(key=lambda each: not _TITLES.fullmatch(each[0]))
+    numbers = [each for each in columns if all(map(_ID.fullmatch, each[1:]))]
+    # A count or a colour is no id, but pandas' index without a title is.
+    id_column = next((each for each in numbers if not each[0] or _TITLES.fullmatch(each[0])), None)
+    others = [each for each in columns if each not in numbers] or numbers[1:]
+    names = others[0][1:] if others else ("",)
+    ids = list(map(int, id_column[1:])) if id_column else range(len(names))
+    if (
+        not all(names)
+        or len({*ids}) < len(ids)
+        or (not rows[0] and len(columns) > 1 + bool(id_column))
+    ):
+        raise InputError(f"{path}: expected a name in each row, or an id of its own and a name")
+    return dict(zip(ids, names, strict=True))
+
+
+def _numbered(lines: list[str]) -> dict[int, str]:
     """Nothing unless every line starts with an id of its own."""
     numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
     ids = [int(match[1]) for match in numbered]
     # A number can be part of the name, as in "1 euro" and "2 euro", or "1,5 mm" and "2,5 mm".
     are_ids = ids == list(range(len(ids))) or all(match[2] != " " for match in numbered)
-    has_words = has_columns or any(len(m[2]) > 1 or not m[3][0].isdecimal() for m in numbered)
-    if are_ids and has_words and len(set(ids)) == len(lines):
-        return {int(match[1]): match[3] for match in numbered}
+    is_clear = any(len(m[2]) > 1 or m[2] == "\t" or not m[3][0].isdecimal() for m in numbered)
+    if are_ids and is_clear and len(set(ids)) == len(lines):
+        return {int(match[1]): _QUOTED.sub(r"\2", match[3]) for match in numbered}
     return {}
 
 

@@ -67,7 +67,7 @@ def _nearby_folders(labels: Path, has_folders: bool) -> Iterator[tuple[Path, boo
         yield from ((parent / name, True) for name in _USUAL_FOLDERS if (parent / name).is_dir())
     if home.name.lower() in SPLITS and re.match("label|ann", home.parent.name.lower()):
         for folder in filter(Path.is_dir, (home.parent.parent / name for name in _USUAL_FOLDERS)):
-            yield folder / home.name if (folder / home.name).is_dir() else folder, True
+            yield (folder / home.name, True) if (folder / home.name).is_dir() else (folder, False)
     if home.name.lower() == "labels":  # as ultralytics saves predictions
         yield home.parent, False
     if has_folders:  # each picture beside its labels

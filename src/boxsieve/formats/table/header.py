@@ -26,8 +26,8 @@ _SPELLINGS = {
     "id_type": "imageidtype",
     "image_width": "imagewidth imgwidth imgw imagew",
     "image_height": "imageheight imgheight imgh imageh",
-    "class": "predclass predlabel predictedclass predictedlabel classname categoryname labelname "
-    "classlabel class label category cls classes labels name",
+    "class": "classname categoryname labelname classlabel class label category cls classes labels "
+    "name",
     "category_id": "categoryid",
     "class_id": "classid labelid clsid classindex",
     "score": "score confidence conf probability prob scores confidencescore",
@@ -52,6 +52,8 @@ _SPELLINGS = {
     "tile_x2": "tilex2 tilexmax tileright",
     "tile_y2": "tiley2 tileymax tilebottom",
 }
+_CLASS_WORDS = " ".join(_SPELLINGS[role] for role in ("class", "category_id", "class_id")).split()
+_PREDICTED, _TRUE = ("pred", "predicted"), ("gt", "true", "truth", "groundtruth", "actual")
 _BOX_COLUMNS: tuple[tuple[tuple[str, ...], BoxFormat | None], ...] = (
     (("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4"), "xyxy"),
     (("x1", "y1", "x2", "y2"), "xyxy"),
@@ -149,21 +151,34 @@ def roles_of(titles: Sequence[str], *, scored: bool = True) -> dict[str, int]:
         for old in ("x3", "y3", "x2", "y2", "x1", "y1"):
             if old in positions:
                 positions[f"{old[0]}{int(old[1]) + 1}"] = positions.pop(old)
+    has_own_classes = _choose_class_columns(positions, scored)
     columns = {}
     for role, spellings in _SPELLINGS.items():
         found = [positions[spelling] for spelling in spellings.split() if spelling in positions]
         if found:
             columns[role] = found[0]
-    words = [word for word in _SPELLINGS["class"].split() if word in positions]
-    if len(words) > 1 and "name" in positions and not {"file", "image_id"} & set(columns):
-        columns["file"] = positions[words.pop()]
-    if stated := [word for word in words if not word.startswith("pred")]:
-        # Beside a prediction stands its truth, or the name of its id.
-        kept = (w for w in words if w.startswith("pred") or w.endswith("name"))
-        words = list(kept) if scored and stated != words else stated
-    # An id and a name, as in ultralytics' class and name.
-    columns |= zip(("class", "second_class"), (positions[word] for word in words), strict=False)
+    of_class = [positions[word] for word in _SPELLINGS["class"].split() if word in positions]
+    lacks_file = not {"file", "image_id"} & set(columns)
+    if len(of_class) > 1 and "name" in positions and (lacks_file or has_own_classes):
+        columns |= {"file": of_class[-1]} if lacks_file else {}
+        del of_class[-1]
+    if len(of_class) > 1:  # an id and a name, as in ultralytics' class and name
+        columns["second_class"] = of_class[1]
     return columns
+
+
+def _choose_class_columns(positions: dict[str, int], scored: bool) -> bool:
+    """Where a table holds predicted and true classes, give plain titles to the wanted ones."""
+    own, others = (
+        {w: positions[s + w] for s in starts for w in _CLASS_WORDS if s + w in positions}
+        for starts in ((_PREDICTED, _TRUE) if scored else (_TRUE, _PREDICTED))
+    )
+    plain = [word for word in _CLASS_WORDS if word in positions]
+    for word in plain if own else ():
+        if word != "name":  # which may be the picture's
+            del positions[word]
+    positions |= own or ({} if plain else others)
+    return bool(own)
 
 
 def _check_titles(titles: list[str], columns: dict[str, int], place: str) -> None:

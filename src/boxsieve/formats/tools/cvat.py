@@ -11,7 +11,7 @@ import numpy as np
 
 from boxsieve.boxes.sets import Picture
 from boxsieve.errors import InputError
-from boxsieve.formats.options import SPLITS, Request
+from boxsieve.formats.options import Request
 from boxsieve.formats.parsing.numbers import NumberReader, flag, side_length, whole_number
 from boxsieve.formats.parsing.text import MAX_LABEL_FILE_BYTES
 from boxsieve.formats.parsing.xmlfile import parse_xml, text_of
@@ -41,10 +41,10 @@ def read_cvat(path: Path, request: Request) -> Rows:
 
 
 def subsets_in(path: Path, encoding: str) -> list[str]:
-    """Those of a project that has several, in lower case, unless none is called like a split."""
+    """Those of a project that has several, in lower case."""
     images = parse_xml(path, encoding, MAX_LABEL_FILE_BYTES).iterfind("image")
     subsets = sorted({image.get("subset", "").lower() for image in images})
-    return subsets if len(subsets) > 1 and any(each.startswith(SPLITS) for each in subsets) else []
+    return subsets if len(subsets) > 1 else []
 
 
 def _images(root: Element, path: Path, request: Request) -> Iterator[Page]:

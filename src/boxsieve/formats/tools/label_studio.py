@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote
@@ -88,10 +90,8 @@ def read_label_studio(path: Path, request: Request) -> Rows:
 def _versions(task: Record, scored: bool, place: str) -> list[_Annotation]:
     """A task's finished annotations or its predictions, with the one that counts last."""
     if not isinstance(task.get("data"), dict):  # JSON-MIN has each tag's regions beside the data
-        lists = (value for value in task.values() if isinstance(value, list))
-        regions = [each for values in lists for each in values if isinstance(each, dict)]
-        is_labelled = regions or task.get("annotation_id")
-        return [_Annotation([each | {"value": each} for each in regions])] if is_labelled else []
+        regions = [each for tag in task.values() if isinstance(tag, list) for each in _in_tag(tag)]
+        return [_Annotation(regions)] if regions or task.get("annotation_id") else []
     listed = (
         task.get("predictions") if scored else task.get("annotations") or task.get("completions")
     )
@@ -100,6 +100,15 @@ def _versions(task: Record, scored: bool, place: str) -> list[_Annotation]:
     return sorted(
         finished, key=lambda a: (bool(a.ground_truth), a.updated_at or a.created_at or "")
     )
+
+
+def _in_tag(values: list[Any]) -> Iterator[Record]:
+    """JSON-MIN has no ids, so that only its place tells that another tag speaks of a region."""
+    seen: Counter[str] = Counter()
+    for each in (each for each in values if isinstance(each, dict)):
+        place = str([each.get(key) for key in ("x", "y", "width", "height", "rotation", "points")])
+        seen[place] += 1
+        yield each | {"value": each, "id": f"{place} {seen[place]}"}
 
 
 def _page(
@@ -121,7 +130,9 @@ def _page(
         if "x" in region or "points" in region:
             own = tuple(side_length(region.get(f"original_{side}")) for side in ("width", "height"))
             size = own if all(own) else size  # type: ignore[assignment]
-            name = _class_of(region, own_place := f"{place}, region {number}", has_choice)
+            own_place = f"{place}, region {number}"
+            is_point = not {"height", "points", "radiusX"} & {*region}  # which is left out
+            name = "" if is_point else _class_of(region, own_place, has_choice)
             shapes.append(_shape(number, name, region, size, own_place, request))
             drawn_on.add(str(region.get("to_name")))
     if len(drawn_on) > 1:
@@ -164,7 +175,7 @@ def _class_of(fields: Record, place: str, has_choice: set[bool]) -> str:
                 f"{place}: only some regions without labels have a choice, which may or may not be "
                 "their class; give each region a label, or each a choice"
             )
-    elif not any(labels) and "keypointlabels" not in fields:
+    elif not any(labels):
         raise InputError(f"{place}: the region has no label")
     named = (each[0] for each in labels if each and isinstance(each, list))
     return str(next(named, fields.get("from_name", "")))

@@ -164,7 +164,9 @@ def _folder(path: Path, request: Request) -> Dataset:
     files = [file for file in list_files(labels, {"txt"}) if not is_other_text(file)]
     files, notes = _without_outputs(files, labels)
     folder = request.images or _counterpart(labels, "labels", "images") or labels
-    pictures = _of_this_split(list_pictures(folder), labels, files)
+    pictures = list_pictures(folder)
+    if request.images and _split_part(folder) is None:
+        pictures = _of_this_split(pictures, labels, files)
     return Dataset(
         {"/".join([*file.parts[len(labels.parts) : -1], file.stem]): file for file in files},
         {file.relative_to(folder).as_posix(): file for file in pictures},
@@ -172,11 +174,17 @@ def _folder(path: Path, request: Request) -> Dataset:
     )
 
 
+def _split_part(folder: Path) -> Path | None:
+    """The folder or its parent, if that is called like a split."""
+    folder = folder.resolve()
+    return next((each for each in (folder, folder.parent) if each.name.lower() in SPLITS), None)
+
+
 def _of_this_split(pictures: list[Path], labels: Path, files: list[Path]) -> list[Path]:
     """Where all splits share a folder of pictures, the others' pictures are no backgrounds."""
     unlabelled = {each.stem for each in pictures} - {file.stem for file in files}
-    is_split = labels.name.lower() in SPLITS and unlabelled
-    for other in labels.parent.iterdir() if is_split else ():
+    own = _split_part(labels)
+    for other in own.parent.iterdir() if own and unlabelled else ():
         if other.name.lower() in SPLITS and other.is_dir():
             theirs = {file.stem for file in list_files(other, {"txt"})}
             if len(shared := theirs & unlabelled) > len(theirs) / 2:
