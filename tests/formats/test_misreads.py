@@ -409,7 +409,11 @@ def test_the_same_frame_of_two_videos_is_not_one_picture(tmp_path, field):
         ("n.txt", "label\ncap", {0: "label", 1: "cap"}),
         ("n.txt", "1: cat\n2: 3d printer", {1: "cat", 2: "3d printer"}),
         ("n.txt", "1,5 mm\n2,5 mm", {0: "1,5 mm", 1: "2,5 mm"}),
-        ("n.csv", "name,id\ncat,1\ndog,2", None),
+        ("n.csv", "name,r,g,b\ncat,1,0,0\ndog,2,0,0", {0: "cat", 1: "dog"}),
+        ("n.csv", ",id,kind,name\n0,4,pet,cat\n1,7,pet,dog", {4: "cat", 7: "dog"}),
+        ("n.csv", "cat,1,0,0\ndog,2,0,0", None),
+        ("n.csv", "cat,dog,bird", None),
+        ("n.csv", "1,cat\n1,dog", None),
         ("n.pbtxt", "item {\n  id: 1\n  name: 'cat'\n}", None),
     ],
 )

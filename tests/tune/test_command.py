@@ -137,7 +137,7 @@ def test_a_study_and_a_recipe_of_version_1_still_open(cli, tmp_path):
 def test_a_file_that_is_no_study_is_left_alone(cli, files, tmp_path):
     (tmp_path / "notes.txt").write_text("my notes")
     done = cli("tune", *files, "-o", tmp_path / "out", "--storage", tmp_path / "notes.txt")
-    assert "notes.txt: this is not an intact study" in done.err
+    assert "notes.txt: this is no study's journal" in done.err
     assert (tmp_path / "notes.txt").read_text() == "my notes"
     assert "also an input" in cli("tune", *files, "-o", tmp_path, "--storage", files[0]).err
 

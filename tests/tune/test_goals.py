@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from tune import scenes
 
-from boxsieve import HardNMS, Recipe, ScoreFilter, SoftNMS
+from boxsieve import HardNMS, Recipe, ScoreFilter, SoftNMS, TopK
 from boxsieve.errors import InputError
 from boxsieve.evaluate import evaluate
+from boxsieve.report import write_report
 from boxsieve.tune import tune
+from boxsieve.tune.tuner import sample_pictures
 
 
 def at_its_thresholds(recipe, sets):
@@ -88,6 +90,35 @@ def test_the_gain_is_over_what_the_user_runs_today(baseline, stages, name):
     expected = evaluate(Recipe(stages).apply(candidates)[0], truth).ap
     assert result.baseline.score == pytest.approx(expected)
     assert result.best_hard.name == "Hard NMS at its best threshold"
+
+
+@pytest.mark.parametrize(
+    "stages",
+    [[HardNMS(0.5, across_classes=True)], [ScoreFilter(0.05), HardNMS(0.8), TopK(3)], [SoftNMS()]],
+)
+def test_the_baseline_meets_the_classes_without_targets_as_it_does_in_use(tmp_path, stages):
+    candidates, truth = scenes.shifted(0, pictures=15)
+    twins = np.arange(len(candidates.labels)) % 3 == 0
+    candidates = replace(candidates, labels=np.where(twins, 9, candidates.labels))
+    today = Recipe(stages).apply(candidates)[0]
+    result = tune(candidates, truth, baseline=Recipe(stages), trials=4, choose="Your recipe")
+    assert result.baseline.score == pytest.approx(evaluate(today, truth).ap)
+    np.testing.assert_array_equal(result.recipe.apply(candidates)[0].scores, today.scores)
+    write_report(result, tmp_path / "report.html")
+
+    result = tune(candidates, truth, baseline=Recipe(stages), trials=4)
+    found = result.recipe.apply(candidates)[0]
+    alone = result.recipe.apply(candidates.select(~twins))[0]
+    assert result.improved
+    np.testing.assert_array_equal(found.scores[found.labels != 9], alone.scores)
+    write_report(result, tmp_path / "other.html")
+
+
+def test_a_sample_keeps_a_rare_class_that_has_a_recall_of_its_own():
+    _, truth = scenes.shifted(0, pictures=400)
+    truth = replace(truth, labels=np.where(np.isin(truth.picture_of_row(), (1, 2)), 7, 1))
+    assert not {1, 2} & {*sample_pictures(10**9, truth, 1000)[0]}
+    assert {1, 2} <= {*sample_pictures(10**9, truth, 1000, {7: 0.9, "default": 0.8})[0]}
 
 
 @pytest.mark.parametrize(

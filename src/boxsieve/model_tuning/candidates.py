@@ -19,7 +19,7 @@ from boxsieve.inference.predictor import collect
 from boxsieve.inference.runner import Runner
 from boxsieve.inference.sources import Still, find_clips
 from boxsieve.manifest import hash_of
-from boxsieve.output import whole_file
+from boxsieve.output import adopt, whole_file
 
 Progress = Callable[[str, int, int], None]
 Positions = Sequence[int]
@@ -133,6 +133,7 @@ def _save(path: Path, fingerprint: str, runs: dict[str, _Run]) -> None:
         arrays["rotated"] = found.shapes
     arrays["offsets"] = offsets_of([len(run.found) for run in runs.values()])
     arrays["seconds"] = [run.seconds for run in runs.values()]
+    adopt([path])  # so that a copy of the folder can go on
     with whole_file(path) as temporary:
         np.savez(temporary, fingerprint=fingerprint, pictures=list(runs), **arrays)
 

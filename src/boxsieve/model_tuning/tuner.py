@@ -234,7 +234,8 @@ def _pictures_to_run(
         check_on_truth(model, truth)
     expected = len(store.candidates(WHOLE, counted).scores) * len(everything) // len(counted)
     most = options.get("max_candidates", _TUNE_OPTIONS["max_candidates"].default)
-    sample, notes = sample_pictures(expected, truth, most)
+    recalls = options.get("min_recall") and checks.wanted_recalls(options["min_recall"], truth)
+    sample, notes = sample_pictures(expected, truth, most, recalls)
     if sample and options.get("groups") is not None:
         options["groups"] = [options["groups"][position] for position in sample]
     return sample or everything, notes

@@ -72,7 +72,10 @@ class MatchedPicture:
         self._title, self._candidates, self._truth = side.title, candidates, truth
         self.account = account = Account(side.recipe, candidates, image)
         self._thresholds = class_thresholds(side.thresholds, candidates.labels)
-        shown = np.flatnonzero(account.kept & (account.last.scores > self._thresholds))
+        self._counts = np.isin(candidates.labels, side.recipe.classes or candidates.labels)
+        shown = np.flatnonzero(
+            account.kept & self._counts & (account.last.scores > self._thresholds)
+        )
         self.shown = shown = shown[np.argsort(-account.last.scores[shown], kind="stable")]
         outcomes = match(account.last.select(shown), truth, [MATCH_IOU])
         hits, targets = shown[outcomes.found].tolist(), outcomes.target[outcomes.found].tolist()
@@ -155,6 +158,8 @@ class MatchedPicture:
             sentences.append(f"{stays}, and is false: {self._false[row]}.")
         elif row in self._ignored:
             sentences.append(f"{stays}, on a region that the truth ignores.")
+        elif not self._counts[row]:
+            sentences.append("Its class has no targets, so no figure counts it.")
         elif self.account.kept[row]:
             sentences.append(f"That is not above the score threshold, {self._thresholds[row]:.3g}.")
         return " ".join(sentences), cause

@@ -17,7 +17,7 @@ from boxsieve.formats.wording import some
 from boxsieve.recipe import HardNMS, Recipe
 from boxsieve.recipe.provenance import looks_suppressed
 from boxsieve.tune.result import GoalName
-from boxsieve.tune.tuning_set import Stages
+from boxsieve.tune.tuning_set import Stages, kept_for_others
 
 LEAST_PICTURES = 10
 MOST_TRIALS = 20_000
@@ -157,15 +157,18 @@ def check_overlap(candidates: ScoredBoxes, truth: Truth) -> None:
         )
 
 
-def warnings_about(candidates: ScoredBoxes, truth: Truth, baseline: Stages) -> list[str]:
+def warnings_about(
+    candidates: ScoredBoxes, truth: Truth, baseline: Stages, others: Stages
+) -> list[str]:
     """What limits the result, known before the search starts."""
     notes = []
     if baseline and looks_suppressed(candidates):
         notes.append(SUPPRESSED)
     if len(unlabelled := np.setdiff1d(candidates.labels, truth.labels[~truth.ignore])):
+        kind = "the baseline" if kept_for_others(others) == others else "plain NMS"
         notes.append(
             f"The truth has no targets of {some([*map(candidates.class_name, unlabelled)])}, so "
-            "the recipe leaves those classes as the baseline's NMS does."
+            f"a new recipe leaves those classes as {kind} does."
         )
     if (targets := int((~truth.ignore).sum())) < _FEW_TARGETS:
         notes.append(f"Only {targets} targets are labelled, so only a large gain can be proven.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from boxsieve.boxes.sets import ScoredBoxes
 from boxsieve.evaluate import Evaluation, evaluate
-from boxsieve.recipe import AnisotropicNMS, Calibrate, HardNMS, Recipe, ScoreFilter
+from boxsieve.recipe import AnisotropicNMS, Calibrate, Recipe, ScoreFilter
 from boxsieve.suppress.rescore import Refine, Rescore
 from boxsieve.tune import diagnostics, verdict
 from boxsieve.tune.faint import with_faint_score
@@ -22,7 +22,7 @@ from boxsieve.tune.result import Entry, RecallEvidence, Trial, TuneResult
 from boxsieve.tune.robustness import Robustness
 from boxsieve.tune.strategies import BEST_HARD, SINGLE_METHOD
 from boxsieve.tune.study import Attempt
-from boxsieve.tune.tuning_set import PLAIN, Stages, TuningSet
+from boxsieve.tune.tuning_set import PLAIN, Stages, TuningSet, kept_for_others, mixes_classes
 from boxsieve.tune.validation import CrossValidation, Finalist
 
 _ADDITIONS = {Calibrate: "calibrated boxes", Refine: "refined boxes", Rescore: "fitted scores"}
@@ -58,7 +58,7 @@ class Evidence:
         stages, improved = chosen.made[()], chosen is not baseline
         seen = validation.data_of(chosen.strategy)
         name = _title(stages) if chosen.strategy.complexity else chosen.strategy.name
-        recipe = self._recipe(robustness.widened(chosen), seen, run)
+        recipe = self._recipe(robustness.widened(chosen), chosen, run)
         if chosen.strategy.complexity:  # the user's own recipe stays as it is
             recipe = with_faint_score(validation, recipe)
         entry = replace(entries[chosen], name=name, recipe=recipe)
@@ -116,23 +116,27 @@ class Evidence:
         data = self.validation.data_of(finalist.strategy)
         return Entry(
             name=finalist.strategy.name,
-            recipe=self._recipe(finalist.made[()], data, run),
+            recipe=self._recipe(finalist.made[()], finalist, run),
             score=self.validation.score(finalist),
             gain=self.validation.gain(finalist),
             microseconds=data.microseconds(finalist.made[()]),
         )
 
-    def _recipe(self, stages: Stages, data: TuningSet, run: Run) -> Recipe:
+    def _recipe(self, stages: Stages, finalist: Finalist, run: Run) -> Recipe:
+        data = self.validation.data_of(finalist.strategy)
         counting, thresholds = self.validation.counting, self._thresholds(stages, data)
         if counting is self.goal:
             stages += (ScoreFilter(counting.last_filter(thresholds)),)
-        # Other classes keep their boxes and scores, which a baseline of other stages wouldn't.
-        today = run.others
+        others = run.others
+        if finalist is not self.validation.baseline:
+            others = kept_for_others(others)
+            if any(mixes_classes(stage) and stage in stages for stage in others):
+                others = PLAIN  # or the stage would run once on all classes, as it was not scored
         return Recipe(
             stages,
             self.data.candidates.class_names,
             classes=self.data.classes.tolist(),
-            baseline=today if all(isinstance(stage, HardNMS) for stage in today) else PLAIN,
+            baseline=others,
             thresholds=counting.by_class(thresholds),
             tuned_on={"goal": self.goal.name, "targets": len(self.data.targets.labels)}
             | data.description,

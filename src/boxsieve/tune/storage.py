@@ -26,6 +26,8 @@ def open_storage(storage: Storage) -> BaseStorage:
     """A path is a journal, a URL a database, and None a study in memory."""
     if isinstance(storage, os.PathLike) or (isinstance(storage, str) and "://" not in storage):
         return _open_journal(Path(storage))
+    if isinstance(storage, str) and storage.startswith("sqlite:///"):
+        Path(storage.removeprefix("sqlite:///")).parent.mkdir(parents=True, exist_ok=True)
     try:
         # Of processes that meet an empty database together, all but one fail to make its tables.
         for _ in range(5):
@@ -51,7 +53,9 @@ def _open_journal(path: Path) -> JournalStorage:
     path.parent.mkdir(parents=True, exist_ok=True)
     unusable = InputError(f"{path}: this is not an intact study; remove it to search afresh")
     if path.exists() and not is_journal(path):
-        raise unusable
+        raise InputError(
+            f"{path}: this is no study's journal; if it is an SQLite file, give sqlite:///{path}"
+        )
     journal = _Journal(path)
     try:
         return JournalStorage(journal)

@@ -29,7 +29,7 @@ from boxsieve.tune.robustness import Robustness
 from boxsieve.tune.storage import Storage
 from boxsieve.tune.strategies import RecipeMaker, Strategy, fixed
 from boxsieve.tune.study import Search
-from boxsieve.tune.tuning_set import HIDDEN_SETS, TuningSet
+from boxsieve.tune.tuning_set import HIDDEN_SETS, TARGETS_FOR_OWN_SETTING, TuningSet, mixes_classes
 from boxsieve.tune.validation import CrossValidation, Finalist
 
 _LEAST_SAMPLE = 20
@@ -98,7 +98,7 @@ def tune(
     recalls = None if min_recall is None else checks.wanted_recalls(min_recall, truth)
     today, others = checks.baseline_for(baseline, candidates, truth)
     checks.check_groups(groups, truth)
-    sample, notes = sample_pictures(len(candidates.scores), truth, max_candidates)
+    sample, notes = sample_pictures(len(candidates.scores), truth, max_candidates, recalls)
     if sample:
         candidates, truth = candidates.select_pictures(sample), truth.select_pictures(sample)
         baseline_candidates = baseline_candidates and baseline_candidates.select_pictures(sample)
@@ -108,9 +108,13 @@ def tune(
     data = TuningSet(candidates, truth, grouping.numbers, load_image, threads)
     if baseline_candidates is not None:
         checks.check_pictures(baseline_candidates, truth)
-        data.today = TuningSet(baseline_candidates, truth, grouping.numbers, load_image, threads)
+    given = candidates if baseline_candidates is None else baseline_candidates
+    has_rivals = any(map(mixes_classes, others)) and not np.isin(given.labels, data.classes).all()
+    if has_rivals or given is not candidates:
+        rivals = others if has_rivals else None
+        data.today = TuningSet(given, truth, grouping.numbers, load_image, threads, rivals)
     data.today.run(today)  # so that a baseline that can't run stops the search before it starts
-    notes += checks.warnings_about(candidates, truth, today)
+    notes += checks.warnings_about(candidates, truth, today, others)
     for note in notes:
         notify(note)
 
@@ -159,7 +163,7 @@ def make_goal(
 
 
 def sample_pictures(
-    candidates: int, truth: Truth, max_candidates: int
+    candidates: int, truth: Truth, max_candidates: int, recalls: PerClass | None = None
 ) -> tuple[list[int] | None, list[str]]:
     count = len(truth.pictures)
     has_targets = np.diff(truth.select(~truth.ignore).offsets) > 0
@@ -172,6 +176,14 @@ def sample_pictures(
             0, len(positions) - 1, round(min(rate, 1) * len(positions)), dtype=int
         )
     )
+    targets = truth.select(~truth.ignore)
+    # A rare class with a recall of its own must not drop out.
+    for label in sorted(recalls.keys() - {"default"}) if isinstance(recalls, Mapping) else ():
+        own = np.unique(targets.picture_of_row()[targets.labels == label])
+        if np.isin(own, sample).sum() < TARGETS_FOR_OWN_SETTING:
+            sample = sorted(
+                {*sample, *own[:: max(len(own) // TARGETS_FOR_OWN_SETTING, 1)].tolist()}
+            )
     if len(sample) == count:
         return None, []
     note = (

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.boxes.sets import BoxSet, ScoredBoxes, Truth
-from boxsieve.recipe import HardNMS, Recipe, Stage
+from boxsieve.recipe import HardNMS, Recipe, ScoreFilter, Stage, TopK
 from boxsieve.recipe.provenance import describe_input, is_multi_label
 from boxsieve.suppress import estimate_angles
 from boxsieve.tune.copies import LoadImage
@@ -27,12 +27,24 @@ _TIMED_PICTURES = 24
 _ANGLE = "direction"
 
 
+def mixes_classes(stage: Stage) -> bool:
+    groups = getattr(stage, "across_classes", False) or getattr(stage, "class_groups", ())
+    return isinstance(stage, TopK) or bool(groups)
+
+
+def kept_for_others(others: Stages) -> Stages:
+    """What a new recipe gives classes without targets, which keep their boxes and scores."""
+    only_drops = all(isinstance(stage, HardNMS | ScoreFilter | TopK) for stage in others)
+    return others if only_drops else PLAIN
+
+
 class TuningSet:
     """Aligned candidates and truth, with each picture's group and each group's fold.
 
     Attributes:
-        candidates: Only those of the classes that have targets.
+        candidates: Only those of the classes that have targets, unless ``rivals`` is given.
         unlabelled: The others, which no figure counts.
+        rivals: The stages of those others, if through them they act on the labelled classes.
         sized: Every picture's size is known.
         tiled: The candidates come from tiles.
         description: Of the candidates, for the recipe's ``tuned_on``.
@@ -46,8 +58,9 @@ class TuningSet:
         groups: NDArray[np.int64],
         load_image: LoadImage | None = None,
         threads: int | None = None,
+        rivals: Stages | None = None,
     ) -> None:
-        self.truth, self.today = truth, self
+        self.truth, self.today, self.rivals = truth, self, rivals
         self.targets = truth.select(~truth.ignore)
         self.classes, self.class_sizes = np.unique(self.targets.labels, return_counts=True)
         pictures = [
@@ -56,9 +69,10 @@ class TuningSet:
         ]
         has_targets = np.isin(candidates.labels, self.classes)
         labelled, self.unlabelled = candidates.select(has_targets), candidates.select(~has_targets)
+        taken = labelled if rivals is None else candidates
         # Every trial would copy the other columns.
-        tiles = {name: column for name, column in labelled.columns.items() if name == "tile"}
-        self.candidates = replace(labelled, pictures=pictures, columns=tiles)
+        tiles = {name: column for name, column in taken.columns.items() if name == "tile"}
+        self.candidates = replace(taken, pictures=pictures, columns=tiles)
         self.sized = all(picture.width and picture.height for picture in pictures)
         self.description = describe_input(labelled) | {"multi_label": is_multi_label(candidates)}
         self.tiled = "tile" in candidates.columns
@@ -104,8 +118,11 @@ class TuningSet:
     def run(self, stages: Stages, candidates: ScoredBoxes | None = None) -> ScoredBoxes:
         """The detections of these stages, on all the candidates or on some of them."""
         recipe, given = Recipe(stages), self.candidates if candidates is None else candidates
+        if self.rivals is not None:
+            recipe = Recipe(stages, classes=self.classes.tolist(), baseline=self.rivals)
         angles = given.columns.get(_ANGLE) if recipe.needs_image else None
-        return recipe.apply(given, angles=angles, threads=self.threads)[0]
+        found = recipe.apply(given, angles=angles, threads=self.threads)[0]
+        return found if self.rivals is None else found.select(np.isin(found.labels, self.classes))
 
     def run_unseen(self, made: Mapping[Hidden, Stages], candidates: ScoredBoxes) -> ScoredBoxes:
         """Each picture's detections by the stages that were made without its fold."""
