@@ -19,6 +19,7 @@ from boxsieve.backends.options import (
 from boxsieve.boxes.convert import box_convert
 from boxsieve.boxes.detections import Detections
 from boxsieve.suppress import *  # noqa: F403
+from boxsieve.telemetry import turn_off_telemetry as _turn_off_telemetry
 
 if TYPE_CHECKING:
     from boxsieve.heads import postprocess
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from boxsieve.model_tuning import tune_model
     from boxsieve.models import load_predictor
     from boxsieve.recipe import Explanation, Recipe
+
+_turn_off_telemetry()
 
 __all__ = [
     "Detections",

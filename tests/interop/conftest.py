@@ -11,8 +11,6 @@ import torch
 import yaml
 from PIL import Image
 
-from boxsieve.telemetry import turn_off_telemetry
-
 CLASSES = {0: "ant", 1: "bee", 2: "fly"}
 # The last layer of a network for each task, in the older design and in YOLO26's.
 HEADS = {
@@ -59,7 +57,6 @@ def ultralytics(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def transformers():
-    turn_off_telemetry()
     import transformers
 
     return transformers
