@@ -392,7 +392,7 @@ def test_a_tuned_folder_keeps_the_ids_and_the_depth_that_it_was_told(cli, predic
 def test_a_tuned_folder_keeps_the_depth_that_it_found(tmp_path):
     truth = scene(tmp_path)
     for path in tmp_path.glob("*.png"):
-        cv2.imwrite(str(path), cv2.imread(str(path)) * np.uint16(16))
+        cv2.imwrite(str(path), cv2.imread(str(path)).astype(np.uint16) * 16)
     boxsieve.tune_model(network(tmp_path / "m.onnx"), truth, tmp_path / "tuned", trials=3)
     assert load_model(tmp_path / "tuned").bits == 12
 

@@ -14,7 +14,6 @@ from boxsieve.losses import iou_loss
 
 BoxLoss = Callable[[Tensor, Tensor], Tensor]
 
-PARTS = ("box", "objectness", "class")
 _BOX_WEIGHT = 5.0
 _MIN_CELLS_PER_TARGET = 1.5  # a coarser level can't place a target well
 
