@@ -51,7 +51,6 @@ def is_journal(path: Path) -> bool:
 
 def _open_journal(path: Path) -> JournalStorage:
     path.parent.mkdir(parents=True, exist_ok=True)
-    unusable = InputError(f"{path}: this is not an intact study; remove it to search afresh")
     if path.exists() and not is_journal(path):
         raise InputError(
             f"{path}: this is no study's journal; if it is an SQLite file, give sqlite:///{path}"
@@ -60,7 +59,9 @@ def _open_journal(path: Path) -> JournalStorage:
     try:
         return JournalStorage(journal)
     except (ValueError, KeyError, TypeError, AssertionError) as error:
-        raise unusable from error
+        raise InputError(
+            f"{path}: this is not an intact study; remove it to search afresh"
+        ) from error
 
 
 class _Journal(JournalFileBackend):

@@ -166,7 +166,8 @@ def sample_pictures(
     candidates: int, truth: Truth, max_candidates: int, recalls: PerClass | None = None
 ) -> tuple[list[int] | None, list[str]]:
     count = len(truth.pictures)
-    has_targets = np.diff(truth.select(~truth.ignore).offsets) > 0
+    targets = truth.select(~truth.ignore)
+    has_targets = np.diff(targets.offsets) > 0
     # Backgrounds are thinned at the same rate, as their share sets the thresholds.
     rate = max(max_candidates / max(candidates, 1), _LEAST_SAMPLE / max(has_targets.sum(), 1))
     sample = sorted(
@@ -176,7 +177,6 @@ def sample_pictures(
             0, len(positions) - 1, round(min(rate, 1) * len(positions)), dtype=int
         )
     )
-    targets = truth.select(~truth.ignore)
     # A rare class with a recall of its own must not drop out.
     for label in sorted(recalls.keys() - {"default"}) if isinstance(recalls, Mapping) else ():
         own = np.unique(targets.picture_of_row()[targets.labels == label])

@@ -117,8 +117,10 @@ class TuningSet:
 
     def run(self, stages: Stages, candidates: ScoredBoxes | None = None) -> ScoredBoxes:
         """The detections of these stages, on all the candidates or on some of them."""
-        recipe, given = Recipe(stages), self.candidates if candidates is None else candidates
-        if self.rivals is not None:
+        given = self.candidates if candidates is None else candidates
+        if self.rivals is None:
+            recipe = Recipe(stages)
+        else:
             recipe = Recipe(stages, classes=self.classes.tolist(), baseline=self.rivals)
         angles = given.columns.get(_ANGLE) if recipe.needs_image else None
         found = recipe.apply(given, angles=angles, threads=self.threads)[0]

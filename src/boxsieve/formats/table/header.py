@@ -158,10 +158,11 @@ def roles_of(titles: Sequence[str], *, scored: bool = True) -> dict[str, int]:
         if found:
             columns[role] = found[0]
     of_class = [positions[word] for word in _SPELLINGS["class"].split() if word in positions]
-    lacks_file = not {"file", "image_id"} & set(columns)
-    if len(of_class) > 1 and "name" in positions and (lacks_file or has_own_classes):
-        columns |= {"file": of_class[-1]} if lacks_file else {}
-        del of_class[-1]
+    if len(of_class) > 1 and "name" in positions:
+        if not {"file", "image_id"} & set(columns):
+            columns["file"] = of_class.pop()
+        elif has_own_classes:
+            of_class.pop()
     if len(of_class) > 1:  # an id and a name, as in ultralytics' class and name
         columns["second_class"] = of_class[1]
     return columns
