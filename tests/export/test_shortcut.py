@@ -11,6 +11,7 @@ from export.runtimes import runner
 from export.test_recipes import A, F, H, run
 
 import boxsieve as bs
+from boxsieve.export import ExportError, export_recipe, shortcut
 from boxsieve.export.alone import recipe_model
 
 SHORT = [
@@ -111,3 +112,10 @@ def test_numbers_that_only_overflow_the_quick_test_pass():
     recipe = bs.Recipe([bs.HardNMS()])
     given = np.float32([A, F, [0, 0, 9e17, 1]]), np.float32([3e38, 2e38, 1e38]), [0, 0, 0]
     assert_same(run(runner(recipe_model(recipe)), *given), recipe(*given))
+
+
+def test_a_wrong_shortcut_is_not_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(shortcut, "_setting", lambda step: 0.45)
+    with pytest.raises(ExportError, match="nothing was written"):
+        export_recipe(bs.Recipe([bs.HardNMS()]), tmp_path / "wrong.onnx")
+    assert not list(tmp_path.iterdir())
