@@ -71,6 +71,15 @@ def shared():
     return SHARED_DATA
 
 
+@pytest.fixture(scope="session")
+def cuda():
+    """The GPU. Tests that need one are named so that `-k gpu` finds them."""
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    return torch.device("cuda:0")
+
+
 @pytest.fixture
 def cli(capsys):
     """Runs a command in this process and gives its exit status and output."""

@@ -290,3 +290,19 @@ def test_a_model_reads_16_bit_pictures_at_the_depth_that_it_learnt(cli, scene, t
     Image.fromarray(np.full((32, 32), 800, np.uint16)).save(tmp_path / "dark.png")
     (result,) = load_predictor(tmp_path / "run").stream(tmp_path / "dark.png")
     assert result.frame.pixels.max() == 50
+
+
+def test_a_run_on_a_gpu_learns_and_predicts_as_a_cpu_does(cuda, cli, scene, tmp_path):
+    data, run = [scene.cutouts, "--backgrounds", scene.backgrounds], tmp_path / "run"
+    options = [*scene.tiny[:-1], "--steps=400", "--rate=0.005", "--rotation=0", "--workers=3"]
+    # In a process of its own, as accelerate keeps the first device that it is given.
+    command = [sys.executable, "-m", "boxsieve", "train", *data, "-o", run, *options]
+    assert cuda.type in subprocess.check_output(command, text=True)
+    scores = []
+    for device in "cpu", cuda.type:
+        found = tmp_path / f"{device}.json"
+        options = "--device", device, "--batch=4", "--min-score=0", "-o", found
+        assert cli("predict", run, scene.photographs, *options).code == 0
+        scores.append(json.loads(cli("eval", found, "--truth", scene.truth, "--json").out))
+    assert scores[0]["ap50"] > 0.8
+    assert scores[1]["ap"] == pytest.approx(scores[0]["ap"], abs=0.01)

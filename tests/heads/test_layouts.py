@@ -111,7 +111,7 @@ def test_integers_with_a_scale_are_their_floats(on_each_build, dtype, zero, tran
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
-def test_a_device_sends_only_its_candidates(monkeypatch, name):
+def test_a_gpu_sends_only_its_candidates(monkeypatch, name):
     tensors = [torch.from_numpy(each) for each in scene(name).outputs]
     options = {"layout": name, "score_threshold": 0.6, "image_sizes": PICTURE, **FITTED}
     expected = postprocess(tensors, **options)

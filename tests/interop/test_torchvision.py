@@ -91,3 +91,12 @@ def test_the_model_still_trains_copies_and_saves(tensors):
     torch.testing.assert_close(
         boxsieve.use_recipe(model, None).eval()(tensors), plain.eval()(tensors)
     )
+
+
+@pytest.mark.parametrize("kind", ["MaskRCNN", "RetinaNet", "SSD"])
+def test_their_results_on_a_gpu(cuda, kind, tensors):
+    model, tensors = detector(kind).to(cuda), [each.to(cuda) for each in tensors]
+    getattr(model, "roi_heads", model).nms_thresh = 0.2
+    theirs = model(tensors)
+    boxsieve.use_recipe(model, Recipe([HardNMS(0.2)]))
+    torch.testing.assert_close(model(tensors), theirs, rtol=0, atol=0)

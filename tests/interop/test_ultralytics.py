@@ -192,3 +192,12 @@ def test_what_cannot_work_is_refused(yolo, pictures):
         boxsieve.use_recipe(yolo(), Recipe([boxsieve.Stitch()]))
     with pytest.raises(InputError, match="classes doesn't apply"):
         boxsieve.collect_candidates(yolo(), [], classes=[0])
+
+
+@pytest.mark.parametrize("yolo26", [False, True])
+@pytest.mark.parametrize("task", UPRIGHT)
+def test_their_results_on_a_gpu(cuda, yolo, yolo_data, pictures, task, yolo26):
+    ours, theirs = yolo(task, Recipe([HardNMS(0.4)]), yolo26), yolo(task, None, yolo26)
+    found = ours(pictures[:3], device=cuda)
+    assert found[0].boxes.data.device == cuda
+    assert_same(found, theirs(pictures[:3], iou=0.4, device=cuda))

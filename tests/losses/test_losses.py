@@ -138,3 +138,13 @@ def test_fitting_refuses_bad_boxes(boxes, cause):
 def test_bad_ratio_settings_are_refused(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         losses.RatioIoULoss(**{"mean": 2, "std": 1} | bad)
+
+
+@every_loss
+def test_values_and_gradients_on_a_gpu(cuda, loss):
+    results = []
+    for pred, target in (random_pairs(300).float().to(device) for device in ("cpu", cuda)):
+        with torch.autocast(cuda.type):
+            values = loss(pred.requires_grad_(), target)
+        results.append([values, *torch.autograd.grad(values.sum(), pred)])
+    torch.testing.assert_close(*results, check_device=False)

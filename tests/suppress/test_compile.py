@@ -224,3 +224,14 @@ def test_what_onnx_has_no_operator_for_is_refused(road, options, cause, tmp_path
 
     with pytest.raises(Exception, match=f"can't take {cause}.*boxsieve export"):
         onnx_file(Model(), tmp_path / "model.onnx", road)
+
+
+@pytest.mark.parametrize("model", [Hard(), Others()])
+def test_compiled_and_scripted_calls_on_a_gpu(cuda, model):
+    torch.compiler.reset()
+    inputs = tensors(count=200)
+    moved = [each.to(cuda) for each in inputs]
+    for form in model, torch.compile(model, fullgraph=True), torch.jit.script(model):
+        found = form(*moved)
+        assert found[0].device == cuda
+        torch.testing.assert_close(found, model(*inputs), rtol=0, atol=0, check_device=False)
