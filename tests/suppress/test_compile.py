@@ -13,6 +13,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import boxsieve
+from boxsieve.suppress.tracing import TRACED
 
 # torch calls TorchScript deprecated.
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
@@ -235,3 +236,12 @@ def test_compiled_and_scripted_calls_on_a_gpu(cuda, model):
         found = form(*moved)
         assert found[0].device == cuda
         torch.testing.assert_close(found, model(*inputs), rtol=0, atol=0, check_device=False)
+
+
+@pytest.mark.parametrize("name", TRACED)
+def test_each_argument_reaches_its_place_in_the_operator(name, monkeypatch):
+    function = getattr(boxsieve, name)
+    names = list(inspect.signature(function).parameters)
+    monkeypatch.setattr(inspect.getmodule(function), "is_traced", lambda: True)
+    monkeypatch.setitem(TRACED, name, lambda *given: list(given))
+    assert function(**{each: each for each in names}) == names

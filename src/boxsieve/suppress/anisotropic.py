@@ -8,9 +8,10 @@ from numpy import ndarray
 from boxsieve import _core
 from boxsieve.backends.native import run
 from boxsieve.backends.steps import DIRECTIONS, ESTIMATORS, INDICES, NOT_NEGATIVE, Method, Step
-from boxsieve.boxes.arrays import Array, device_of, plain, to_device, uncompiled, working_type
+from boxsieve.boxes.arrays import Array, device_of, plain, uncompiled, working_type
 from boxsieve.boxes.checks import box_rows, checked_boxes, image_array
 from boxsieve.boxes.columns import Geometry
+from boxsieve.boxes.transfer import to_device
 from boxsieve.suppress import common
 from boxsieve.suppress.hard import HardNMS
 from boxsieve.suppress.plans import plan_for
@@ -125,7 +126,24 @@ def anisotropic_nms(
         [0, 2]
     """
     if type(boxes) is not ndarray and is_traced():
-        return TRACED["anisotropic_nms"](**locals())
+        return TRACED["anisotropic_nms"](
+            boxes,
+            scores,
+            iou_threshold,
+            along,
+            across,
+            max_score_ratio,
+            image,
+            angles,
+            direction,
+            labels,
+            score_threshold,
+            top_k,
+            max_output,
+            across_classes,
+            class_groups,
+            geometry,
+        )
     settings = iou_threshold, along, across, max_score_ratio, direction
     plan = plan_for(
         AnisotropicNMS,

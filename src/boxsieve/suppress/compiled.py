@@ -117,10 +117,10 @@ class Operator:
         _LIBRARY.impl(self.name, torch.library.fallthrough_kernel, "Autograd")
         torch.library.register_fake(f"boxsieve::{self.name}", self._fake, lib=_LIBRARY)
         operator = getattr(torch.ops.boxsieve, self.name)
-        packers = [(name, kind.pack) for name, kind in self.kinds.items()]
+        packers = [kind.pack for kind in self.kinds.values()]
 
-        def traced(**given: Any) -> Any:
-            return operator(*[pack(given[name]) for name, pack in packers])
+        def traced(*given: Any) -> Any:
+            return operator(*[pack(value) for pack, value in zip(packers, given, strict=True)])
 
         TRACED[self.name] = traced
         vars(self.function)["__prepare_scriptable__"] = cache(self._scriptable)

@@ -63,7 +63,19 @@ def diou_nms(
         [0, 1]
     """
     if type(boxes) is not ndarray and is_traced():
-        return TRACED["diou_nms"](**locals())
+        return TRACED["diou_nms"](
+            boxes,
+            scores,
+            threshold,
+            beta,
+            labels,
+            score_threshold,
+            top_k,
+            max_output,
+            across_classes,
+            class_groups,
+            geometry,
+        )
     plan = plan_for(
         DiouNMS,
         geometry,

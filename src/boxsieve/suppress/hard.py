@@ -85,19 +85,18 @@ def nms(
         [1, 2]
     """
     if type(boxes) is not ndarray and is_traced():
-        # Spelled out, as only recent versions of torch.compile can follow locals().
         return TRACED["nms"](
-            boxes=boxes,
-            scores=scores,
-            iou_threshold=iou_threshold,
-            labels=labels,
-            overlap=overlap,
-            score_threshold=score_threshold,
-            top_k=top_k,
-            max_output=max_output,
-            across_classes=across_classes,
-            class_groups=class_groups,
-            geometry=geometry,
+            boxes,
+            scores,
+            iou_threshold,
+            labels,
+            overlap,
+            score_threshold,
+            top_k,
+            max_output,
+            across_classes,
+            class_groups,
+            geometry,
         )
     if (
         type(iou_threshold) is float

@@ -59,7 +59,19 @@ def hybrid_nms(
         ([0, 2], [0.9, 0.585])
     """
     if type(boxes) is not ndarray and is_traced():
-        return TRACED["hybrid_nms"](**locals())
+        return TRACED["hybrid_nms"](
+            boxes,
+            scores,
+            diou_threshold,
+            sigma,
+            score_threshold,
+            labels,
+            top_k,
+            max_output,
+            across_classes,
+            class_groups,
+            geometry,
+        )
     floor = common.score_floor(score_threshold)
     plan = plan_for(
         HybridNMS,

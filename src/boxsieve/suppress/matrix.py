@@ -67,7 +67,19 @@ def matrix_nms(
         ([0, 1], [0.9, 0.4])
     """
     if type(boxes) is not ndarray and is_traced():
-        return TRACED["matrix_nms"](**locals())
+        return TRACED["matrix_nms"](
+            boxes,
+            scores,
+            method,
+            sigma,
+            score_threshold,
+            labels,
+            top_k,
+            max_output,
+            across_classes,
+            class_groups,
+            geometry,
+        )
     method, floor = checked_choice(method, DECAYS, "method"), common.score_floor(score_threshold)
     plan = plan_for(
         MatrixNMS,

@@ -77,7 +77,20 @@ def soft_nms(
         ([0, 1], [0.9, 0.4852])
     """
     if type(boxes) is not ndarray and is_traced():
-        return TRACED["soft_nms"](**locals())
+        return TRACED["soft_nms"](
+            boxes,
+            scores,
+            method,
+            sigma,
+            iou_threshold,
+            score_threshold,
+            labels,
+            top_k,
+            max_output,
+            across_classes,
+            class_groups,
+            geometry,
+        )
     if method not in DECAYS:
         method = checked_choice(method, DECAYS, "method")
     floor = common.score_floor(score_threshold)

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 # By a function's name, what stands in for it in a graph. Filled by compiled.py.
+# It takes all arguments in their order, as torch.compile 2.11 can't follow locals().
 TRACED: dict[str, Callable[..., Any]] = {}
 
 # After a module's import: the module of ours to import, and its function to call, if any.
