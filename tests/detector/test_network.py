@@ -1,5 +1,6 @@
 import copy
 import gzip
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,22 @@ def test_the_objective_leads_the_logits_to_the_target_and_spares_ignored_regions
     assert len(found) >= 3
     assert (found - targets[0, 2:]).abs().max() < 1
     assert not logits[0][0, :2, 5:].any()
+
+
+@pytest.mark.parametrize("rows", [0, 2])
+@pytest.mark.parametrize(
+    "box_loss", [losses.ciou_loss, partial(losses.ratio_iou_loss, mean=2, std=1, balanced=True)]
+)
+def test_padding_changes_neither_the_objective_nor_its_gradients(box_loss, rows):
+    torch.manual_seed(0)
+    anchors = Detector(card()).head.anchors
+    logits = [torch.randn(2, side, side, 3, 7, requires_grad=True) for side in (8, 4, 2)]
+    targets = torch.tensor([[1, 1, 0.0, 0, 20, 14], [0, -1, 41, 1, 63, 15]])[:rows]
+    results = []
+    for given in targets, torch.cat([targets, torch.full((5, 6), -1.0)]):
+        parts = detection_loss(logits, anchors, given, box_loss)
+        results.append((parts, torch.autograd.grad(parts.sum(), logits)))
+    torch.testing.assert_close(*results)
 
 
 def test_files_of_version_1_open(tmp_path):

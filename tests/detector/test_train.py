@@ -60,7 +60,7 @@ def test_a_run_leaves_its_history_and_curves(trained):
 @pytest.mark.parametrize(("is_real", "kept"), [(True, 1), (False, 2)])
 def test_only_real_pictures_choose_the_kept_step(cli, scene, tmp_path, monkeypatch, is_real, kept):
     falling = (SimpleNamespace(ap=ap, ap50=ap) for ap in (0.9, 0.5))
-    monkeypatch.setattr(loop, "validate", lambda network, plan: next(falling))
+    monkeypatch.setattr(loop.Validation, "__call__", lambda *_: next(falling))
     data = [scene.cutouts, "--backgrounds", scene.backgrounds, *["--val", scene.truth] * is_real]
     result = cli("train", *data, "-o", tmp_path, *scene.tiny, "--steps=2", "--validations=2")
     assert f"Kept step {kept} " in result.out

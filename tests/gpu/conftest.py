@@ -14,6 +14,6 @@ def _can_run_kernels():
 
 
 if not (find_spec("torch") and find_spec("triton")):
-    collect_ignore = ["kernels", "test_compile.py", "test_interpreter.py"]
+    collect_ignore = ["kernels", "test_compile.py", "test_interpreter.py", "test_replay.py"]
 elif not _can_run_kernels():
     collect_ignore = ["kernels"]

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 
 import torch
 from accelerate import Accelerator
@@ -14,6 +15,7 @@ from boxsieve.detector.runtime import as_input
 from boxsieve.detector.training.depthwise import speed_up_depthwise
 from boxsieve.detector.training.objective import BoxLoss, detection_loss
 from boxsieve.detector.training.plan import Plan
+from boxsieve.detector.training.replay import Replay
 from boxsieve.detector.training.settings import MOMENTUM
 
 _WARM_UP = 0.05  # of the run
@@ -43,6 +45,9 @@ class Learner:
         self._shared = accelerator.prepare_model(self.network)
         self._box_loss = _choose_box_loss(plan)
         self._in_bfloat16 = _has_fast_bfloat16(accelerator.device)
+        self._differentiate: Callable[[Tensor, Tensor], Tensor] = self._find_gradients
+        if accelerator.device.type == "cuda" and accelerator.num_processes == 1:
+            self._differentiate = Replay(self._find_gradients, accelerator.device)
         pairs = zip(
             self.average.state_dict().values(), self.network.state_dict().values(), strict=True
         )
@@ -57,19 +62,23 @@ class Learner:
 
     def learn(self, step: int, pixels: Tensor, targets: Tensor) -> Tensor:
         """Take one step, and give the parts of the loss."""
-        device = self._accelerator.device
         for group in self.optimizer.param_groups:
             group["lr"] = self.rate(step) * group["share"]
+        parts = self._differentiate(pixels, targets)
+        self.optimizer.step()
+        means, latest = self._averaged
+        torch._foreach_lerp_(means, latest, 1 / (1 + _AVERAGED * step))
+        return parts
+
+    def _find_gradients(self, pixels: Tensor, targets: Tensor) -> Tensor:
+        device = self._accelerator.device
+        self.optimizer.zero_grad()
         with torch.autocast(device.type, torch.bfloat16, self._in_bfloat16):
             logits = self._shared(as_input(pixels, device), decode=False)
         anchors = self.network.head.anchors
         parts = detection_loss(logits, anchors, targets.to(device), self._box_loss)
         self._accelerator.backward(parts.sum())
         nn.utils.clip_grad_norm_(self.network.parameters(), _MAX_GRADIENT, foreach=True)
-        self.optimizer.step()
-        self.optimizer.zero_grad()
-        means, latest = self._averaged
-        torch._foreach_lerp_(means, latest, 1 / (1 + _AVERAGED * step))
         return parts.detach()
 
     def _make_optimizer(self, pretrained_share: float) -> torch.optim.Optimizer:

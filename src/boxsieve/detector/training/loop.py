@@ -20,7 +20,7 @@ from boxsieve.detector.training.curves import CURVE_FILES, write_curves
 from boxsieve.detector.training.learner import Learner
 from boxsieve.detector.training.plan import Plan
 from boxsieve.detector.training.state import STATE_FILE, Progress, Report
-from boxsieve.detector.training.validation import validate
+from boxsieve.detector.training.validation import Validation
 from boxsieve.errors import InputError
 from boxsieve.manifest import RESULTS_MARK
 from boxsieve.output import adopt, check_free, discard
@@ -59,7 +59,7 @@ class Run:
             raise InputError(
                 f"{self.accelerator.num_processes} processes need a --batch of twice that or more"
             )
-        self.learner = Learner(plan, self.accelerator)
+        self.learner, self._validation = Learner(plan, self.accelerator), Validation(plan)
         if saved:
             state.restore(saved, self.learner.both, self.learner.optimizer)
         self.accelerator.wait_for_everyone()
@@ -134,7 +134,7 @@ class Run:
 
     def _validate(self) -> Report:
         progress, average = self.progress, self.learner.average
-        result = validate(average, self.plan)
+        result = self._validation(average)
         steps = progress.step - (progress.reports[-1].step if progress.reports else 0)
         box, objectness, classes = (total / steps for total in progress.loss_sums)
         rate = self.learner.rate(progress.step - 1)

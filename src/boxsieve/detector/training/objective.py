@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
-from torch.nn.functional import one_hot
 
 from boxsieve.detector.anchors import REACH
 from boxsieve.detector.card import STRIDES
@@ -15,6 +14,7 @@ from boxsieve.losses import iou_loss
 BoxLoss = Callable[[Tensor, Tensor], Tensor]
 
 _BOX_WEIGHT = 5.0
+_CELLS = 3  # that answer for a target on one level
 _MIN_CELLS_PER_TARGET = 1.5  # a coarser level can't place a target well
 
 
@@ -24,69 +24,78 @@ def detection_loss(
     """The box, objectness and class losses, each per matched prediction.
 
     Objectness learns the IoU that its own box reaches, so better boxes come to score higher.
+    No shape depends on the targets' values and nothing is read back, so a GPU can replay it.
 
     Args:
         logits: Each level's ``(B, H, W, anchors, 5 + classes)``.
         anchors: ``(levels, anchors, 2)`` in pixels.
         targets: Rows of picture, class column, ``x1, y1, x2, y2``. A negative class marks a region
-            that is neither target nor background.
+            that is neither target nor background, and a row of -1 is padding.
         box_loss: Gives one loss for each pair of boxes.
     """
-    ignored, targets = targets[targets[:, 1] < 0], targets[targets[:, 1] >= 0]
-    fits = match_anchors(targets[:, 4:] - targets[:, 2:4], anchors)
-    sums, matched = [], 0
-    for index, stride in enumerate(STRIDES):
-        level = logits[index].float()
-        row, anchor, cells = _responsible_cells(targets, fits[:, index], stride, level.shape[1:3])
-        picture, column, truth = targets[row, 0].long(), targets[row, 1].long(), targets[row, 2:]
-        _, height, width, per_cell, outputs = level.shape
-        slots = ((picture * height + cells[:, 1]) * width + cells[:, 0]) * per_cell + anchor
-        chosen = level.reshape(-1, outputs)[slots]
-        boxes = decode_boxes(chosen[:, :OBJECTNESS], cells, anchors[index, anchor], stride)
+    picture, column, truth = targets[:, 0].long(), targets[:, 1].long(), targets[:, 2:]
+    fits = match_anchors(truth[:, 2:] - truth[:, :2], anchors) & (column >= 0)[:, None, None]
+    pictures, _, _, per_cell, outputs = logits[0].shape
+    levels, start = [], 0
+    for level, stride, own_anchors in zip(logits, STRIDES, anchors, strict=True):
+        _, height, width = level.shape[:3]
+        cells, inside = _responsible_cells(truth, stride, height, width)
+        cell = ((picture * height + cells[..., 1]) * width + cells[..., 0]) * inside
+        slots = cell.clamp(min=0)[..., None] * per_cell + torch.arange(per_cell, device=cell.device)
+        rows = level.reshape(-1, outputs).float()
+        chosen = rows.index_select(0, slots.flatten()).view(*slots.shape, outputs)
+        boxes = decode_boxes(chosen[..., :OBJECTNESS], cells[:, :, None], own_anchors, stride)
+        counts = _outside(targets, level, stride).flatten()
+        levels.append((rows[:, OBJECTNESS], counts, start + slots, chosen, boxes, inside))
+        start += len(rows)
+    objectness, counts, slots, chosen, boxes, inside = map(torch.cat, zip(*levels, strict=True))
 
-        objectness = level[..., OBJECTNESS].flatten()
-        quality = 1 - iou_loss(boxes.detach(), truth)
-        wanted = torch.zeros_like(objectness).scatter_reduce_(0, slots, quality, "amax")
-        counts = _outside(ignored, level, stride).flatten().index_fill_(0, slots, 1.0)
-        classes = chosen[:, OBJECTNESS + 1 :]
-        parts = [
-            _BOX_WEIGHT * box_loss(boxes, truth).sum(),
-            cross_entropy(objectness, wanted, counts, reduction="sum"),
-            cross_entropy(classes, one_hot(column, classes.shape[1]).float(), reduction="sum"),
-        ]
-        sums.append(torch.stack(parts))
-        matched += len(slots)
-    return torch.stack(sums).sum(0) / max(matched, len(logits[0]))
+    # These have the axes level and cell, target, anchor.
+    used = (fits.transpose(0, 1).repeat_interleave(_CELLS, 0) & inside[..., None]).float()
+    truth = truth[:, None].expand_as(boxes)
+    quality = (1 - iou_loss(boxes.detach(), truth)) * used
+    wanted = torch.zeros_like(counts).scatter_reduce_(0, slots.flatten(), quality.flatten(), "amax")
+    counts.scatter_reduce_(0, slots.flatten(), used.flatten(), "amax")
+    classes = chosen[..., OBJECTNESS + 1 :]
+    is_own = column[:, None, None] == torch.arange(classes.shape[-1], device=column.device)
+    parts = [
+        _BOX_WEIGHT * (box_loss(boxes, truth) * used).sum(),
+        cross_entropy(objectness, wanted, counts, reduction="sum"),
+        cross_entropy(classes, is_own.float().expand_as(classes), used[..., None], reduction="sum"),
+    ]
+    return torch.stack(parts) / used.sum().clamp(min=pictures)
 
 
 def match_anchors(sizes: Tensor, anchors: Tensor) -> Tensor:
     """``(targets, levels, anchors)``: which anchors learn each target. Every target gets one."""
     ratio = sizes[:, None, None] / anchors
     misfit = torch.maximum(ratio, 1 / ratio).amax(-1)
-    smallest = _MIN_CELLS_PER_TARGET * sizes.new_tensor((0, *STRIDES[1:]))
-    too_coarse = sizes.prod(1).sqrt()[:, None] < smallest
+    side = sizes.prod(1).sqrt()
+    too_coarse = torch.stack([side < _MIN_CELLS_PER_TARGET * each for each in (0, *STRIDES[1:])], 1)
     misfit = misfit.masked_fill(too_coarse[..., None], torch.inf)
     return (misfit < REACH) | (misfit == misfit.amin((1, 2), keepdim=True))
 
 
 def _responsible_cells(
-    targets: Tensor, fits: Tensor, stride: int, grid: Sequence[int]
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Target row, anchor and (x, y) cell: the centre's cell and its two nearest neighbours."""
-    row, anchor = fits.nonzero(as_tuple=True)
-    centres = (targets[row, 2:4] + targets[row, 4:]) / (2 * stride)
+    boxes: Tensor, stride: int, height: int, width: int
+) -> tuple[Tensor, Tensor]:
+    """``(3, targets, 2)``, the centre's (x, y) cell and its two nearest, and which cells exist."""
+    centres = (boxes[:, :2] + boxes[:, 2:]) / (2 * stride)
     own = centres.floor().long()
     towards = torch.where(centres - own < 0.5, -1, 1)
-    steps = own.new_tensor([[0, 0], [1, 0], [0, 1]])
-    cells = (own + steps[:, None] * towards).flatten(0, 1)
-    inside = ((cells >= 0) & (cells < own.new_tensor([grid[1], grid[0]]))).all(1)
-    return row.repeat(3)[inside], anchor.repeat(3)[inside], cells[inside]
+    steps = torch.eye(_CELLS, dtype=own.dtype, device=own.device)[:, None, 1:]
+    cells = own + steps * towards
+    return cells, (cells >= 0).all(2) & (cells[..., 0] < width) & (cells[..., 1] < height)
 
 
-def _outside(ignored: Tensor, level: Tensor, stride: int) -> Tensor:
+def _outside(targets: Tensor, level: Tensor, stride: int) -> Tensor:
     """1 for each prediction, but 0 in cells that an ignored region touches."""
-    counts = level.new_ones(level.shape[:-1])
-    for picture, _, *corners in ignored.tolist():
-        left, top, right, bottom = (int(value // stride) for value in corners)
-        counts[int(picture), top : bottom + 1, left : right + 1] = 0
-    return counts
+    pictures, lines, columns = (torch.arange(n, device=level.device) for n in level.shape[:3])
+    left, top, right, bottom = (targets[:, 2:, None] // stride).unbind(1)
+    covered = (
+        (targets[:, :1] == pictures) & (targets[:, 1:2] < 0),
+        (top <= lines) & (lines <= bottom),
+        (left <= columns) & (columns <= right),
+    )
+    regions = torch.einsum("tb,th,tw->bhw", *(each.float() for each in covered))
+    return (regions == 0).float()[..., None].expand(level.shape[:-1])

@@ -1,6 +1,6 @@
 """AP of a network in training, with plain NMS."""
 
-from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,28 +19,36 @@ FRESH_TILES = 200
 _UNSEEN = 1 << 40  # no run is long enough to learn from tiles with numbers this high
 
 
-def validate(network: Detector, plan: Plan) -> AveragePrecision:
-    truth = plan.data.validation
-    pictures: Iterator[NDArray[np.uint8]]
-    if truth is None:
-        (truth, pictures), sizing = _fresh_tiles(plan), Sizing(scale=1.0)
-    else:
-        pictures, sizing = map(load_picture, truth.pictures), plan.validation_sizing
-    model = as_model(network, sizing)
-    candidates = collect(truth.pictures, list(map(model, pictures)), model.names)
-    detections, _ = Recipe([HardNMS(iou_threshold=0.5)]).apply(candidates)
-    return average_precision(detections, truth)
+class Validation:
+    """Scores the plan's validation pictures or, without any, tiles that training never shows."""
 
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
 
-def _fresh_tiles(plan: Plan) -> tuple[Truth, Iterator[NDArray[np.uint8]]]:
-    samples = [plan.composer(_UNSEEN + index) for index in range(FRESH_TILES)]
-    labels = np.concatenate([sample.labels for sample in samples])
-    truth = Truth(
-        pictures=[Picture(index) for index in range(FRESH_TILES)],
-        offsets=offsets_of([len(sample.labels) for sample in samples]),
-        boxes=np.concatenate([sample.boxes for sample in samples]),
-        labels=labels,
-        ignore=np.zeros(len(labels), bool),
-        class_names=plan.card.names,
-    )
-    return truth, (sample.pixels for sample in samples)
+    def __call__(self, network: Detector) -> AveragePrecision:
+        if (truth := self._plan.data.validation) is not None:
+            model = as_model(network, self._plan.validation_sizing)
+            found = [model(load_picture(picture)) for picture in truth.pictures]
+        else:
+            (truth, tiles), model = self._fresh_tiles, as_model(network, Sizing(scale=1.0))
+            found, batch = [], self._plan.settings.batch or 1
+            for first in range(0, len(tiles), batch):
+                some = tiles[first : first + batch]
+                found += model.detect(list(map(model.prepare, some)), some)
+        candidates = collect(truth.pictures, found, model.names)
+        detections, _ = Recipe([HardNMS(iou_threshold=0.5)]).apply(candidates)
+        return average_precision(detections, truth)
+
+    @cached_property
+    def _fresh_tiles(self) -> tuple[Truth, list[NDArray[np.uint8]]]:
+        samples = [self._plan.composer(_UNSEEN + index) for index in range(FRESH_TILES)]
+        labels = np.concatenate([sample.labels for sample in samples])
+        truth = Truth(
+            pictures=[Picture(index) for index in range(FRESH_TILES)],
+            offsets=offsets_of([len(sample.labels) for sample in samples]),
+            boxes=np.concatenate([sample.boxes for sample in samples]),
+            labels=labels,
+            ignore=np.zeros(len(labels), bool),
+            class_names=self._plan.card.names,
+        )
+        return truth, [sample.pixels for sample in samples]
