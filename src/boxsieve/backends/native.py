@@ -8,9 +8,10 @@ from boxsieve.backends.inputs import Inputs, check_needs, converted, diagnosed
 from boxsieve.backends.offload import offer_one
 from boxsieve.backends.options import thread_count
 from boxsieve.backends.steps import DETECTIONS, Plan
-from boxsieve.boxes.arrays import device_of, numpy_views, to_device, uncompiled
+from boxsieve.boxes.arrays import device_of, uncompiled
 from boxsieve.boxes.columns import taken
 from boxsieve.boxes.masks import Masks
+from boxsieve.boxes.transfer import numpy_views, to_device
 
 _run = _core.run
 _UNEXPLAINED = "the core refused input that passed the checks; was it changed during the call?"
@@ -29,11 +30,12 @@ def run(plan: Plan, want: int, fields: tuple[Any, ...]) -> Any:
 def _run_any(plan: Plan, want: int, fields: tuple[Any, ...], as_given: bool) -> Any:
     if (result := offer_one(plan, want, fields)) is not None:
         return result
+    given = fields[0]
     if (views := numpy_views(*fields[:3]) if as_given else None) is not None:
-        result = _run(plan.program, want, views + fields[3:])
+        result = _run(plan.program, want, fields := views + fields[3:])
     if result is None:
         result = run_converted(plan, want, prepared(plan, Inputs(*fields)))
-    return _as_given(plan, want, result, fields[0])
+    return _as_given(plan, want, result, given)
 
 
 def prepared(plan: Plan, given: Inputs) -> Inputs:

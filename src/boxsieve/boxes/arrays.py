@@ -66,35 +66,6 @@ def to_numpy(value: Array, name: str) -> NDArray[Any]:
     return array
 
 
-def numpy_views(boxes: Array, scores: Array, labels: Array) -> tuple[Any, Any, Any] | None:
-    """The quick way for plain CPU tensors, and None for anything else."""
-    if not is_tensor(boxes) or not boxes.is_cpu or sys.modules["torch"].jit.is_tracing():
-        return None
-    try:
-        return boxes.numpy(), scores.numpy(), None if labels is None else labels.numpy()
-    except (AttributeError, RuntimeError, TypeError):  # no tensor, a gradient, or bfloat16
-        return None
-
-
-def to_device(result: Any, device: Any) -> Any:
-    """An array, or a tuple of them, as tensors on ``device``; unchanged if that is None."""
-    if device is None:
-        return result
-    if isinstance(result, tuple):
-        return tuple(to_device(array, device) for array in result)
-    tensor = sys.modules["torch"].from_numpy(result)
-    return tensor if device.type == "cpu" else tensor.to(device)
-
-
-def results_on(device: Any, results: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-    """The pictures' columns as tensors, in one transfer for each column where types allow."""
-    if len(results) < 2 or len({result[0].dtype for result in results}) != 1:
-        return [to_device(result, device) for result in results]
-    counts = [len(result[0]) for result in results]
-    columns = to_device(tuple(map(np.concatenate, zip(*results, strict=True))), device)
-    return list(zip(*(column.split_with_sizes(counts) for column in columns), strict=True))
-
-
 def working_type(*arrays: NDArray[Any]) -> type[np.floating[Any]]:
     """float32 if all are floats that fit in it, and otherwise float64."""
     for array in arrays:

@@ -10,13 +10,13 @@ from boxsieve.boxes.arrays import (
     Array,
     device_of,
     plain,
-    to_device,
     to_numpy,
     uncompiled,
     working_type,
 )
 from boxsieve.boxes.checks import check_finite, first_row
 from boxsieve.boxes.rotated import rotated_bounds, rotated_corners, rotated_from_corners
+from boxsieve.boxes.transfer import to_device
 from boxsieve.choices import BoxFormat
 
 AnyBoxFormat = Literal[BoxFormat, "rotated", "corners", "opencv", "torchvision", "detectron2"]

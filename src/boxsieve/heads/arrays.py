@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve import _core
-from boxsieve.boxes.arrays import is_tensor, to_device, to_numpy
+from boxsieve.boxes.arrays import is_tensor, to_numpy
+from boxsieve.boxes.transfer import fetched, to_device
 from boxsieve.errors import InputError
 from boxsieve.heads.layout import Layout, Span
 from boxsieve.heads.outputs import chosen_outputs
@@ -42,8 +43,10 @@ def on_host(value: Any) -> NDArray[Any]:
     """In its own type and with its own strides, if the core reads that type."""
     if type(value) is np.ndarray and value.dtype in _READ_IN_PLACE:
         return value
-    if is_tensor(value) and value.dtype == (torch := sys.modules["torch"]).float16:
-        return to_numpy(value.detach().view(torch.int16), "output").view(np.float16)
+    if is_tensor(value):
+        value, torch = fetched(value), sys.modules["torch"]
+        if value.dtype == torch.float16:
+            return to_numpy(value.detach().view(torch.int16), "output").view(np.float16)
     array = to_numpy(value, "output")
     if array.dtype in _READ_IN_PLACE:
         return array
@@ -67,13 +70,13 @@ def likely_anchors(
     ]
     span = spans.get("objectness") or spans["classes"]
     scores = rows[span.output][..., span.start : span.stop]
-    low, high = scores.amin(2).float(), scores.amax(2).float()
+    low, high = (each.float() for each in scores.aminmax(dim=2))
     if layout.quantization and not scores.is_floating_point():
         scale, zero_point = layout.quantization[span.output]
         low, high = (low - zero_point) * scale, (high - zero_point) * scale
     if layout.activation != "none":
         low, high = low.sigmoid(), high.sigmoid()
-    quiet = ((low >= 0) & (high < min(threshold, 1) * _MARGIN)).numpy(force=True)
+    quiet = fetched((low >= 0) & (high < min(threshold, 1) * _MARGIN)).numpy(force=True)
     quiet[:, -1] = False  # the last anchor shows whether boxes span the input
     loud = [picture.nonzero()[0] for picture in ~quiet]
     anchors = quiet.argmax(1)[:, None].repeat(max(map(len, loud)), 1)

@@ -12,9 +12,10 @@ from boxsieve import _core
 from boxsieve.backends.inputs import check_classes, check_needs
 from boxsieve.backends.options import thread_count
 from boxsieve.backends.steps import Plan
-from boxsieve.boxes.arrays import device_of, results_on, to_device, uncompiled
+from boxsieve.boxes.arrays import device_of, uncompiled
 from boxsieve.boxes.checks import image_array
 from boxsieve.boxes.detections import Detections
+from boxsieve.boxes.transfer import results_on, to_device
 from boxsieve.errors import InputError
 from boxsieve.heads.arrays import is_on_device, layout_outputs, likely_anchors, on_host
 from boxsieve.heads.candidates import is_multi_label

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from boxsieve.boxes.arrays import to_device, uncompiled
+from boxsieve.boxes.arrays import uncompiled
 from boxsieve.boxes.detections import Detections
 from boxsieve.boxes.rotated import rotated_bounds
+from boxsieve.boxes.transfer import to_device
 from boxsieve.heads import Letterbox, masks_of, postprocess
 from boxsieve.interop.stand_in import StandIn
 from boxsieve.recipe import Recipe

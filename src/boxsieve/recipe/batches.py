@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from boxsieve.backends.inputs import Inputs
-from boxsieve.boxes.arrays import Array, is_tensor, to_numpy
+from boxsieve.boxes.arrays import Array, device_of, is_tensor
 from boxsieve.boxes.checks import first_row, height_and_width, id_column
+from boxsieve.boxes.transfer import fetched_entries, shared_device
 
 _PADDED = {"upright": "BN4", "rotated": "BN5", "mask": "BNHW"}
 _OF_PICTURES = {"image": "images", "image_size": "image_sizes"}
@@ -28,7 +29,8 @@ def pictures_of(batch: Inputs, counts: Array, geometry: str) -> list[tuple[Any, 
     sizes = batch.image_size
     if _is_one_size(sizes):
         columns["image_sizes"] = [height_and_width(sizes)] * len(boxes)
-    split = {name: _entries(values, name, len(boxes)) for name, values in columns.items()}
+    joins = results_device(boxes, geometry) is not None
+    split = {name: _entries(values, name, len(boxes), joins) for name, values in columns.items()}
     if counts is not None:
         used = id_column(counts, len(boxes), "counts")
         room = [len(each) for each in split["boxes"]]
@@ -45,17 +47,22 @@ def pictures_of(batch: Inputs, counts: Array, geometry: str) -> list[tuple[Any, 
     return list(zip(*split.values(), strict=True))
 
 
+def results_device(boxes: Any, geometry: str) -> Any:
+    """Where all results go together. A list's masks differ in size, so each goes by itself."""
+    return device_of(boxes) if geometry == "mask" else shared_device(boxes)
+
+
 def _is_one_size(sizes: Any) -> bool:
     if isinstance(sizes, list | tuple) and sizes:
         return not isinstance(sizes[0], list | tuple | None) and np.ndim(sizes[0]) == 0
     return getattr(sizes, "ndim", None) == 1
 
 
-def _entries(values: Any, name: str, pictures: int) -> list[Any]:
+def _entries(values: Any, name: str, pictures: int, joins: bool) -> list[Any]:
     if values is None:
         return [None] * pictures
-    if is_tensor(values) and name != "images":
-        values = to_numpy(values, name)  # one transfer for the whole batch
+    if name != "images" and (is_tensor(values) or (joins and shared_device(values))):
+        values = fetched_entries(values, name)
     if not hasattr(values, "__len__") or len(values) != pictures:
         raise ValueError(f"{name} must have an entry for each of the {pictures} pictures")
     return list(values)

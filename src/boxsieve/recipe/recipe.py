@@ -13,15 +13,16 @@ from boxsieve.backends.native import run, run_many
 from boxsieve.backends.offload import offer_batch
 from boxsieve.backends.options import thread_count
 from boxsieve.backends.steps import DETECTIONS, PerClass, Plan, class_table
-from boxsieve.boxes.arrays import Array, device_of, results_on, uncompiled
+from boxsieve.boxes.arrays import Array, uncompiled
 from boxsieve.boxes.class_names import pair_by_name
 from boxsieve.boxes.columns import GEOMETRIES, Geometry
 from boxsieve.boxes.detections import Detections
 from boxsieve.boxes.sets import ScoredBoxes
+from boxsieve.boxes.transfer import results_on
 from boxsieve.errors import InputError
 from boxsieve.output import whole_file
 from boxsieve.recipe import file
-from boxsieve.recipe.batches import pictures_of
+from boxsieve.recipe.batches import pictures_of, results_device
 from boxsieve.recipe.explanation import Explanation, explain
 from boxsieve.recipe.merges import renumbered_merges
 from boxsieve.recipe.planning import check_models, plan_of
@@ -334,7 +335,7 @@ class Recipe:
         for position, picture in enumerate(pictures if models is not None else ()):
             own_models = Inputs(*picture).models
             check_models(self.stages + self.baseline, own_models, f"picture {position}: ")
-        if (device := device_of(boxes)) is None:
+        if (device := results_device(boxes, plan.geometry)) is None:
             return run_many(plan, pictures, threads, make=Detections)
         results = results_on(device, run_many(plan, pictures, threads))
         return [Detections(*result) for result in results]

@@ -10,10 +10,11 @@ import numpy as np
 from boxsieve.backends.inputs import Inputs, converted
 from boxsieve.backends.native import run_converted
 from boxsieve.backends.steps import DETECTIONS, Method, Step
-from boxsieve.boxes.arrays import Array, device_of, to_device, uncompiled, working_type
+from boxsieve.boxes.arrays import Array, device_of, uncompiled, working_type
 from boxsieve.boxes.checks import CERTAIN, box_rows, check_scores, checked_boxes, column, id_column
 from boxsieve.boxes.columns import Geometry
 from boxsieve.boxes.detections import Detections
+from boxsieve.boxes.transfer import to_device
 from boxsieve.suppress.plans import frozen, plan_for
 from boxsieve.suppress.settings import ClassGroupsLike, PerClassLike, number, setting
 from boxsieve.suppress.stage import BOXES_ONLY, PerClassValue, Suppression

@@ -4,10 +4,11 @@ from typing import Any
 
 from boxsieve import _core
 from boxsieve.backends.steps import OVERLAPS
-from boxsieve.boxes.arrays import Array, device_of, plain, to_device, uncompiled, working_type
+from boxsieve.boxes.arrays import Array, device_of, plain, uncompiled, working_type
 from boxsieve.boxes.checks import box_rows, checked_boxes
 from boxsieve.boxes.columns import GEOMETRIES, Geometry
 from boxsieve.boxes.masks import core_mask_pair
+from boxsieve.boxes.transfer import to_device
 from boxsieve.suppress.diou import DiouNMS
 from boxsieve.suppress.settings import checked_choice
 
