@@ -31,6 +31,8 @@ BATCHES, SIZES = (1, 32), (300, 2_000, 30_000)
 SCENES = {"clumped": (20, 0.6), "scattered": (1, 0.4)}
 METHODS = ("hard", "hard, 80 classes", "DIoU", "Soft", "anisotropic")
 THRESHOLD, CLASSES, PICTURE_SIDE = 0.5, 80, 1280
+MOST_IN_ONE_CALL = 25_000  # beyond, torchvision's batched_nms loops over the groups itself
+BACKENDS = ("core", "triton", "auto")
 # How many of a raw head's anchors are candidates, at each score threshold.
 HEAD_CANDIDATES = {0.25: 100, 0.001: 3_000}
 
@@ -61,10 +63,23 @@ def generated(scene: str, pictures: int, count: int, device: str) -> tuple[Any, 
     return tuple(torch.from_numpy(each).to(device) for each in (boxes, scores, labels))
 
 
-def calls(method: str, boxes: Any, scores: Any, labels: Any) -> tuple[Callable[[], Any], ...]:
-    """torchvision's hard NMS over the pictures, and boxsieve's method as a user would call it."""
+def peer_calls(by_class: bool, boxes: Any, scores: Any, labels: Any) -> list[Callable[[], Any]]:
+    """torchvision's hard NMS, picture by picture and, for a small batch, in one call."""
+    import torch
     from torchvision import ops
 
+    peer = ops.batched_nms if by_class else ops.nms
+    pictures = list(zip(*(boxes, scores, labels)[: 2 + by_class], strict=True))
+    found: list[Callable[[], Any]] = [lambda: [peer(*each, THRESHOLD) for each in pictures]]
+    if len(pictures) > 1 and scores.numel() <= MOST_IN_ONE_CALL:
+        groups = torch.arange(len(pictures)).to(labels)[:, None] * CLASSES + labels * by_class
+        rows = boxes.flatten(0, 1), scores.flatten(), groups.flatten()
+        found.append(partial(ops.batched_nms, *rows, THRESHOLD))
+    return found
+
+
+def own_call(method: str, boxes: Any, scores: Any, labels: Any) -> Callable[[], Any]:
+    """The method as a user would call it."""
     import boxsieve
 
     function, stage = {
@@ -73,14 +88,9 @@ def calls(method: str, boxes: Any, scores: Any, labels: Any) -> tuple[Callable[[
         "anisotropic": (boxsieve.anisotropic_nms, boxsieve.AnisotropicNMS()),
     }.get(method, (boxsieve.nms, boxsieve.HardNMS(THRESHOLD)))
     by_class = method.endswith("classes")
-    columns = (boxes, scores, labels) if by_class else (boxes, scores)
-    pictures = list(zip(*columns, strict=True))
-    peer = ops.batched_nms if by_class else ops.nms
-    if len(pictures) > 1:
-        ours = partial(boxsieve.Recipe([stage]).batch, *columns)
-    else:
-        ours = partial(function, boxes[0], scores[0], labels=labels[0] if by_class else None)
-    return lambda: [peer(*picture, THRESHOLD) for picture in pictures], ours
+    if len(boxes) > 1:
+        return partial(boxsieve.Recipe([stage]).batch, boxes, scores, labels if by_class else None)
+    return partial(function, boxes[0], scores[0], labels=labels[0] if by_class else None)
 
 
 def timed(call: Callable[[], Any], wait: Callable[[], None], budget: float) -> Timing:
@@ -88,7 +98,7 @@ def timed(call: Callable[[], Any], wait: Callable[[], None], budget: float) -> T
     results, times = [], []
     if budget:
         results.append(call())  # compiles
-    while not times or (budget and (len(times) < 5 or sum(times) < budget)):
+    while not times or (budget and (len(times) < 3 or sum(times) < budget)):
         wait()
         start = time.perf_counter()
         result = call()
@@ -120,32 +130,24 @@ def are_same(results: list[Any], expected: Any) -> bool:
 def suppression_rows(device: str, time_of: Callable[[Any], Timing]) -> Iterator[tuple[Any, ...]]:
     import boxsieve
 
-    yield (
-        "scene",
-        "batch",
-        "boxes",
-        "method",
-        "kept",
-        "torchvision",
-        "core",
-        "triton",
-        "lead",
-        "same",
-    )
+    yield "scene", "batch", "boxes", "method", "kept", "torchvision", *BACKENDS, "lead", "same"
     few = product(["clumped"], (1, 2), [12])
     for scene, pictures, count in few if device == "cpu" else product(SCENES, BATCHES, SIZES):
         inputs = generated(scene, pictures, count, device)
+        peers = [
+            min(map(time_of, peer_calls(by_class, *inputs)), key=lambda each: each.seconds)
+            for by_class in (False, True)
+        ]
         for method in METHODS:
-            theirs, ours = calls(method, *inputs)
-            peer = time_of(theirs)
-            boxsieve.set_gpu_backend("core")
-            core = time_of(ours)
-            boxsieve.set_gpu_backend("triton")
-            kernels = time_of(ours)
+            ours = []
+            for backend in BACKENDS:
+                boxsieve.set_gpu_backend(backend)
+                ours.append(time_of(own_call(method, *inputs)))
             # Several runs, since a race needn't show in each.
-            same = are_same(kernels.results, core.results[0])
-            kept = len(columns_of(core.results[0])[0]) // pictures
-            yield scene, pictures, count, method, kept, *figures([peer, core, kernels], same)
+            same = all(are_same(each.results, ours[0].results[0]) for each in ours)
+            kept = len(columns_of(ours[0].results[0])[0]) // pictures
+            timings = [peers[method.endswith("classes")], *ours]
+            yield scene, pictures, count, method, kept, *figures(timings, same)
 
 
 def head_rows(device: str, time_of: Callable[[Any], Timing]) -> Iterator[tuple[Any, ...]]:
@@ -209,7 +211,7 @@ def measure(options: argparse.Namespace) -> bool:
         f"\n{where if options.interpret else torch.cuda.get_device_name()}; "
         f"{boxsieve.get_threads()} CPU threads; torch {torch.__version__}, "
         f"torchvision {torchvision.__version__}, Triton {triton.__version__}.\n"
-        "Median milliseconds a call. The peer always does hard NMS, picture by picture."
+        "Median milliseconds a call. The peer always does hard NMS."
     )
     device, time_of = "cuda", partial(timed, wait=torch.cuda.synchronize, budget=options.seconds)
     if options.interpret:

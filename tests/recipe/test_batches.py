@@ -108,3 +108,9 @@ def test_results_of_any_length_outlive_their_batch(threads):
     recipe.batch(*zip(*pictures[::-1], strict=True), threads=threads)
     assert [len(each) for each in found] == counts
     assert_same(found, [recipe(*each) for each in pictures])
+
+
+def test_a_list_of_cpu_tensors_gives_each_picture_its_own_tensors():
+    found = RECIPE.batch(*([torch.from_numpy(part) for part in column] for column in COLUMNS))
+    stores = [each.scores.untyped_storage().nbytes() for each in found]
+    assert stores == [each.scores.nbytes for each in found]

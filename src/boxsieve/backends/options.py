@@ -8,10 +8,10 @@ from numbers import Integral
 from boxsieve import _core
 
 MOST_THREADS = 1024
-GPU_BACKENDS = ("core", "triton")
+GPU_BACKENDS = ("auto", "core", "triton")
 
 _threads: int | None = None
-_gpu_backend = "core"
+_gpu_backend = "auto"
 
 
 def instruction_sets() -> list[str]:
@@ -57,7 +57,7 @@ def thread_count(threads: int | None) -> int:
 
 
 def get_gpu_backend() -> str:
-    """What runs CUDA tensors: ``"core"`` or ``"triton"``."""
+    """What runs CUDA tensors: ``"auto"``, ``"core"`` or ``"triton"``."""
     return _gpu_backend
 
 
@@ -65,25 +65,24 @@ def set_gpu_backend(name: str) -> None:
     """Choose what runs CUDA tensors. ``BOXSIEVE_GPU_BACKEND`` does this at import.
 
     Args:
-        name: ``"core"``, the default, copies them to the CPU core and the result back.
-            ``"triton"`` keeps hard, DIoU, Soft and anisotropic NMS on the device. Those kernels
-            are tested in Triton's interpreter, and have not been run on a GPU.
+        name: ``"core"`` copies them to the CPU core and the result back. ``"triton"`` keeps hard,
+            DIoU, Soft and anisotropic NMS on the device. ``"auto"``, the default, takes the
+            kernels for large batches.
     """
     global _gpu_backend
     if name not in GPU_BACKENDS:
-        raise ValueError(f'the GPU backend must be "core" or "triton", not {name!r}')
-    if name == "triton" and not (find_spec("torch") and find_spec("triton")):
-        raise ImportError(
-            'the GPU backend "triton" needs torch and Triton, which comes with the CUDA builds '
-            "of torch for Linux"
-        )
-    if name == "triton":
-        installed = import_module("triton").__version__
-        if tuple(map(int, installed.split(".")[:2])) < (3, 6):
-            raise ImportError(
-                f'the GPU backend "triton" needs Triton 3.6 or newer, not {installed}'
-            )
+        raise ValueError(f'the GPU backend must be "auto", "core" or "triton", not {name!r}')
+    if name == "triton" and (lacking := lacking_for_kernels()):
+        raise ImportError(f'the GPU backend "triton" needs {lacking}')
     _gpu_backend = name
+
+
+def lacking_for_kernels() -> str | None:
+    if not (find_spec("torch") and find_spec("triton")):
+        return "torch and Triton, which comes with the CUDA builds of torch for Linux"
+    installed = import_module("triton").__version__
+    is_old = tuple(map(int, installed.split(".")[:2])) < (3, 6)
+    return f"Triton 3.6 or newer, not {installed}" if is_old else None
 
 
 def _checked(count: object, name: str) -> int:

@@ -48,8 +48,9 @@ def pictures_of(batch: Inputs, counts: Array, geometry: str) -> list[tuple[Any, 
 
 
 def results_device(boxes: Any, geometry: str) -> Any:
-    """Where all results go together. A list's masks differ in size, so each goes by itself."""
-    return device_of(boxes) if geometry == "mask" else shared_device(boxes)
+    """Where all results go together. A list is joined only to save copies to and from a GPU."""
+    device = None if geometry == "mask" else shared_device(boxes)
+    return device if device is not None and device.type == "cuda" else device_of(boxes)
 
 
 def _is_one_size(sizes: Any) -> bool:

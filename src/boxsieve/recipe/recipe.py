@@ -326,7 +326,7 @@ class Recipe:
             threads: By default ``get_threads()``. The result doesn't depend on it.
         """
         threads, plan = thread_count(threads), self._plan(geometry, labels is not None, cut)
-        if models is None and (
+        if models is image_sizes is tiles is None and (
             found := offer_batch(plan, boxes, scores, labels, images, angles, counts)
         ):
             return [Detections(*result) for result in found]

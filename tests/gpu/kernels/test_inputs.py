@@ -172,3 +172,9 @@ def test_bad_calls(backends, scene, padded):
     backends.refuse_alike("picture 1: boxes row 0", Recipe([]).batch, *padded)
     for counts in ([70, 0, 71, 0], torch.tensor([70, 0, -1, 0]), torch.tensor([0, 0, 2**32, 0])):
         backends.refuse_alike("counts row 2", Recipe([]).batch, *padded, counts=counts)
+
+
+@pytest.mark.parametrize("extra", [{"image_sizes": (-1, 0)}, {"tiles": [None]}])
+def test_bad_input_that_no_kernel_reads(backends, padded, extra):
+    recipe = boxsieve.Recipe([boxsieve.HardNMS()])
+    backends.refuse_alike("image_size|tiles", recipe.batch, *padded, **extra)

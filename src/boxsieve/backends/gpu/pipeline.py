@@ -21,11 +21,8 @@ from boxsieve.backends.steps import (
     SCORES,
     Method,
     Plan,
-    Scope,
     Step,
 )
-
-METHODS = frozenset((Method.SCORE_FILTER, Method.TOP_K, Method.HARD, Method.SOFT, Method.ELLIPSE))
 
 # Up to this many boxes a picture are ranked by counting, in the kernel that checks them.
 MOST_COUNTED = 4096
@@ -44,7 +41,7 @@ def run_one(plan: Plan, want: int, boxes: Tensor, *others: Any) -> Any:
     Args:
         others: Scores, labels, image and angles.
     """
-    if want not in (INDICES, SCORES, DETECTIONS) or not _takes(plan, boxes):
+    if want not in (INDICES, SCORES, DETECTIONS) or not _takes(boxes):
         return None
     try:
         with _current(boxes.device):
@@ -66,7 +63,7 @@ def run_batch(plan: Plan, boxes: Any, *others: Any) -> list[tuple[Tensor, ...]] 
         others: Scores, labels, images, angles and counts.
     """
     first = boxes if isinstance(boxes, Tensor) else boxes[0]
-    if not _takes(plan, first):
+    if not _takes(first):
         return None
     try:
         with _current(first.device):
@@ -85,14 +82,10 @@ def launch(kernel: Any, programs: int, warps: int, *arguments: Any) -> None:
     )
 
 
-def _takes(plan: Plan, boxes: Tensor) -> bool:
+def _takes(boxes: Tensor) -> bool:
     on_nvidia = boxes.is_cuda and torch.version.hip is None
-    has_kernels = plan.geometry == "upright" and all(
-        step.method in METHODS and step.scope == Scope.ALL and not step.class_groups
-        for step in plan.steps
-    )
     # A trace wouldn't record the launches, and the core says so.
-    return (on_nvidia or _INTERPRETED) and has_kernels and not torch.jit.is_tracing()
+    return (on_nvidia or _INTERPRETED) and not torch.jit.is_tracing()
 
 
 def _current(device: torch.device) -> Any:

@@ -46,7 +46,7 @@ class Learner:
         self._box_loss = _choose_box_loss(plan)
         self._in_bfloat16 = _has_fast_bfloat16(accelerator.device)
         self._differentiate: Callable[[Tensor, Tensor], Tensor] = self._find_gradients
-        if accelerator.device.type == "cuda" and accelerator.num_processes == 1:
+        if accelerator.device.type == "cuda" and self._shared is self.network:  # not distributed
             self._differentiate = Replay(self._find_gradients, accelerator.device)
         pairs = zip(
             self.average.state_dict().values(), self.network.state_dict().values(), strict=True

@@ -16,6 +16,7 @@ from boxsieve.pictures import load_picture
 from boxsieve.recipe import HardNMS, Recipe
 
 FRESH_TILES = 200
+_MOST_AT_ONCE = 8
 _UNSEEN = 1 << 40  # no run is long enough to learn from tiles with numbers this high
 
 
@@ -31,7 +32,7 @@ class Validation:
             found = [model(load_picture(picture)) for picture in truth.pictures]
         else:
             (truth, tiles), model = self._fresh_tiles, as_model(network, Sizing(scale=1.0))
-            found, batch = [], self._plan.settings.batch or 1
+            found, batch = [], min(self._plan.settings.batch or 1, _MOST_AT_ONCE)
             for first in range(0, len(tiles), batch):
                 some = tiles[first : first + batch]
                 found += model.detect(list(map(model.prepare, some)), some)
