@@ -121,6 +121,15 @@ def test_a_region_for_every_class_counts_once(cli, tmp_path):
     )
 
 
+def test_a_region_for_every_class_covers_those_that_only_the_detector_has(cli, tmp_path):
+    rows = "a.jpg,car,0,0,9,9,0", "a.jpg,bus,0,60,50,99,1", "a.jpg,DontCare,40,0,90,50,0"
+    truth = write(tmp_path / "t.csv", "\n".join(["image,class,x1,y1,x2,y2,ignore", *rows]))
+    inside = [f"a.jpg,{name},50,10,60,20,0.9" for name in ("car", "bus", "dog", "cat")]
+    found = table(tmp_path / "d.csv", "a.jpg,car,0,0,9,9,0.9", *inside, "a.jpg,dog,5,70,15,80,0.9")
+    scores = json.loads(cli("eval", found, "--truth", truth, "--json").out)
+    assert (scores["ap"], scores["false_boxes"]) == (1, 1)
+
+
 def test_corrected_labels_beside_others_are_truth(cli, tmp_path):
     labels, line = tmp_path / "labels", "0 0.25 0.5 0.1 0.2\n"
     write(labels / "monday" / "a.txt", line)

@@ -50,6 +50,7 @@ class Source:
         names_in_results: Each COCO result had a ``file_name``, and is written back with one.
         merged_classes: Groups of the file's class ids whose boxes now have the first of them.
         aliases: Names that pairing has taken from a class, each with that class's id now.
+        rows_per_shared_region: An ignore region for every class has this many rows, one for each.
     """
 
     path: Path | None = None
@@ -60,6 +61,7 @@ class Source:
     names_in_results: bool = False
     merged_classes: tuple[tuple[int, ...], ...] = ()
     aliases: tuple[tuple[str, int], ...] = ()
+    rows_per_shared_region: int = 0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

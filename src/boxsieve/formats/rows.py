@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count as counter
 from typing import Any, Generic, TypeVar
 
@@ -226,10 +226,29 @@ def _with_regions_for_each_class(truth: Truth) -> Truth:
     if not is_shared.any():
         return truth
     classes = sorted({*truth.class_names, *np.unique(truth.labels[~is_shared]).tolist()})
-    copies = np.where(is_shared, len(classes), 1)
+    return _repeated(truth, is_shared, np.tile(classes, (is_shared.sum(), 1)), len(classes))
+
+
+def with_shared_regions_for(truth: Truth, classes: list[int]) -> Truth:
+    """The ignore regions for every class, with rows for classes that only the detector has."""
+    if not (classes and (present := truth.source.rows_per_shared_region)):
+        return truth
+    rows = np.flatnonzero(truth.ignore)
+    places = np.column_stack([truth.picture_of_row(), truth.boxes])[rows]
+    _, firsts, counts = np.unique(places, axis=0, return_index=True, return_counts=True)
+    chosen = np.isin(np.arange(len(truth.labels)), rows[firsts[counts >= present]])
+    labels = np.column_stack([truth.labels[chosen], np.tile(classes, (chosen.sum(), 1))])
+    return _repeated(truth, chosen, labels, present + len(classes))
+
+
+def _repeated(
+    truth: Truth, chosen: NDArray[np.bool_], labels: NDArray[np.int64], rows_per_region: int
+) -> Truth:
+    """Each chosen row once for each label in its row of ``labels``."""
+    copies = np.where(chosen, labels.shape[1], 1)
     truth = truth.select(np.repeat(np.arange(len(copies)), copies))
-    truth.labels[truth.labels == EVERY_CLASS] = np.tile(classes, is_shared.sum())
-    return truth
+    truth.labels[np.repeat(chosen, copies)] = labels.ravel()
+    return replace(truth, source=replace(truth.source, rows_per_shared_region=rows_per_region))
 
 
 def to_corners(values: NDArray[np.float64], box_format: BoxFormat) -> NDArray[np.float64]:

@@ -12,6 +12,7 @@ from boxsieve.errors import InputError
 from boxsieve.formats.geometry import Boxes
 from boxsieve.formats.pairing.keys import Pairing
 from boxsieve.formats.parsing.numbers import whole_number
+from boxsieve.formats.rows import with_shared_regions_for
 from boxsieve.formats.wording import count, quote, some
 
 ClassMap = Mapping[int | str, int | str]
@@ -116,6 +117,7 @@ def align_classes(
             f"no candidates of {count(len(unmet), 'class')} with targets ({_titles(truth, unmet)})"
         )
     candidates, truth = _renumber(candidates, truth, pairs)
+    truth = with_shared_regions_for(truth, [] if skip_unmatched and met else strays)
     return replace(candidates, notes=candidates.notes + tuple(notes)), truth
 
 
