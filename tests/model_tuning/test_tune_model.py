@@ -21,6 +21,7 @@ import boxsieve
 from boxsieve.errors import InputError
 from boxsieve.inference import Views
 from boxsieve.models import OnnxNetwork, load_model
+from boxsieve.output import protecting
 from boxsieve.report.gallery import exhibits
 
 onnx = pytest.importorskip("onnx")
@@ -197,9 +198,11 @@ def test_candidates_are_kept_until_what_made_them_changes(passes, tmp_path, monk
     assert passes_of(score_threshold=0.01) >= PICTURES
     assert passes_of(score_threshold=0.01) == 0
     network(model, power=2)
-    assert passes_of(score_threshold=0.01) >= PICTURES
-    (tmp_path / "tuned/cache/whole.npz").write_bytes(b"PK\x03\x04 torn")
-    assert passes_of(score_threshold=0.01) >= PICTURES
+    with protecting(print):  # as in a command, which knows its outputs by their hashes
+        assert passes_of(score_threshold=0.01) >= PICTURES
+        (tmp_path / "tuned/cache/whole.npz").write_bytes(b"PK\x03\x04 torn")
+        assert passes_of(score_threshold=0.01) >= PICTURES
+        assert passes_of(score_threshold=0.01) == 0
 
     loaded = load_model(model)
     os.utime(model, ns=(1, 1))

@@ -19,7 +19,7 @@ from boxsieve.inference.predictor import collect
 from boxsieve.inference.runner import Runner
 from boxsieve.inference.sources import Still, find_clips
 from boxsieve.manifest import hash_of
-from boxsieve.output import adopt, whole_file
+from boxsieve.output import adopt, is_replaceable, whole_file
 
 Progress = Callable[[str, int, int], None]
 Positions = Sequence[int]
@@ -134,6 +134,8 @@ def _save(path: Path, fingerprint: str, runs: dict[str, _Run]) -> None:
     arrays["offsets"] = offsets_of([len(run.found) for run in runs.values()])
     arrays["seconds"] = [run.seconds for run in runs.values()]
     adopt([path])  # so that a copy of the folder can go on
+    if not is_replaceable(path):  # ours, but changed: damage must not cost the network's work
+        path.unlink()
     with whole_file(path) as temporary:
         np.savez(temporary, fingerprint=fingerprint, pictures=list(runs), **arrays)
 
