@@ -5,8 +5,10 @@ import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -119,6 +121,15 @@ def test_a_database_can_hold_the_study(cli, files, tmp_path):
     url = f"sqlite:///{tmp_path}/study.db"
     assert cli("tune", *files, "-o", tmp_path / "out", "--trials", 4, "--storage", url).code == 0
     assert len(trials_in(url)) == 4
+
+
+def test_another_programs_database_is_left_as_it_is(cli, files, tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "clinic.db")) as database:
+        database.execute("CREATE TABLE trials (study_id INTEGER, patient TEXT)")
+    before = path.read_bytes()
+    done = cli("tune", *files, "-o", tmp_path / "out", "--storage", f"sqlite:///{path}")
+    assert "its table 'trials' is another program's" in done.err
+    assert path.read_bytes() == before
 
 
 def test_a_study_and_a_recipe_of_version_1_still_open(cli, tmp_path):

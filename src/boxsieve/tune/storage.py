@@ -11,6 +11,7 @@ from typing import IO, Any
 import optuna
 from optuna.storages import BaseStorage, JournalStorage
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
+from sqlalchemy import NullPool, create_engine, inspect
 from sqlalchemy.exc import IntegrityError, OperationalError, ProgrammingError, SQLAlchemyError
 
 from boxsieve.errors import InputError
@@ -29,6 +30,8 @@ def open_storage(storage: Storage) -> BaseStorage:
     if isinstance(storage, str) and storage.startswith("sqlite:///"):
         Path(storage.removeprefix("sqlite:///")).parent.mkdir(parents=True, exist_ok=True)
     try:
+        if isinstance(storage, str):
+            _refuse_namesake_tables(storage)
         # Of processes that meet an empty database together, all but one fail to make its tables.
         for _ in range(5):
             try:
@@ -41,6 +44,17 @@ def open_storage(storage: Storage) -> BaseStorage:
     except (ImportError, SQLAlchemyError, ValueError, RuntimeError) as error:
         cause = str(error.__cause__ or error).splitlines()[0]
         raise InputError(f"the study's database can't be opened: {cause}") from error
+
+
+def _refuse_namesake_tables(url: str) -> None:
+    """Optuna would add its other tables to such a database, and then fail on these."""
+    with create_engine(url, poolclass=NullPool).connect() as connection:
+        database = inspect(connection)
+        for table, column in (("studies", "study_name"), ("trials", "datetime_complete")):
+            if database.has_table(table) and column not in [
+                each["name"] for each in database.get_columns(table)
+            ]:
+                raise ValueError(f"its table {table!r} is another program's; use a new database")
 
 
 def is_journal(path: Path) -> bool:
