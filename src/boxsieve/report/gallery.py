@@ -103,7 +103,7 @@ def _side_by_side(before: Panel, after: Panel, targets: int) -> list[Panel]:
     first, second = (len(panel.marks) - targets for panel in (before, after))
 
     def foreign(marks: list[Mark]) -> list[Mark]:
-        why = "This box is from the other side's passes of the model."
+        why = "Only the other side has this candidate."
         return [Mark(mark.outline, "other", why, None) for mark in marks]
 
     moved = [m if m.cause is None else replace(m, cause=m.cause + first) for m in after.marks]
