@@ -29,7 +29,8 @@ from boxsieve.models import load_model
 from boxsieve.pictures import load_picture
 from boxsieve.tune import tune
 
-LOSSES, SEEDS, STEPS = ("diou", "ciou", "ratio"), 3, 400
+LOSSES, SEEDS, STEPS, LOSS_SCALE = ("diou", "ciou", "ratio"), 3, 400, 0.83
+PASTING = "--blend=0.5", "--texture=0.5", "--stretch=0.58"
 GENERATIONS = ("yolov3-tiny", "yolov5n", "yolo11n")
 RECALL, SCALE, TILE, INPUT = 0.95, 0.5, 128, (192, 256)
 HEADER = ["NMS", "AP50", "AP", f"false boxes at recall {RECALL}", "frames a second"]
@@ -79,6 +80,7 @@ def losses(rolls: Path, backgrounds: Path, output: Path) -> None:
     boxsieve(
         *("ablate", rolls / "examples/truth.json", "--backgrounds", backgrounds, "-o", output),
         *("--test", rolls / "test/truth.json", f"--steps={STEPS}", f"--seeds={SEEDS}"),
+        *(f"--scale={LOSS_SCALE}", f"--tile={TILE}", *PASTING),
     )
     rows = []
     for loss in LOSSES:
@@ -92,7 +94,7 @@ def generations(rolls: Path, backgrounds: Path, output: Path) -> None:
 
     boxsieve(
         *("synth", rolls / "examples/truth.json", "--backgrounds", backgrounds),
-        *("-o", output / "pasted", f"--size={TILE}", f"--scale={SCALE}"),
+        *("-o", output / "pasted", f"--size={TILE}", f"--scale={SCALE}", *PASTING),
     )
     rows = []
     for name in GENERATIONS:

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from types import SimpleNamespace
 
 import msgspec
@@ -21,7 +22,7 @@ from boxsieve.detector.checkpoint import load_detector, write_tensors
 from boxsieve.detector.training import loop
 from boxsieve.detector.training.batches import Batches
 from boxsieve.detector.training.learner import Learner
-from boxsieve.detector.training.plan import make_plan
+from boxsieve.detector.training.plan import choose_sizing, make_plan
 from boxsieve.detector.training.settings import Settings
 from boxsieve.detector.training.state import read_state
 from boxsieve.models import load_predictor
@@ -82,9 +83,25 @@ def test_a_pasted_run_of_the_first_release_resumes_with_its_own_anchors(cli, sce
     (tmp_path / ".boxsieve-files.json").unlink()
     anchors = load_detector(tmp_path / "model.safetensors").card.anchors
 
-    assert "other blend (0.0), texture (0.0)" in cli(*command).err
-    assert "Resuming after step 1" in cli(*command, "--blend=0", "--texture=0").out
+    assert "other blend (0.0)" in cli(*command, "--blend=0.5").err
+    assert "Resuming after step 1" in cli(*command).out
     assert load_detector(tmp_path / "model.safetensors").card.anchors == anchors
+
+
+def test_a_run_resumes_at_its_own_scale_when_the_default_has_changed(scene, tmp_path, monkeypatch):
+    def start():
+        small = {"model": "yolov5n", "steps": 2, "batch": 2, "tile": 96}
+        plan = plan_for(scene, scene.cutouts, scene.backgrounds, **small)
+        return loop.Run(plan, tmp_path, device="cpu")
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr("boxsieve.detector.training.plan._TYPICAL_PASTED_SIDE", 30)
+        first = start()
+        assert next(first.train(validations=2))
+    resumed = start()
+    assert resumed.progress.step == 1
+    assert resumed.plan.card == first.plan.card
+    torch.testing.assert_close(Batches(resumed.plan)[1], Batches(first.plan)[1], rtol=0, atol=0)
 
 
 def test_a_killed_run_resumes_to_the_same_weights(cli, scene, tmp_path):
@@ -190,7 +207,10 @@ def test_a_pretrained_backbone_learns_but_keeps_its_first_filters(scene, is_past
 
 def test_pasted_examples_fix_a_scale_and_photographs_a_size(scene):
     pasted = plan_for(scene, scene.cutouts, scene.backgrounds)
-    assert pasted.card.sizing.scale == pytest.approx(36 / (28 * 28 * 28 * 14) ** 0.25, abs=0.05)
+    assert pasted.card.sizing.scale == 2  # the most, though its targets then have under 52 pixels
+    with_room = replace(pasted.data.truth, boxes=4 * pasted.data.truth.boxes)
+    scale = choose_sizing(replace(pasted.data, truth=with_room)).scale
+    assert scale == pytest.approx(52 / 4 / (28 * 28 * 28 * 14) ** 0.25, abs=0.01)
     assert pasted.data.validation is None
     plain = plan_for(scene)
     assert plain.card.sizing.long_side == 256

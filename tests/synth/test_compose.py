@@ -189,7 +189,8 @@ def test_a_paste_takes_the_brightness_of_its_place_up_to_a_limit(tmp_path, match
     [
         ([(30, 10), (60, 20), (10, 30)], [0, 0, 0], 0.15),
         ([(30, 10), (10, 10)], [0, 1], 0.15),
-        ([(30, 10), (10, 10)], [0, 0], 1.0),
+        ([(30, 10), (26, 10)], [0, 0], 0.24),
+        ([(30, 10), (10, 10)], [0, 0], 0.4),
     ],
 )
 def test_examples_are_stretched_as_much_as_their_class_varies(sizes, labels, stretch):
@@ -203,7 +204,7 @@ def test_examples_are_stretched_as_much_as_their_class_varies(sizes, labels, str
     )
     assert Variation().resolved(truth).stretch == stretch
     assert Variation(stretch=0).resolved(truth).stretch == 0
-    assert Variation().resolved(None) == Variation(stretch=0.15, blend=0, texture=0)
+    assert Variation(blend=1, texture=1).resolved(None) == Variation(stretch=0.15)
 
 
 @pytest.mark.parametrize(("flips", "images"), [("none", 1), ("horizontal", 2), ("both", 4)])

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from boxsieve.boxes.sets import Truth
 
 MAX_PASTES = 200
-_LEAST_STRETCH = 0.15
+_LEAST_STRETCH, _MOST_STRETCH = 0.15, 0.4
 _STRETCH_DEVIATIONS = 3.0
 
 
@@ -25,7 +25,7 @@ class Variation:
     zoom
         The least and the most that an example is magnified.
     stretch
-        How much wider or taller an example may become, as a share. By default 0.15, or up to 1
+        How much wider or taller an example may become, as a share. By default 0.15, or up to 0.4
         for pasted examples whose targets differ in shape.
     rotation
         The most that an example is turned either way, in degrees.
@@ -54,8 +54,8 @@ class Variation:
     brightness: float = 0.3
     contrast: float = 0.3
     colour: float = 0.4
-    blend: float = 0.5
-    texture: float = 0.5
+    blend: float = 0.0
+    texture: float = 0.0
 
     def __post_init__(self) -> None:
         if not 1 <= self.pastes[0] <= self.pastes[1] <= MAX_PASTES:
@@ -88,4 +88,4 @@ def _stretch_for(examples: "Truth") -> float:
     shapes, labels = np.abs(np.diff(np.log(sizes[counted]))).ravel(), examples.labels[counted]
     deviations = [shapes[labels == label].std() for label in np.unique(labels)]
     stretch = math.expm1(_STRETCH_DEVIATIONS * float(np.mean(deviations or [0])))
-    return round(min(max(stretch, _LEAST_STRETCH), 1.0), 2)
+    return round(min(max(stretch, _LEAST_STRETCH), _MOST_STRETCH), 2)

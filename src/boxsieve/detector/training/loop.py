@@ -4,7 +4,6 @@ import math
 import os
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -18,7 +17,7 @@ from boxsieve.detector.training import state
 from boxsieve.detector.training.batches import Batches
 from boxsieve.detector.training.curves import CURVE_FILES, write_curves
 from boxsieve.detector.training.learner import Learner
-from boxsieve.detector.training.plan import Plan
+from boxsieve.detector.training.plan import Plan, with_card
 from boxsieve.detector.training.state import STATE_FILE, Progress, Report
 from boxsieve.detector.training.validation import Validation
 from boxsieve.errors import InputError
@@ -50,8 +49,7 @@ class Run:
         )
         saved = None if overwrite else self._read_earlier()
         if saved and (folder / MODEL_FILE).exists():
-            # Another release pastes other pictures, and would fit other anchors to them.
-            self.plan = plan = replace(plan, card=load_detector(folder / MODEL_FILE).card)
+            self.plan = plan = with_card(plan, load_detector(folder / MODEL_FILE).card)
         self.accelerator = Accelerator(
             cpu=choose_device(device).type == "cpu", mixed_precision="no"
         )

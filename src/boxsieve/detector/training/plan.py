@@ -1,6 +1,6 @@
 """The choices that follow from the data: resizing, tile size and anchors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +18,11 @@ from boxsieve.synth.variation import Variation
 
 # Sides of targets in the network's pixels: enough to place a box well, and no more, for speed.
 _TYPICAL_SIDE = 36.0
+_TYPICAL_PASTED_SIDE = 52.0  # a few examples need more detail, and close-ups shrink them
 _SMALLEST_CLASS_SIDE = 20.0
 _LARGEST_SCALE = 2.0
 _TILES = (192, 640)
-_SMALLEST_PASTED_TILE = 128  # close-ups put several targets even in a small one
+_SMALLEST_PASTED_TILE = 160  # close-ups put several targets even in a small one
 _TILE_OVER_TARGET = 1.5
 _ANCHOR_TILES = 300
 _CUT_OUT = 0.6  # a target of this share of its picture's long side
@@ -104,6 +105,15 @@ def make_plan(data: Data, settings: Settings, variation: Variation) -> Plan:
     return Plan(data, settings, card, validation_sizing, composer, drawn)
 
 
+def with_card(plan: Plan, card: Card) -> Plan:
+    """To go on with a run, for which another release may have chosen other anchors and sizes."""
+    if card.sizing.scale and card.sizing != plan.card.sizing:
+        settings = replace(plan.settings, scale=card.sizing.scale / (plan.data.pasted_scale or 1))
+        resized = make_plan(plan.data, settings, plan.composer.variation)
+        plan = replace(resized, settings=plan.settings)
+    return replace(plan, card=card)
+
+
 def choose_sizing(data: Data, scale: float | None = None, size: int | None = None) -> Sizing:
     """Pasted examples say how large targets are, and photographs also how large pictures are."""
     truth, is_pasted = data.truth, data.is_pasted
@@ -120,8 +130,9 @@ def choose_sizing(data: Data, scale: float | None = None, size: int | None = Non
     sizes = resized_sizes(truth, Sizing(scale=1.0) if is_pasted else Sizing(long_side=usual))
     sides, labels = np.sqrt(sizes.prod(axis=1)), truth.labels[~truth.ignore]
     medians = np.array([np.median(sides[labels == label]) for label in np.unique(labels)])
+    typical = _TYPICAL_PASTED_SIDE if is_pasted else _TYPICAL_SIDE
     factor = min(
-        max(_TYPICAL_SIDE / np.exp(np.log(medians).mean()), _SMALLEST_CLASS_SIDE / medians.min()),
+        max(typical / np.exp(np.log(medians).mean()), _SMALLEST_CLASS_SIDE / medians.min()),
         _TILES[1] / (_TILE_OVER_TARGET * _large_side(sizes)),
         _LARGEST_SCALE,
     )
