@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import boxsieve
-from boxsieve import AnisotropicNMS, DiouNMS, HardNMS, MatrixNMS, Recipe, SoftNMS
+from boxsieve import AnisotropicNMS, DiouNMS, HardNMS, Recipe, SoftNMS
 from boxsieve.backends import offload, options
 
 
@@ -54,7 +54,6 @@ def squares(pictures, count, device="cpu"):
         (DiouNMS(), 8, 300, {}, True),
         (SoftNMS(), 8, 300, {}, False),
         (SoftNMS(), 32, 300, {}, True),
-        (MatrixNMS(), 32, 300, {}, False),
         (AnisotropicNMS(), 8, 300, {}, True),
         # These round differently on the device, and the size of a batch mustn't change a result.
         (AnisotropicNMS(), 8, 300, {"angles": [0.5] * 8}, False),

@@ -38,7 +38,7 @@ def offer_batch(plan: Plan, boxes: Any, *others: Any) -> list[Any] | None:
     global _have_failed
     backend = get_gpu_backend()
     first = boxes[0] if isinstance(boxes, list | tuple) and boxes else boxes
-    if backend == "core" or not is_tensor(first):
+    if backend == "core" or not is_tensor(first) or not _has_kernels(plan):
         return None
     if backend == "triton":
         return _run_batch(plan, boxes, *others)
@@ -59,8 +59,6 @@ def offer_batch(plan: Plan, boxes: Any, *others: Any) -> list[Any] | None:
 
 
 def _run_batch(plan: Plan, *inputs: Any) -> list[Any] | None:
-    if not _has_kernels(plan):
-        return None
     from boxsieve.backends.gpu.pipeline import run_batch
 
     return run_batch(plan, *inputs)
@@ -80,7 +78,7 @@ def _pays(plan: Plan, boxes: Any, images: Any, angles: Any) -> bool:
     shape = boxes.shape[:2] if is_tensor(boxes) else (len(boxes), max(map(_rows, boxes)))
     fits = len(shape) == 2 and shape[0] >= fewest and shape[1] <= widest
     is_exact = images is angles is None and not any(map(_needs_own_mathematics, plan.steps))
-    return fits and is_exact and _has_kernels(plan)
+    return fits and is_exact
 
 
 def _rows(boxes: Any) -> int:
