@@ -125,3 +125,38 @@ def test_fractions_in_bbox_are_scaled_by_the_picture(tmp_path):
     assert json.loads((tmp_path / "out.json").read_text()) == rows
     one_pixel = write(tmp_path / "found.json", [rows[0] | {"bbox": [0, 0, 1, 1]}])
     assert not read_candidates(one_pixel).relative
+
+
+def test_pixels_beside_fractions_are_not_scaled(tmp_path):
+    document = coco(scored=True)
+    for row in document["annotations"]:
+        row |= {"bbox": [0.1, 0.1, 0.5, 0.5], "keypoints": [50, 60, 2]}
+    found = read_candidates(write(tmp_path / "found.json", document))
+    assert found.columns["keypoints_in_pixels"][0].tolist() == [[50, 60, 2]]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"iscrowd": value} for value in (0.0, "0", "false", None, "")]
+    + [{"area": float("nan")}, {"area": ""}, {"segmentation": [[]]}, {"segmentation": "none"}],
+    ids=str,
+)
+def test_one_odd_value_refuses_no_file(tmp_path, change):
+    document = coco()
+    document["annotations"][0] |= change
+    document["annotations"][1]["iscrowd"] = 1.0
+    document["images"][0] |= {"width": "", "height": -1, "file_name": "a.jpg", "note": "NaN"}
+    truth = read_truth(write(tmp_path / "t.json", document))
+    assert (listed(truth), truth.ignore.tolist()) == (PLAIN, [False, True, False])
+
+
+def test_an_annotation_with_an_empty_bbox_is_counted(tmp_path):
+    document = coco()
+    document["annotations"].append(document["annotations"][0] | {"bbox": []})
+    truth = read_truth(write(tmp_path / "t.json", document))
+    assert (listed(truth), truth.empty_boxes) == (PLAIN, 1)
+
+
+def test_a_folder_without_the_truths_pictures_is_named(tmp_path):
+    truth = read_truth(write(tmp_path / "t.json", coco()), images=tmp_path)
+    assert "has none of the truth's pictures" in truth.notes[0]

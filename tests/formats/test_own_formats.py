@@ -333,3 +333,19 @@ def test_cvats_mot_names_its_classes(tmp_path):
     write(tmp_path / "gt" / "labels.txt", "cat\ndog\n")
     truth = read_truth(tmp_path)
     assert ([box[1] for box in listed(truth)], truth.ignore.tolist()) == (["dog", "cat"], [0, 1])
+
+
+def test_darknets_keys_in_any_order(tmp_path):
+    place = {"center_x": 0.25, "center_y": 0.5, "width": 0.1, "height": 0.2}
+    found = {"class_id": 0, "relative_coordinates": place, "confidence": 0.9}
+    path = write(tmp_path / "result.json", [{"objects": [found], "frame_id": 1}])
+    assert read_candidates(path, allow_relative=True).source.format == "darknet"
+
+
+def test_label_studios_short_form_joins_the_tags_of_a_region(tmp_path):
+    box = {"x": 2, "y": 2, "width": 10, "height": 10, "original_width": 50, "original_height": 50}
+    task = {"id": 1, "image": "a.jpg", "annotation_id": 1, "box": [box, box]}
+    task["label"] = [box | {"labels": [name]} for name in ("cat", "dog")]
+    task["flags"] = [box | {"choices": ["occluded", "truncated"]}]
+    truth = read_truth(write(tmp_path / "min.json", [task]))
+    assert list(map(truth.class_name, truth.labels)) == ["cat", "dog"]

@@ -192,3 +192,52 @@ def test_excels_text_with_tabs_is_a_table(tmp_path):
 def test_tables_that_would_be_misread_are_refused(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         read_truth(write(tmp_path / "t.csv", text))
+
+
+def test_columns_name_the_fields_of_a_table_without_a_header(tmp_path):
+    path = write(tmp_path / "t.csv", "".join(csv_text().splitlines(keepends=True)[1:]))
+    assert listed(read_truth(path, columns="filename,class,x1,y1,x2,y2")) == PLAIN
+    with pytest.raises(InputError, match="line 1: the line has 6 fields"):
+        read_truth(path, columns="filename,class,x1,y1,x2,y2,ignore")
+    with pytest.raises(InputError, match="must name a box"):
+        read_truth(path, columns="filename,class,a,b,c,d")
+
+
+def test_a_quoted_cell_can_span_two_batches_of_a_table(tmp_path):
+    row = 'a,1,2,5,6,0.5,"{}"\n'.format
+    text = "image,x1,y1,x2,y2,score,note\n" + row("x") * 4999 + row("y\nz") + row("x") * 9
+    assert read_candidates(write(tmp_path / "t.csv", text)).columns["note"][4999] == "y\nz"
+    with pytest.raises(InputError, match="line 5012, column 'score'"):
+        read_candidates(write(tmp_path / "t.csv", text + row("x").replace("0.5", "high")))
+
+
+@pytest.mark.parametrize("field", ["video", "Camera ID", "seq_name"])
+def test_the_same_frame_of_two_videos_is_not_one_picture(tmp_path, field):
+    def table(second):
+        rows = f"A,1,0,0,9,9,.9\nA,2,0,0,9,9,.9\n{second},0,0,9,9,.8"
+        return write(tmp_path / "t.csv", f"{field},frame,x1,y1,x2,y2,score\n{rows}")
+
+    assert len(read_candidates(table("B,3")).pictures) == 3
+    for read in (read_candidates, lambda path: read_truth(path, further=False)):
+        with pytest.raises(InputError, match=f"line 4: the picture '1' has another '{field}'"):
+            read(table("B,1"))
+
+
+def test_columns_that_compete(tmp_path):
+    def table(titles, *rows):
+        return write(tmp_path / "t.csv", "\n".join([f"file,{titles}", *(f"a,{r}" for r in rows)]))
+
+    found = read_candidates(table("x1,y1,x2,y2,score,label,pred_class", "0,0,9,9,.5,cat,dog"))
+    assert found.class_names == {0: "dog"}
+    assert read_truth(tmp_path / "t.csv").class_names == {0: "cat"}
+    for true, predicted in (("gt_label", "pred_label"), ("class_id", "Predicted class id")):
+        both = table(f"x1,y1,x2,y2,score,{true},{predicted}", "0,0,9,9,.5,3,1", "0,0,9,9,.5,3,3")
+        assert read_candidates(both).labels.tolist() == [1, 3]
+        assert read_truth(both).labels.tolist() == [3, 3]
+    flags = ("0,0,9,9,0,0", "0,0,9,9,0,1", "0,0,9,9,1,0")
+    corners = table("x1,y1,x2,y2,iscrowd,difficult", *flags)
+    assert read_truth(corners).ignore.tolist() == [False, True, True]
+    with pytest.raises(InputError, match="titles say xyxy, and --truth-box-format says xywh"):
+        read_truth(corners, box_format="xywh")
+    with pytest.raises(InputError, match="centres are fractions"):
+        read_truth(table("width,height,x_center,y_center,nw,nh", "640,480,.5,.5,.1,.1"))

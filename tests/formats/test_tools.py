@@ -123,3 +123,25 @@ def test_createml_says_what_to_export(cli, tmp_path):
     path, found = write(tmp_path / "t.json", content), write(tmp_path / "found.json", results())
     for outcome in (cli("inspect", path), cli("eval", found, "--truth", path)):
         assert "export COCO, YOLO or Pascal VOC" in outcome.err
+
+
+@pytest.mark.parametrize("label", ["__ignore__", "_background_"])
+def test_labelmes_own_labels_are_no_classes(tmp_path, label):
+    path = scene.labelme(tmp_path / "truth") / "b.json"
+    content = json.loads(path.read_text())
+    content["shapes"].append({"label": label, "points": [[0, 0], [90, 0], [90, 90], [0, 90]]})
+    write(path, content)
+    stray = [("b.jpg", name, (5, 5, 50, 50), 0.95) for name in CLASSES if label == "__ignore__"]
+    found = write(tmp_path / "found.json", coco(scene.BOXES + stray, scored=True))
+    found, truth = read_pair(found, path.parent)
+    assert (evaluate(found, truth).ap, [*truth.class_names.values()]) == (pytest.approx(1), CLASSES)
+
+
+def test_pictures_beside_their_labels_in_subfolders_and_ids_as_labels(tmp_path):
+    for day in ("mon", "tue"):
+        scene.pictures(tmp_path / day)
+        shape = {"label": "1", "shape_type": "rectangle", "points": [[1, 1], [9, 9]]}
+        write(tmp_path / day / "a.json", {"shapes": [shape]})
+    truth = read_truth(tmp_path, names=["cat", "dog"])
+    assert [picture.path.parent.name for picture in truth.pictures] == ["mon", "tue"]
+    assert list(map(truth.class_name, truth.labels)) == ["dog", "dog"]

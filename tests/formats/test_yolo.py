@@ -180,3 +180,30 @@ def test_raw_candidates_that_reach_past_the_picture_need_no_option(tmp_path):
     found = read_candidates(tmp_path, allow_relative=True)
     assert ((found.boxes < -0.02) | (found.boxes > 1.02)).any(axis=1).mean() > 0.1
     assert found.scores.tolist() == scores.ravel().tolist()
+
+
+@pytest.mark.parametrize("suffix", [".jp2", ".avif", ".heic", ".raw"])
+def test_labels_count_whatever_their_pictures_type(tmp_path, suffix):
+    picture = pictures(tmp_path / "images" / "val") / "b.jpg"
+    picture.rename(picture.with_suffix(suffix))
+    write(yolo(tmp_path / "labels" / "val") / "gone.txt", "0 .5 .5 .1 .1")
+    truth = read_truth(write(tmp_path / "data.yaml", "val: images/val"), allow_relative=True)
+    assert len(truth.labels) == 3
+    assert "left out 1 label file without a picture" in truth.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("stated", "real"),
+    [
+        ("/home/someone/proj/data", "proj/data"),
+        ("C:\\Users\\someone\\data", "proj/data"),
+        ("set", "proj/datasets/set"),
+        ("set", "datasets/set"),
+        ("../datasets/set", "proj/datasets/set"),
+    ],
+)
+def test_the_path_of_a_data_yaml_from_elsewhere(tmp_path, stated, real):
+    pictures(tmp_path / real / "images" / "val")
+    yolo(tmp_path / real / "labels" / "val", names=False)
+    text = f"path: {stated}\nval: images/val\nnames: {CLASSES}"
+    assert listed(read_truth(write(tmp_path / "proj" / "data.yaml", text))) == PLAIN
