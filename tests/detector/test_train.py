@@ -70,22 +70,26 @@ def test_only_real_pictures_choose_the_kept_step(cli, scene, tmp_path, monkeypat
     assert torch.equal(saved[bias], last[f"average.{bias}"]) == (kept == 2)
 
 
-def test_a_pasted_run_of_the_first_release_resumes_with_its_own_anchors(cli, scene, tmp_path):
-    """Its state names neither blends nor textures, which it didn't have."""
+@pytest.mark.parametrize("has_model", [True, False])
+def test_a_pasted_run_of_the_first_release_resumes_as_it_began(cli, scene, tmp_path, has_model):
+    """Its state names no blends, textures or silhouette, which it didn't have."""
     data = [scene.cutouts, "--backgrounds", scene.backgrounds]
     command = ["train", *data, "-o", tmp_path, *scene.tiny, "--steps=2", "--validations=1"]
-    assert cli(*command).code == 0
+    assert cli(*command, "--no-silhouette").code == 0
     progress, tensors = read_state(tmp_path)
-    del progress.choices["blend"], progress.choices["texture"]
+    del progress.choices["blend"], progress.choices["texture"], progress.choices["silhouette"]
     progress.step, progress.reports = 1, []
     metadata = {"boxsieve.run": msgspec.json.encode(progress).decode()}
     write_tensors(tmp_path / "resume.safetensors", tensors, metadata)
     (tmp_path / ".boxsieve-files.json").unlink()
-    anchors = load_detector(tmp_path / "model.safetensors").card.anchors
+    card = load_detector(tmp_path / "model.safetensors").card
+    if not has_model:
+        (tmp_path / "model.safetensors").unlink()
 
     assert "other blend (0.0)" in cli(*command, "--blend=0.5").err
+    assert "other silhouette (False)" in cli(*command, "--silhouette").err
     assert "Resuming after step 1" in cli(*command).out
-    assert load_detector(tmp_path / "model.safetensors").card.anchors == anchors
+    assert load_detector(tmp_path / "model.safetensors").card == card
 
 
 def test_a_run_resumes_at_its_own_scale_when_the_default_has_changed(scene, tmp_path, monkeypatch):
@@ -179,6 +183,7 @@ def test_the_papers_preset(scene):
     rates = [learner.rate(step) for step in range(100)]
     assert rates[0] < rates[2] < max(rates) == pytest.approx(0.01, rel=0.01)
     assert rates[-1] < 0.001
+    assert not plan_for(scene, None, scene.backgrounds, preset="paper").card.silhouette
     assert Settings(preset="paper", batch=8).resolved().batch == 8
 
 
@@ -200,7 +205,7 @@ def test_a_pretrained_backbone_learns_but_keeps_its_first_filters(scene, is_past
     )
     assert any(name.startswith("backbone.body.blocks.2") for name in changed)
     adapted = {name.split(".")[0] for name in changed if name.endswith("running_mean")}
-    assert adapted == ({"neck"} if is_pasted else {"neck", "backbone"})
+    assert adapted == {"neck", "silhouette" if is_pasted else "backbone"}
     bias = "head.levels.0.bias"
     torch.testing.assert_close(average[bias], before[bias].lerp(after[bias], 1 / 31))
 

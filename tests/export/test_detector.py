@@ -47,6 +47,7 @@ def work(tmp_path_factory, shallow):
         class_names=("nut", "bolt"),
         anchors=((14, 10),) * 9,
         sizing=Sizing(long_side=96),
+        silhouette=True,
     )
     detector = Detector(card)
     for layer in detector.modules():

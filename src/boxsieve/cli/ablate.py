@@ -48,7 +48,8 @@ def run(
     """Compare box losses, and hard with anisotropic NMS, over several seeds.
 
     Each run's last model is scored, so nothing is chosen on the test pictures. Run the same
-    command again to resume, or with more seeds to add them.
+    command again to resume, or with more seeds to add them. Models get a silhouette only with
+    --silhouette, as it would hide what the box losses do.
 
     Parameters
     ----------
@@ -94,6 +95,7 @@ def run(
         raise InputError(f"{test}: synth has resized its targets; give photographs as --test")
     examples = read_data(data, None, backgrounds, reading, bits)
     truth = checked_like(read_other_split(test, "test", examples.truth, reading), examples.truth)
+    settings = replace(settings, silhouette=bool(settings.silhouette))
     trials = []
     for seed in range(settings.seed, settings.seed + seeds):
         for loss in dict.fromkeys(losses):

@@ -28,6 +28,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
         anchors: Nine widths and heights in the network's pixels, smallest first.
         sizing: How pictures are resized for the network.
         bits: The depth at which it saw 16-bit pictures. None if it saw none, or in version 1.
+        silhouette: Whether it also maps where targets lie, and fits its boxes to that.
     """
 
     version: int = FORMAT_VERSION
@@ -37,6 +38,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     anchors: tuple[tuple[float, float], ...]
     sizing: Sizing
     bits: Annotated[int, msgspec.Meta(ge=1, le=64)] | None = None
+    silhouette: bool = False
 
     def __post_init__(self) -> None:
         if len(self.anchors) != ANCHOR_COUNT:

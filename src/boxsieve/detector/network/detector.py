@@ -7,6 +7,7 @@ from boxsieve.detector.card import Card
 from boxsieve.detector.network.backbones import YOLO_SIZES, CSPBackbone, TimmBackbone
 from boxsieve.detector.network.head import Head
 from boxsieve.detector.network.neck import Neck
+from boxsieve.detector.network.silhouette import Silhouette, snap
 
 _LIGHTEST_NECK = (64, 96, 128)
 
@@ -33,6 +34,7 @@ class Detector(nn.Module):
             channels = tuple(growth * width for width in _LIGHTEST_NECK)
         self.neck = Neck(self.backbone.channels, channels, depth)
         self.head = Head(channels, card.anchors, len(card.class_ids))
+        self.silhouette = Silhouette(self.backbone.channels) if card.silhouette else None
         self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor, decode: bool = True) -> tuple[Tensor, ...]:
@@ -40,10 +42,15 @@ class Detector(nn.Module):
 
         Args:
             images: ``(B, 3, H, W)``, RGB in 0..1. H and W are multiples of 32.
-            decode: If false, give each level's logits instead, for the loss.
+            decode: If false, give each level's logits instead, and then any silhouette's.
 
         Returns:
             Boxes ``(B, N, 4)`` as ``x1, y1, x2, y2`` in pixels, and scores ``(B, N, classes)``.
         """
-        logits = self.head(self.neck(self.backbone(images)))
-        return self.head.decode(logits) if decode else tuple(logits)
+        features = self.backbone(images)
+        logits = self.head(self.neck(features))
+        silhouettes = [self.silhouette(features)] if self.silhouette else []
+        if not decode:
+            return *logits, *silhouettes
+        boxes, scores = self.head.decode(logits)
+        return snap(boxes, scores, *silhouettes) if silhouettes else boxes, scores

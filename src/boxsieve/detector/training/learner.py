@@ -13,7 +13,7 @@ from boxsieve.detector.network import Detector
 from boxsieve.detector.network.backbones import TimmBackbone
 from boxsieve.detector.runtime import as_input
 from boxsieve.detector.training.depthwise import speed_up_depthwise
-from boxsieve.detector.training.objective import BoxLoss, detection_loss
+from boxsieve.detector.training.objective import BoxLoss, detection_loss, silhouette_loss
 from boxsieve.detector.training.plan import Plan
 from boxsieve.detector.training.replay import Replay
 from boxsieve.detector.training.settings import MOMENTUM
@@ -75,8 +75,10 @@ class Learner:
         self.optimizer.zero_grad()
         with torch.autocast(device.type, torch.bfloat16, self._in_bfloat16):
             logits = self._shared(as_input(pixels, device), decode=False)
-        anchors = self.network.head.anchors
-        parts = detection_loss(logits, anchors, targets.to(device), self._box_loss)
+        anchors, targets = self.network.head.anchors, targets.to(device)
+        parts = detection_loss(logits[: len(anchors)], anchors, targets, self._box_loss)
+        if self.network.silhouette:
+            parts[0] += silhouette_loss(logits[-1], targets)  # it too places boxes
         self._accelerator.backward(parts.sum())
         nn.utils.clip_grad_norm_(self.network.parameters(), _MAX_GRADIENT, foreach=True)
         return parts.detach()

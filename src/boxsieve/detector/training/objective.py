@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+from torch.nn.functional import softplus
 
 from boxsieve.detector.anchors import REACH
 from boxsieve.detector.card import STRIDES
 from boxsieve.detector.network.head import OBJECTNESS, decode_boxes
+from boxsieve.detector.network.silhouette import STRIDE, profiles, windows
 from boxsieve.losses import iou_loss
 
 BoxLoss = Callable[[Tensor, Tensor], Tensor]
@@ -16,6 +18,9 @@ BoxLoss = Callable[[Tensor, Tensor], Tensor]
 _BOX_WEIGHT = 5.0
 _CELLS = 3  # that answer for a target on one level
 _MIN_CELLS_PER_TARGET = 1.5  # a coarser level can't place a target well
+_BACKGROUND_WEIGHT, _CORE_WEIGHT = 8.0, 0.5
+_CORE = 0.63  # of the ellipse in a box, taken to be all target
+_ABSENT = 20.0  # as a logit, far below any that is learnt
 
 
 def detection_loss(
@@ -45,7 +50,11 @@ def detection_loss(
         rows = level.reshape(-1, outputs).float()
         chosen = rows.index_select(0, slots.flatten()).view(*slots.shape, outputs)
         boxes = decode_boxes(chosen[..., :OBJECTNESS], cells[:, :, None], own_anchors, stride)
-        counts = _outside(targets, level, stride).flatten()
+        counts = (
+            _outside(targets, column < 0, level, stride)[..., None]
+            .expand(level.shape[:-1])
+            .flatten()
+        )
         levels.append((rows[:, OBJECTNESS], counts, start + slots, chosen, boxes, inside))
         start += len(rows)
     objectness, counts, slots, chosen, boxes, inside = map(torch.cat, zip(*levels, strict=True))
@@ -64,6 +73,31 @@ def detection_loss(
         cross_entropy(classes, is_own.float().expand_as(classes), used[..., None], reduction="sum"),
     ]
     return torch.stack(parts) / used.sum().clamp(min=pictures)
+
+
+def silhouette_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """Learn a map from boxes: it is empty outside them, and meets every row and column of each.
+
+    Args:
+        logits: ``(B, H, W)``.
+        targets: As :func:`detection_loss` takes them.
+    """
+    logits, picture, truth = logits.float(), targets[:, 0], targets[:, 2:]
+    background = _outside(targets, picture >= 0, logits, STRIDE)
+    samples, places = windows(logits, picture, truth)
+    centres, halves = (truth[:, :2] + truth[:, 2:]) / 2, (truth[:, 2:] - truth[:, :2]) / 2
+    x, y = ((places - centres[..., None]) / halves.clamp(min=1)[..., None]).abs().unbind(1)
+    within = torch.stack([x, y], 1) < 1
+    # Other targets in a window are neither this one nor background.
+    is_own = within[:, 0, None] & within[:, 1, :, None]
+    is_free = windows(background, picture, truth)[0] > 0
+    extents = profiles(torch.where(is_own | is_free, samples, -_ABSENT))
+    projected = cross_entropy(extents, within.float(), reduction="none").mean(2).sum(1)
+    core = (x[:, None].hypot(y[..., None]) < _CORE).float()
+    filled = (softplus(-samples) * core).sum((1, 2)) / core.sum((1, 2)).clamp(min=1)
+    used = (targets[:, 1] >= 0).float()
+    per_target = ((projected + _CORE_WEIGHT * filled) * used).sum() / used.sum().clamp(min=1)
+    return per_target + _BACKGROUND_WEIGHT * (softplus(logits) * background).mean()
 
 
 def match_anchors(sizes: Tensor, anchors: Tensor) -> Tensor:
@@ -88,14 +122,14 @@ def _responsible_cells(
     return cells, (cells >= 0).all(2) & (cells[..., 0] < width) & (cells[..., 1] < height)
 
 
-def _outside(targets: Tensor, level: Tensor, stride: int) -> Tensor:
-    """1 for each prediction, but 0 in cells that an ignored region touches."""
+def _outside(targets: Tensor, counted: Tensor, level: Tensor, stride: int) -> Tensor:
+    """``(B, H, W)``: 1 for each cell, but 0 for those that a counted row of targets touches."""
     pictures, lines, columns = (torch.arange(n, device=level.device) for n in level.shape[:3])
     left, top, right, bottom = (targets[:, 2:, None] // stride).unbind(1)
     covered = (
-        (targets[:, :1] == pictures) & (targets[:, 1:2] < 0),
+        (targets[:, :1] == pictures) & counted[:, None],
         (top <= lines) & (lines <= bottom),
         (left <= columns) & (columns <= right),
     )
     regions = torch.einsum("tb,th,tw->bhw", *(each.float() for each in covered))
-    return (regions == 0).float()[..., None].expand(level.shape[:-1])
+    return (regions == 0).float()

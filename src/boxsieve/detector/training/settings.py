@@ -42,6 +42,9 @@ class Settings:
         How many batches to learn from. By default 2,000 on pasted pictures, and 3,000 on others.
     pretrained
         Start a timm backbone from its ImageNet weights, which are downloaded once.
+    silhouette
+        Also learn a map of where targets lie, and draw the edges of boxes to its borders. By
+        default on pasted pictures, but not with the paper's preset.
     scale
         Resize every picture by this factor. By default it follows the targets' size.
     size
@@ -61,6 +64,7 @@ class Settings:
     box_loss: BoxLossName | None = None
     steps: int | None = None
     pretrained: bool = True
+    silhouette: bool | None = None
     scale: float | None = None
     size: int | None = None
     tile: int | None = None
@@ -84,3 +88,6 @@ class Settings:
         preset: dict[str, Any] = {**PRESETS[self.preset], "steps": steps}
         filled = replace(self, **{k: v for k, v in preset.items() if getattr(self, k) is None})
         return replace(filled, rate=self.rate or RATES[str(filled.optimizer)])
+
+    def has_silhouette(self, is_pasted: bool) -> bool:
+        return is_pasted and self.preset != "paper" if self.silhouette is None else self.silhouette

@@ -16,6 +16,7 @@ STATE_FILE = "resume.safetensors"
 STATE_VERSION = 1
 _KEY = "boxsieve.run"
 DIGESTS = ("examples", "classes", "backgrounds", "validation")  # choices that are kept as hashes
+_NOT_IN_FIRST_RELEASE = {"blend": "0.0", "texture": "0.0", "silhouette": "False"}
 
 
 class Report(msgspec.Struct, frozen=True):
@@ -56,7 +57,10 @@ class Progress(msgspec.Struct, kw_only=True):
 
 def describe_choices(plan: Plan) -> dict[str, str]:
     validation = plan.data.validation
-    choices = asdict(plan.settings) | {"validation": validation and digest_truth(validation)}
+    choices = asdict(plan.settings) | {
+        "silhouette": plan.card.silhouette,
+        "validation": validation and digest_truth(validation),
+    }
     return {name: str(value) for name, value in choices.items()} | plan.composer.describe()
 
 
@@ -78,7 +82,7 @@ def read_state(folder: Path) -> tuple[Progress, dict[str, Tensor]]:
         raise InputError(f"{path}: can't resume from this ({error}); add --overwrite") from None
     if progress.version > STATE_VERSION:
         raise InputError(f"{path}: format version {progress.version} needs a newer boxsieve")
-    progress.choices = {"blend": "0.0", "texture": "0.0"} | progress.choices  # 0.1.0 had neither
+    progress.choices = _NOT_IN_FIRST_RELEASE | progress.choices
     return progress, tensors
 
 
