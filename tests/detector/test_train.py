@@ -70,26 +70,24 @@ def test_only_real_pictures_choose_the_kept_step(cli, scene, tmp_path, monkeypat
     assert torch.equal(saved[bias], last[f"average.{bias}"]) == (kept == 2)
 
 
-@pytest.mark.parametrize("has_model", [True, False])
-def test_a_pasted_run_of_the_first_release_resumes_as_it_began(cli, scene, tmp_path, has_model):
-    """Its state names no blends, textures or silhouette, which it didn't have."""
+def test_a_pasted_run_of_the_first_release_resumes_with_its_own_anchors(cli, scene, tmp_path):
+    """Its state names no reshaping, blends, textures or silhouette, which it didn't have."""
     data = [scene.cutouts, "--backgrounds", scene.backgrounds]
     command = ["train", *data, "-o", tmp_path, *scene.tiny, "--steps=2", "--validations=1"]
-    assert cli(*command, "--no-silhouette").code == 0
+    plain = [*command, "--no-silhouette"]
+    assert cli(*plain).code == 0
     progress, tensors = read_state(tmp_path)
-    del progress.choices["blend"], progress.choices["texture"], progress.choices["silhouette"]
+    for name in "reshape", "blend", "texture", "silhouette":
+        del progress.choices[name]
     progress.step, progress.reports = 1, []
     metadata = {"boxsieve.run": msgspec.json.encode(progress).decode()}
     write_tensors(tmp_path / "resume.safetensors", tensors, metadata)
     (tmp_path / ".boxsieve-files.json").unlink()
-    card = load_detector(tmp_path / "model.safetensors").card
-    if not has_model:
-        (tmp_path / "model.safetensors").unlink()
+    anchors = load_detector(tmp_path / "model.safetensors").card.anchors
 
-    assert "other blend (0.0)" in cli(*command, "--blend=0.5").err
-    assert "other silhouette (False)" in cli(*command, "--silhouette").err
-    assert "Resuming after step 1" in cli(*command).out
-    assert load_detector(tmp_path / "model.safetensors").card == card
+    assert "other silhouette (False)" in cli(*command).err
+    assert "Resuming after step 1" in cli(*plain).out
+    assert load_detector(tmp_path / "model.safetensors").card.anchors == anchors
 
 
 def test_a_run_resumes_at_its_own_scale_when_the_default_has_changed(scene, tmp_path, monkeypatch):

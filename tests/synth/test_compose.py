@@ -185,15 +185,16 @@ def test_a_paste_takes_the_brightness_of_its_place_up_to_a_limit(tmp_path, match
 
 
 @pytest.mark.parametrize(
-    ("sizes", "labels", "stretch"),
+    ("sizes", "labels", "stretch", "reshape"),
     [
-        ([(30, 10), (60, 20), (10, 30)], [0, 0, 0], 0.15),
-        ([(30, 10), (10, 10)], [0, 1], 0.15),
-        ([(30, 10), (26, 10)], [0, 0], 0.24),
-        ([(30, 10), (10, 10)], [0, 0], 0.4),
+        ([(30, 10), (60, 20), (10, 30)], [0, 0, 0], 0.15, 0.65),
+        ([(30, 10), (60, 20), (9, 9), (9, 9)], [0, 0, 1, 1], 0.15, 0),
+        ([(30, 10), (10, 10)], [0, 1], 0.15, 0),
+        ([(30, 10), (26, 10)], [0, 0], 0.24, 0),
+        ([(30, 10), (10, 10)], [0, 0], 0.4, 0.65),
     ],
 )
-def test_examples_are_stretched_as_much_as_their_class_varies(sizes, labels, stretch):
+def test_examples_are_altered_as_much_as_their_class_varies(sizes, labels, stretch, reshape):
     truth = Truth(
         pictures=[Picture(1)],
         offsets=np.array([0, len(sizes)]),
@@ -202,9 +203,11 @@ def test_examples_are_stretched_as_much_as_their_class_varies(sizes, labels, str
         ignore=np.zeros(len(sizes), bool),
         class_names={},
     )
-    assert Variation().resolved(truth).stretch == stretch
-    assert Variation(stretch=0).resolved(truth).stretch == 0
-    assert Variation(blend=1, texture=1).resolved(None) == Variation(stretch=0.15)
+    assert Variation().resolved(truth) == Variation(stretch=stretch, reshape=reshape)
+    assert Variation(stretch=0, reshape=1).resolved(truth) == Variation(stretch=0, reshape=1)
+    assert Variation(reshape=1, blend=1, texture=1).resolved(None) == Variation(
+        stretch=0.15, reshape=0
+    )
 
 
 @pytest.mark.parametrize(("flips", "images"), [("none", 1), ("horizontal", 2), ("both", 4)])

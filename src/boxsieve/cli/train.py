@@ -19,7 +19,7 @@ from boxsieve.cli.reading import TruthReading, print_notes
 from boxsieve.cli.tables import printable
 from boxsieve.detector.training.settings import TRAINING_MODULES, Settings
 from boxsieve.errors import InputError, require_extra
-from boxsieve.synth.variation import Variation
+from boxsieve.synth.variation import ONLY_FOR_PASTING, Variation
 
 if TYPE_CHECKING:
     from boxsieve.detector.training.loop import Run
@@ -72,7 +72,7 @@ def run(
 
     if validations < 1 or (workers or 0) < 0:
         raise InputError("--validations must be at least 1, and --workers 0 or more")
-    idle = () if backgrounds else ("pastes", "blend", "texture")
+    idle = () if backgrounds else ONLY_FOR_PASTING
     given = [name for name in changed_options(variation) if name in idle]
     print_notes([f"--{name} has no effect without --backgrounds" for name in given])
     plan = make_plan(read_data(data, val, backgrounds, reading, bits), settings, variation)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from boxsieve.synth.canvas import Canvas, Light, Sample
 from boxsieve.synth.patches import blend, close_up
+from boxsieve.synth.reshape import can_reshape, reshape
 from boxsieve.synth.sources import (
     Backgrounds,
     Example,
@@ -22,7 +23,7 @@ from boxsieve.synth.sources import (
     digest_files,
     digest_truth,
 )
-from boxsieve.synth.variation import Variation
+from boxsieve.synth.variation import ONLY_FOR_PASTING, Variation
 
 GREY = 114
 _BLURRED = 0.25
@@ -33,6 +34,7 @@ _CROWDING = 0.2  # an example that covers more of the picture than this is paste
 _BARE = 0.25  # such examples hide the background, which this share of pictures shows alone
 _CLOSE_UP_MARGINS = (0.3, 1.2)
 _SMALLEST_CLOSE_UP = 0.3
+_SMALLEST_SHRUNK_SIDE = 12.0  # pixels
 _MATCHED = 0.7  # of close-ups take the brightness of their place, or a halo would give them away
 _BLEND_WEIGHTS = (0.2, 0.6)
 _STRONGEST_TEXTURE = 0.5
@@ -73,13 +75,20 @@ class Composer:
             is_large = example.area > _CROWDING * self.side**2
             if not paste and is_large and self.backgrounds and rng.random() < _BARE:
                 break
-            row, focus, size = _pick_focus(example, rng)
+            rows = np.flatnonzero(~example.ignore)
+            row = int(rows[rng.integers(len(rows))]) if len(rows) else None
+            share = self.variation.reshape
+            if row is not None and share and can_reshape(example, row) and rng.random() < share:
+                example = reshape(example, row, rng)
+            focus, size = _pick_focus(example, row, rng)
             if row is not None and self.variation.blend and rng.random() < self.variation.blend:
                 example = self._blend(example, row, rng)
             if paste and is_large:
-                margin = rng.uniform(*_CLOSE_UP_MARGINS) * math.sqrt(size.prod())
+                side = math.sqrt(size.prod())
+                margin = rng.uniform(*_CLOSE_UP_MARGINS) * side
                 example, focus = close_up(example, focus, size, margin)
-                zoom *= _SMALLEST_CLOSE_UP ** (rng.random() ** 2)
+                least = _SMALLEST_SHRUNK_SIDE / max(side * zoom, _SMALLEST_SHRUNK_SIDE)
+                zoom *= max(_SMALLEST_CLOSE_UP ** (rng.random() ** 2), least)
                 matching = (1 + self.variation.brightness) ** 3 if rng.random() < _MATCHED else 1
                 light = replace(light, matching=matching)
             else:
@@ -115,7 +124,7 @@ class Composer:
         }
         if self.examples.bits:
             choices["bits"] = self.examples.bits
-        idle = () if self.backgrounds else ("pastes", "blend", "texture")
+        idle = () if self.backgrounds else ONLY_FOR_PASTING
         return {name: str(value) for name, value in choices.items() if name not in idle}
 
     def _background(self, rng: Generator) -> NDArray[Any]:
@@ -165,16 +174,14 @@ class Composer:
         return Light(mix, brightness * contrast * tint.max(), brightness * (1 - contrast) * GREY)
 
 
-def _pick_focus(example: Example, rng: Generator) -> tuple[int | None, Points, Points]:
-    """A target's row, a point that the picture should show, and the target's size."""
+def _pick_focus(example: Example, row: int | None, rng: Generator) -> tuple[Points, Points]:
+    """A point that the picture should show, and the size of the target in ``row``."""
     extent = np.array(example.pixels.shape[1::-1], float)
-    rows = np.flatnonzero(~example.ignore)
-    if not len(rows):
-        return None, rng.random(2) * extent, extent / 8
-    row = int(rows[rng.integers(len(rows))])
+    if row is None:
+        return rng.random(2) * extent, extent / 8
     box, on_target = example.boxes[row], rng.random() < _ON_TARGET
     focus = (box[:2] + box[2:]) / 2 if on_target else rng.random(2) * extent
-    return row, focus, box[2:] - box[:2]
+    return focus, box[2:] - box[:2]
 
 
 def _overlay(pixels: Pixels, texture: Pixels, strength: float) -> Pixels:

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,7 @@ class Example:
         labels: ``(N,)`` class ids.
         ignore: ``(N,)``, set for regions that are neither target nor background.
         outlines: For each box, the points whose bounds are the box after any rotation.
+        patches: By row, the window that can paint a target out, once it has been searched for.
     """
 
     pixels: Pixels
@@ -48,6 +49,7 @@ class Example:
     labels: NDArray[np.int64]
     ignore: NDArray[np.bool_]
     outlines: Sequence[Points]
+    patches: dict[int, Any] = field(default_factory=dict, init=False)
 
     @cached_property
     def area(self) -> float:

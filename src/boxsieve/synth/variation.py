@@ -10,8 +10,11 @@ if TYPE_CHECKING:
     from boxsieve.boxes.sets import Truth
 
 MAX_PASTES = 200
+ONLY_FOR_PASTING = ("pastes", "reshape", "blend", "texture")
 _LEAST_STRETCH, _MOST_STRETCH = 0.15, 0.4
 _STRETCH_DEVIATIONS = 3.0
+_RESHAPED = 0.65
+_FORMLESS_SPREAD = 0.25  # the deviation of the logarithm of a class's long sides
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +42,9 @@ class Variation:
         How much its contrast may change, as a share.
     colour
         How much its saturation may change, as a share. The tint changes by a quarter of this.
+    reshape
+        The share of pastes whose target gets another shape or size within its photograph. By
+        default 0.65 if the targets of each class differ much in size, and else 0.
     blend
         The share of pastes whose target is blended with another of its class.
     texture
@@ -54,6 +60,7 @@ class Variation:
     brightness: float = 0.3
     contrast: float = 0.3
     colour: float = 0.4
+    reshape: float | None = None
     blend: float = 0.0
     texture: float = 0.0
 
@@ -62,7 +69,7 @@ class Variation:
             raise InputError(f"pastes must be two rising numbers from 1 to {MAX_PASTES}")
         if not 0.02 <= self.zoom[0] <= self.zoom[1] <= 20:
             raise InputError("zoom must be two rising numbers from 0.02 to 20")
-        shares = ("stretch", "brightness", "contrast", "colour", "blend", "texture")
+        shares = ("stretch", "brightness", "contrast", "colour", "reshape", "blend", "texture")
         for name, limit in (dict.fromkeys(shares, 1) | {"rotation": 180, "blur": 20}).items():
             value = getattr(self, name) or 0
             if math.isnan(value) or not 0 <= value <= limit:
@@ -70,22 +77,31 @@ class Variation:
 
     def resolved(self, pasted: "Truth | None") -> Self:
         """For pasting these examples, or for varying ordinary labelled pictures."""
-        if self.stretch is not None:
-            stretch = self.stretch
-        else:
-            stretch = _LEAST_STRETCH if pasted is None else _stretch_for(pasted)
-        filled = replace(self, stretch=stretch)
-        return replace(filled, blend=0.0, texture=0.0) if pasted is None else filled
+        if pasted is None:
+            filled = replace(self, reshape=0.0, blend=0.0, texture=0.0)
+            return filled if self.stretch is not None else replace(filled, stretch=_LEAST_STRETCH)
+        stretch, reshape = _suited_to(pasted)
+        return replace(
+            self,
+            stretch=stretch if self.stretch is None else self.stretch,
+            reshape=reshape if self.reshape is None else self.reshape,
+        )
 
 
-def _stretch_for(examples: "Truth") -> float:
-    """Where a few targets of one class differ in shape, unseen ones will differ still more."""
+def _suited_to(examples: "Truth") -> tuple[float, float]:
+    """The stretch and the share to reshape: where a few targets differ, unseen ones will too.
+
+    Parts of one size aren't reshaped, as their shape may be what makes them their class.
+    """
     import numpy as np
 
     sizes = examples.boxes[:, 2:] - examples.boxes[:, :2]
     counted = ~examples.ignore & (sizes.min(axis=1) > 0)
+    logs, labels = np.log(sizes[counted]), examples.labels[counted]
+    classes = [logs[labels == label] for label in np.unique(labels)]
     # Long over short, so that a part that merely lies another way round isn't another shape.
-    shapes, labels = np.abs(np.diff(np.log(sizes[counted]))).ravel(), examples.labels[counted]
-    deviations = [shapes[labels == label].std() for label in np.unique(labels)]
-    stretch = math.expm1(_STRETCH_DEVIATIONS * float(np.mean(deviations or [0])))
-    return round(min(max(stretch, _LEAST_STRETCH), _MOST_STRETCH), 2)
+    shapes = [np.abs(np.diff(each)).std() for each in classes]
+    stretch = math.expm1(_STRETCH_DEVIATIONS * float(np.mean(shapes or [0])))
+    spread = min((each.max(axis=1).std() for each in classes), default=0)
+    reshape = _RESHAPED if spread > _FORMLESS_SPREAD else 0.0
+    return round(min(max(stretch, _LEAST_STRETCH), _MOST_STRETCH), 2), reshape

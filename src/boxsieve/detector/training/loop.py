@@ -8,10 +8,8 @@ from pathlib import Path
 
 import torch
 from accelerate import Accelerator
-from msgspec.structs import replace
 from torch.utils.data import DataLoader
 
-from boxsieve.detector.card import Card
 from boxsieve.detector.checkpoint import load_detector, save_detector
 from boxsieve.detector.model import MODEL_FILE
 from boxsieve.detector.runtime import choose_device
@@ -50,8 +48,8 @@ class Run:
             choices=state.describe_choices(plan), keeps_last=plan.data.flatters
         )
         saved = None if overwrite else self._read_earlier()
-        if saved:
-            self.plan = plan = with_card(plan, self._earlier_card())
+        if saved and (folder / MODEL_FILE).exists():
+            self.plan = plan = with_card(plan, load_detector(folder / MODEL_FILE).card)
         self.accelerator = Accelerator(
             cpu=choose_device(device).type == "cpu", mixed_precision="no"
         )
@@ -107,8 +105,6 @@ class Run:
         changed = changed_choices(earlier.choices, self.progress.choices)
         if changed and not earlier.step:
             return None
-        if self.plan.settings.silhouette is None:  # left open, it stays as the run began
-            changed = [name for name in changed if name != "silhouette"]
         if changed:
             values = {name: value.strip("()") for name, value in earlier.choices.items()}
             was = (k if k in state.DIGESTS else f"{k} ({values.get(k)})" for k in changed)
@@ -120,12 +116,6 @@ class Run:
             raise InputError(f"{self.folder} holds a finished run whose model is gone: {advice}")
         self.progress = earlier
         return tensors
-
-    def _earlier_card(self) -> Card:
-        """Before the first validation, there is no model to take it from."""
-        if (self.folder / MODEL_FILE).exists():
-            return load_detector(self.folder / MODEL_FILE).card
-        return replace(self.plan.card, silhouette=self.progress.choices["silhouette"] == "True")
 
     def _loader(self, workers: int | None) -> DataLoader[tuple[torch.Tensor, torch.Tensor]]:
         on_gpu = self.accelerator.device.type != "cpu"

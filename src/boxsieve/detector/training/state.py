@@ -16,7 +16,7 @@ STATE_FILE = "resume.safetensors"
 STATE_VERSION = 1
 _KEY = "boxsieve.run"
 DIGESTS = ("examples", "classes", "backgrounds", "validation")  # choices that are kept as hashes
-_NOT_IN_FIRST_RELEASE = {"blend": "0.0", "texture": "0.0", "silhouette": "False"}
+_NOT_IN_FIRST_RELEASE = {"reshape": "0.0", "blend": "0.0", "texture": "0.0", "silhouette": "False"}
 
 
 class Report(msgspec.Struct, frozen=True):
