@@ -17,8 +17,8 @@ _CHANNELS = 32
 _PRIOR_LOGIT = -2.0
 _SAMPLES = 24  # along each side of the window round a box
 _MARGIN = 0.25  # of the box's side
-_PULL = 0.15  # a border draws an edge from about this share of the side away
-_INERTIA = 0.2  # the weight of an edge's own place, where a clear border has up to 1
+_PULL = 0.12  # a border draws an edge from about this share of the side away
+_FAINT = 0.35  # a border this clear, of at most 1, draws an edge half way
 _CANDIDATES_PER_SNAPPED = 32
 _FADE = 0.01  # of score, so that rounding can't decide which of two near ties is moved
 
@@ -88,7 +88,8 @@ def snap(boxes: Tensor, scores: Tensor, logits: Tensor) -> Tensor:
     offsets = torch.cat([between, between], 1) - edges[..., None]
     nearness = (-0.5 * (offsets / _share_of_side(edges, _PULL)[..., None]).square()).exp()
     borders = torch.cat([rises, -rises], 1).relu() * nearness
-    shifts = (borders * offsets).sum(2) / (borders.sum(2) + _INERTIA)
+    clarity = borders.sum(2)
+    shifts = (borders * offsets).sum(2) * clarity / (clarity.square() + _FAINT**2)
     shares = ((best - best[:, -1:]) / _FADE).clamp(max=1)
     moved = chosen + shares[..., None] * shifts.view_as(chosen)
     starts, ends = moved[..., :2], moved[..., 2:]
