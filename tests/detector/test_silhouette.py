@@ -40,6 +40,12 @@ def test_an_edge_stays_between_targets_that_touch():
     assert right == pytest.approx(80, abs=0.01)
 
 
+def test_the_coarse_window_of_a_large_box_does_not_spoil_it():
+    logits = torch.full((1, 200, 200), -SURE)
+    logits[:, 25:150, 25:150] = SURE
+    assert snapped([100, 100, 600, 600], logits)[0] == pytest.approx([100, 100, 600, 600], abs=2)
+
+
 def test_a_window_past_the_bottom_does_not_see_the_next_picture():
     box = [40, 90, 100, 128]
     both = snapped(box, drawn([[40, 88, 100, 124]], [[0, 0, 160, 40]]))

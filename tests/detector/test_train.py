@@ -85,7 +85,7 @@ def test_a_pasted_run_of_the_first_release_resumes_with_its_own_anchors(cli, sce
     (tmp_path / ".boxsieve-files.json").unlink()
     anchors = load_detector(tmp_path / "model.safetensors").card.anchors
 
-    assert "other silhouette (False)" in cli(*command).err
+    assert "other silhouette (--no-silhouette)" in cli(*command).err
     assert "Resuming after step 1" in cli(*plain).out
     assert load_detector(tmp_path / "model.safetensors").card.anchors == anchors
 

@@ -11,6 +11,7 @@ from boxsieve.synth.sources import Backgrounds, Examples
 from boxsieve.synth.variation import Variation
 
 BOX = [150, 60, 210, 100]
+RED = 200, 0, 0, 255
 
 
 def stripes(width=320, height=160):
@@ -20,11 +21,14 @@ def stripes(width=320, height=160):
     return np.dstack([0 * x, 0 * x, blue, 0 * x + 255]).astype(np.uint8)
 
 
-def examples(folder, boxes=(BOX,), pixels=None):
+def examples(folder, boxes=(BOX,), pixels=None, draw=lambda pen, box: pen.ellipse(box, RED)):
     image = Image.fromarray(stripes() if pixels is None else pixels).copy()
     for left, top, right, bottom in boxes:
-        ImageDraw.Draw(image).ellipse((left, top, right - 1, bottom - 1), (200, 0, 0, 255))
-    image.save(folder / "example.png")
+        draw(ImageDraw.Draw(image), (left, top, right - 1, bottom - 1))
+    pixels = np.array(image)
+    is_target = pixels[..., 0] > 0
+    pixels[is_target, 1] = np.random.default_rng(0).integers(100, size=is_target.sum())
+    Image.fromarray(pixels).save(folder / "example.png")
     truth = Truth(
         pictures=[Picture(1, path=folder / "example.png")],
         offsets=np.array([0, len(boxes)]),
@@ -51,10 +55,22 @@ def test_a_label_is_the_bounds_of_the_new_target(tmp_path, box):
         sizes.append((new.boxes[0, 2:] - new.boxes[0, :2]) / np.subtract(box[2:], box[:2]))
     assert np.abs(errors).mean() < 0.8
     assert np.abs(errors).max() < 5  # where a wavy cut meets a narrow end
+    assert np.ptp(np.log(np.divide(*np.transpose(sizes)))) > 1.5  # more than shrinking alone gives
     assert (np.min(sizes, axis=0) < 0.3).all()
     assert np.max(sizes) == pytest.approx(1)
-    assert np.ptp(np.log(np.divide(*np.transpose(sizes)))) > 1.3
     assert np.array_equal(example.pixels, before)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [lambda pen, box: pen.ellipse(box, None, RED, 4), lambda pen, box: pen.line(box, RED, 4)],
+    ids=["ring", "scratch"],
+)
+def test_a_target_that_leaves_its_box_empty_keeps_a_true_label(tmp_path, draw):
+    for new in reshaped(examples(tmp_path, draw=draw).get(0, 1), 60):
+        y, x = np.nonzero(new.pixels[..., 0] > 20)
+        bounds = [x.min(), y.min(), x.max() + 1, y.max() + 1]
+        assert new.boxes[0] == pytest.approx(bounds, abs=3)
 
 
 def test_the_surroundings_continue_where_the_target_was(tmp_path):

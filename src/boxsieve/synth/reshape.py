@@ -16,10 +16,11 @@ from boxsieve.synth.sources import Example, Pixels, Points
 _MARGIN = 0.3  # of the target's side
 _SEARCHED = 4  # windows to each side
 _MATCHED_SIDE = 32  # pixels, to which a window is reduced for the search
-_DRAWN, _SHRUNK, _TRIMMED, _FADED = 0.3, 0.55, 0.35, 0.55  # shares of the reshaped targets
+_DRAWN, _TRIMMED, _SHRUNK, _FADED = 0.4, 0.45, 0.55, 0.55  # shares of the targets that allow it
 _SMALLEST, _SMALLEST_SIDE = 0.25, 7.0  # as a factor, and in pixels
 _MOST_STRETCH = 2.0
-_CORE = 0.3  # to each side of a box's centre, taken to be all target
+_CORE = 0.6  # of a box's sides
+_ROUGHER = 1.5  # than the background, for a core to count as the target's own texture
 
 
 def can_reshape(example: Example, row: int) -> bool:
@@ -34,12 +35,15 @@ def reshape(example: Example, row: int, rng: Generator) -> Example:
     corner = np.tile(window[:2], 2)
     box, outline = example.boxes[row] - corner, example.outlines[row] - window[:2]
     shown = _crop(example.pixels, window).astype(np.float32)
-    behind = _paint_out(shown, _crop(example.pixels, example.patches[row]), box)
-    if rng.random() < _DRAWN:
+    patch = _crop(example.pixels, example.patches[row])
+    behind = _paint_out(shown, patch, box)
+    # A ring or a crack has background in its core, and a cut would leave its label too large.
+    is_solid = _roughness(_core(shown, box)) > _ROUGHER * _roughness(_core(patch, box)) + 0.1
+    if is_solid and rng.random() < _DRAWN:
         added, outline = _draw(shown, behind, box, rng)
     else:
         added = (shown - behind) * _soft_oval(shown, box)
-        if rng.random() < _TRIMMED:
+        if is_solid and rng.random() < _TRIMMED:
             added, outline = _trim(added, outline, rng)
         if rng.random() < _SHRUNK:
             added, outline = _shrink(added, outline, rng)
@@ -63,6 +67,21 @@ def _crop(pixels: Pixels, window: Pixels) -> Pixels:
     return pixels[window[1] : window[3], window[0] : window[2]]
 
 
+def _touch(boxes: Points, window: Pixels) -> Pixels:
+    return (boxes[:, :2] < window[2:]).all(axis=1) & (boxes[:, 2:] > window[:2]).all(axis=1)
+
+
+def _core(pixels: Pixels, box: Points) -> Pixels:
+    inset = (1 - _CORE) / 2 * (box[2:] - box[:2])
+    return _crop(pixels, (box + np.r_[inset, -inset]).round().astype(int))
+
+
+def _roughness(pixels: Pixels) -> float:
+    """The median change of brightness in the smoothest direction, so edges don't count."""
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    return math.sqrt(max(np.median(cv2.cornerMinEigenVal(grey, 3)), 0))
+
+
 def _grid(pixels: Pixels) -> tuple[Pixels, Pixels]:
     """The x and the y of pixels' centres, which broadcast against the picture."""
     y, x = (np.arange(length, dtype=np.float32) + 0.5 for length in pixels.shape[:2])
@@ -79,10 +98,9 @@ def _find_patch(example: Example, row: int) -> Pixels | None:
     """The free window nearby whose rim is most like that of the target's."""
     window, boxes = _window(example, row), example.boxes
     size = window[2:] - window[:2]
-    touching = (boxes[:, :2] < window[2:]).all(axis=1) & (boxes[:, 2:] > window[:2]).all(axis=1)
     area = (window + _SEARCHED * np.r_[-size, size]).clip(0, example.alpha.shape[::-1] * 2)
     is_tiny = min(boxes[row, 2:] - boxes[row, :2]) < _SMALLEST_SIDE
-    if is_tiny or touching.sum() > 1 or _crop(example.alpha, area).min() < 255:
+    if is_tiny or _touch(boxes, window).sum() > 1 or _crop(example.alpha, area).min() < 255:
         return None
     shown = _crop(example.pixels, window)
     rim: Pixels = (_beyond(shown, boxes[row] - np.tile(window[:2], 2)) > 0).astype(np.float32)
@@ -96,7 +114,7 @@ def _find_patch(example: Example, row: int) -> Pixels | None:
         np.minimum(area[axis] + np.arange(count) / factor, area[2 + axis] - size[axis]).astype(int)
         for axis, count in enumerate(costs.shape[::-1])
     )
-    for left, top, right, bottom in boxes.tolist():
+    for left, top, right, bottom in boxes[_touch(boxes, area)].tolist():
         costs[np.ix_((y > top - size[1]) & (y < bottom), (x > left - size[0]) & (x < right))] = (
             np.inf
         )
@@ -159,10 +177,11 @@ def _draw(shown: Pixels, behind: Pixels, box: Points, rng: Generator) -> tuple[P
     corners = ((outline - 0.5) * 16).astype(np.int32)  # in sixteenths, from pixels' centres
     cover = cv2.fillPoly(np.zeros(shown.shape[:2], np.uint8), [corners], (255,), cv2.LINE_AA, 4)
     cover = cv2.GaussianBlur(cover, (0, 0), rng.uniform(0.5, 1.5))
-    core = _crop(shown, (box + (0.5 - _CORE) * np.r_[size, -size]).round().astype(int))
     matrix = cv2.getRotationMatrix2D((0, 0), rng.uniform(-20, 20), rng.uniform(0.8, 1.2))
     matrix[:, 2] = rng.uniform(0, 2, 2) * size
-    texture = cv2.warpAffine(core, matrix, shown.shape[1::-1], borderMode=cv2.BORDER_REFLECT)
+    texture = cv2.warpAffine(
+        _core(shown, box), matrix, shown.shape[1::-1], borderMode=cv2.BORDER_REFLECT
+    )
     return (texture - behind) * (cover[..., None] / np.float32(255)), outline
 
 

@@ -19,6 +19,7 @@ _SAMPLES = 24  # along each side of the window round a box
 _MARGIN = 0.25  # of the box's side
 _PULL = 0.12  # a border draws an edge from about this share of the side away
 _FAINT = 0.35  # a border this clear, of at most 1, draws an edge half way
+_COARSE = 3.0 * STRIDE  # samples further apart can't place a border well
 _CANDIDATES_PER_SNAPPED = 32
 _FADE = 0.01  # of score, so that rounding can't decide which of two near ties is moved
 
@@ -90,6 +91,8 @@ def snap(boxes: Tensor, scores: Tensor, logits: Tensor) -> Tensor:
     borders = torch.cat([rises, -rises], 1).relu() * nearness
     clarity = borders.sum(2)
     shifts = (borders * offsets).sum(2) * clarity / (clarity.square() + _FAINT**2)
+    spacing = places[..., 1] - places[..., 0]
+    shifts = shifts * (_COARSE / torch.cat([spacing, spacing], 1)).clamp(max=1).square()
     shares = ((best - best[:, -1:]) / _FADE).clamp(max=1)
     moved = chosen + shares[..., None] * shifts.view_as(chosen)
     starts, ends = moved[..., :2], moved[..., 2:]

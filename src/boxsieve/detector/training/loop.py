@@ -106,7 +106,10 @@ class Run:
         if changed and not earlier.step:
             return None
         if changed:
-            values = {name: value.strip("()") for name, value in earlier.choices.items()}
+            values = {
+                name: {"True": f"--{name}", "False": f"--no-{name}"}.get(value, value.strip("()"))
+                for name, value in earlier.choices.items()
+            }
             was = (k if k in state.DIGESTS else f"{k} ({values.get(k)})" for k in changed)
             raise InputError(
                 f"{self.folder} holds a run with other {', '.join(was)}: "
