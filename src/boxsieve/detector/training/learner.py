@@ -24,6 +24,7 @@ _PRETRAINED_RATE = 0.3  # of the rate of the new layers
 _PRETRAINED_RATE_ON_PASTES = 0.15
 _AVERAGED = 0.1  # the running average reaches back over about this share of the steps so far
 _MAX_GRADIENT = 10.0
+_RATIO_WEIGHT = 0.03  # a heavier penalty pulls boxes off their targets, towards the mean shape
 _DECAY = {"adamw": 0.05, "sgd": 0.0005}
 
 
@@ -109,7 +110,9 @@ def _keep_pretrained_statistics(network: Detector) -> None:
 
 def _choose_box_loss(plan: Plan) -> BoxLoss:
     if plan.settings.box_loss == "ratio":
-        return losses.RatioIoULoss.from_truth(plan.drawn_boxes, balanced=True, reduction="none")
+        return losses.RatioIoULoss.from_truth(
+            plan.drawn_boxes, weight=_RATIO_WEIGHT, balanced=True, reduction="none"
+        )
     return getattr(losses, f"{plan.settings.box_loss}_loss")
 
 
