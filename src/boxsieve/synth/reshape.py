@@ -68,7 +68,7 @@ def _crop(pixels: Pixels, window: Pixels) -> Pixels:
 
 
 def _touch(boxes: Points, window: Pixels) -> Pixels:
-    return (boxes[:, :2] < window[2:]).all(axis=1) & (boxes[:, 2:] > window[:2]).all(axis=1)
+    return np.logical_and(*((boxes[:, :2] < window[2:]) & (boxes[:, 2:] > window[:2])).T)
 
 
 def _core(pixels: Pixels, box: Points) -> Pixels:
