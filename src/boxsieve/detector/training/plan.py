@@ -101,7 +101,7 @@ def make_plan(data: Data, settings: Settings, variation: Variation) -> Plan:
         anchors=tuple(map(tuple, anchors.tolist())),
         sizing=real,
         bits=composer.examples.bits,
-        silhouette=settings.has_silhouette(data.is_pasted),
+        silhouette=bool(settings.silhouette),
     )
     return Plan(data, settings, card, validation_sizing, composer, drawn)
 

@@ -85,9 +85,7 @@ class Settings:
     def resolved(self, is_pasted: bool = False) -> Self:
         """With the preset's value for whatever was left open."""
         steps = PASTED_STEPS if is_pasted else STEPS
-        preset: dict[str, Any] = {**PRESETS[self.preset], "steps": steps}
+        silhouette = is_pasted and self.preset != "paper"
+        preset: dict[str, Any] = {**PRESETS[self.preset], "steps": steps, "silhouette": silhouette}
         filled = replace(self, **{k: v for k, v in preset.items() if getattr(self, k) is None})
         return replace(filled, rate=self.rate or RATES[str(filled.optimizer)])
-
-    def has_silhouette(self, is_pasted: bool) -> bool:
-        return is_pasted and self.preset != "paper" if self.silhouette is None else self.silhouette

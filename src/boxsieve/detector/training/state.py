@@ -57,10 +57,7 @@ class Progress(msgspec.Struct, kw_only=True):
 
 def describe_choices(plan: Plan) -> dict[str, str]:
     validation = plan.data.validation
-    choices = asdict(plan.settings) | {
-        "silhouette": plan.card.silhouette,
-        "validation": validation and digest_truth(validation),
-    }
+    choices = asdict(plan.settings) | {"validation": validation and digest_truth(validation)}
     return {name: str(value) for name, value in choices.items()} | plan.composer.describe()
 
 
