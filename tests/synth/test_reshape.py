@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 
 from boxsieve.boxes.sets import Picture, Truth
 from boxsieve.synth.compose import Composer
-from boxsieve.synth.reshape import can_reshape, reshape
+from boxsieve.synth.reshape import can_reshape, reshaped
 from boxsieve.synth.sources import Backgrounds, Examples
 from boxsieve.synth.variation import Variation
 
@@ -40,16 +40,18 @@ def examples(folder, boxes=(BOX,), pixels=None, draw=lambda pen, box: pen.ellips
     return Examples(truth)
 
 
-def reshaped(example, count=150):
+def variants(example, count=150):
     assert can_reshape(example, 0)
-    return [reshape(example, 0, np.random.default_rng(seed)) for seed in range(count)]
+    for seed in range(count):
+        with reshaped(example, 0, np.random.default_rng(seed)) as new:
+            yield new
 
 
 @pytest.mark.parametrize("box", [BOX, [0, 0, 60, 40], [280, 100, 320, 160]])
 def test_a_label_is_the_bounds_of_the_new_target(tmp_path, box):
     example = examples(tmp_path, [box]).get(0, 1)
     before, errors, sizes = example.pixels.copy(), [], []
-    for new in reshaped(example):
+    for new in variants(example):
         y, x = np.nonzero(new.pixels[..., 0] > 45)
         errors.append(new.boxes[0] - [x.min(), y.min(), x.max() + 1, y.max() + 1])
         sizes.append((new.boxes[0, 2:] - new.boxes[0, :2]) / np.subtract(box[2:], box[:2]))
@@ -67,14 +69,14 @@ def test_a_label_is_the_bounds_of_the_new_target(tmp_path, box):
     ids=["ring", "scratch"],
 )
 def test_a_target_that_leaves_its_box_empty_keeps_a_true_label(tmp_path, draw):
-    for new in reshaped(examples(tmp_path, draw=draw).get(0, 1), 60):
+    for new in variants(examples(tmp_path, draw=draw).get(0, 1), 60):
         y, x = np.nonzero(new.pixels[..., 0] > 20)
         bounds = [x.min(), y.min(), x.max() + 1, y.max() + 1]
         assert new.boxes[0] == pytest.approx(bounds, abs=3)
 
 
 def test_the_surroundings_continue_where_the_target_was(tmp_path):
-    for new in reshaped(examples(tmp_path).get(0, 1), 30):
+    for new in variants(examples(tmp_path).get(0, 1), 30):
         errors = np.abs(new.pixels - stripes()[..., :3].astype(int)).max(axis=2)
         left, top, right, bottom = new.boxes[0].round().astype(int)
         errors[top - 3 : bottom + 3, left - 3 : right + 3] = 0
@@ -84,7 +86,7 @@ def test_the_surroundings_continue_where_the_target_was(tmp_path):
 def test_no_other_target_is_copied_or_painted_out(tmp_path):
     others = [[10, 20, 70, 60], [250, 80, 310, 120]]
     example = examples(tmp_path, [BOX, *others], stripes(500, 260)).get(0, 1)
-    for new in reshaped(example, 20):
+    for new in variants(example, 20):
         red = new.pixels[..., 0] > 45
         for left, top, right, bottom in new.boxes.round().astype(int):
             assert red[top:bottom, left:right].any()

@@ -1,6 +1,8 @@
 """The random choices that make a picture."""
 
 import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 
 from boxsieve.synth.canvas import Canvas, Light, Sample
 from boxsieve.synth.patches import blend, close_up
-from boxsieve.synth.reshape import can_reshape, reshape
+from boxsieve.synth.reshape import can_reshape, reshaped
 from boxsieve.synth.sources import (
     Backgrounds,
     Example,
@@ -75,29 +77,22 @@ class Composer:
             is_large = example.area > _CROWDING * self.side**2
             if not paste and is_large and self.backgrounds and rng.random() < _BARE:
                 break
-            rows = np.flatnonzero(~example.ignore)
-            row = int(rows[rng.integers(len(rows))]) if len(rows) else None
-            share = self.variation.reshape
-            if row is not None and share and can_reshape(example, row) and rng.random() < share:
-                example = reshape(example, row, rng)
-            focus, size = _pick_focus(example, row, rng)
-            if row is not None and self.variation.blend and rng.random() < self.variation.blend:
-                example = self._blend(example, row, rng)
-            if paste and is_large:
-                side = math.sqrt(size.prod())
-                margin = rng.uniform(*_CLOSE_UP_MARGINS) * side
-                example, focus = close_up(example, focus, size, margin)
-                least = _SMALLEST_SHRUNK_SIDE / max(side * zoom, _SMALLEST_SHRUNK_SIDE)
-                zoom *= max(_SMALLEST_CLOSE_UP ** (rng.random() ** 2), least)
-                matching = (1 + self.variation.brightness) ** 3 if rng.random() < _MATCHED else 1
-                light = replace(light, matching=matching)
-            else:
-                light = self._light(rng)
-            for _ in range(_TRIES):
-                matrix = self._place(example, focus, zoom, rng)
-                if not canvas.would_touch_target(example, matrix):
-                    break
-            canvas.paste(example, matrix, light)
+            with self._varied(example, rng) as (example, focus, size):
+                if paste and is_large:
+                    side = math.sqrt(size.prod())
+                    margin = rng.uniform(*_CLOSE_UP_MARGINS) * side
+                    example, focus = close_up(example, focus, size, margin)
+                    least = _SMALLEST_SHRUNK_SIDE / max(side * zoom, _SMALLEST_SHRUNK_SIDE)
+                    zoom *= max(_SMALLEST_CLOSE_UP ** (rng.random() ** 2), least)
+                    matching = (1 + self.variation.brightness) ** 3
+                    light = replace(light, matching=matching if rng.random() < _MATCHED else 1)
+                else:
+                    light = self._light(rng)
+                for _ in range(_TRIES):
+                    matrix = self._place(example, focus, zoom, rng)
+                    if not canvas.would_touch_target(example, matrix):
+                        break
+                canvas.paste(example, matrix, light)
         pixels = canvas.pixels
         if rng.random() < _BLURRED and self.variation.blur:
             deviation = self.variation.blur * rng.uniform(0.3, 1)
@@ -136,6 +131,20 @@ class Composer:
         top, left = rng.integers(len(photograph) - self.side + 1, size=2)
         part = photograph[top : top + self.side, left : left + self.side]
         return cv2.flip(part, 1) if rng.random() < 0.5 else part.copy()
+
+    @contextmanager
+    def _varied(self, example: Example, rng: Generator) -> Iterator[tuple[Example, Points, Points]]:
+        """With one target perhaps altered; a point that should show; and that target's size."""
+        rows, variation = np.flatnonzero(~example.ignore), self.variation
+        row = int(rows[rng.integers(len(rows))]) if len(rows) else None
+        with ExitStack() as borrowed:
+            share = variation.reshape
+            if row is not None and share and can_reshape(example, row) and rng.random() < share:
+                example = borrowed.enter_context(reshaped(example, row, rng))
+            focus, size = _pick_focus(example, row, rng)
+            if row is not None and variation.blend and rng.random() < variation.blend:
+                example = self._blend(example, row, rng)
+            yield example, focus, size
 
     def _blend(self, example: Example, row: int, rng: Generator) -> Example:
         """A dozen targets are soon learnt by heart, and their blends are not."""

@@ -5,6 +5,8 @@ patch from nearby, and an altered one is put back.
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import cv2
@@ -30,7 +32,9 @@ def can_reshape(example: Example, row: int) -> bool:
     return example.patches[row] is not None
 
 
-def reshape(example: Example, row: int, rng: Generator) -> Example:
+@contextmanager
+def reshaped(example: Example, row: int, rng: Generator) -> Iterator[Example]:
+    """It borrows the example's pixels, as copying a large photograph costs more than a paste."""
     window = _window(example, row)
     corner = np.tile(window[:2], 2)
     box, outline = example.boxes[row] - corner, example.outlines[row] - window[:2]
@@ -49,11 +53,14 @@ def reshape(example: Example, row: int, rng: Generator) -> Example:
             added, outline = _shrink(added, outline, rng)
         if rng.random() < _FADED:
             added *= rng.uniform(0.5, 1.2)
-    pixels, boxes, outlines = example.pixels.copy(), example.boxes.copy(), list(example.outlines)
-    _crop(pixels, window)[:] = (behind + added + 0.5).clip(0, 255)
+    boxes, outlines = example.boxes.copy(), list(example.outlines)
     boxes[row] = np.concatenate([outline.min(axis=0), outline.max(axis=0)]) + corner
     outlines[row] = outline + window[:2]
-    return replace(example, pixels=pixels, boxes=boxes, outlines=outlines)
+    try:
+        _crop(example.pixels, window)[:] = (behind + added + 0.5).clip(0, 255)
+        yield replace(example, boxes=boxes, outlines=outlines)
+    finally:
+        _crop(example.pixels, window)[:] = shown
 
 
 def _window(example: Example, row: int) -> Pixels:
