@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import torch
 from accelerate import Accelerator
-from PIL import Image
+from PIL import Image, ImageOps
 from safetensors.torch import load_file
 
 from boxsieve.cli.examples import read_data
@@ -221,6 +221,23 @@ def test_pasted_examples_fix_a_scale_and_photographs_a_size(scene):
         {p.id for p in part.pictures} for part in (plain.data.validation, plain.data.truth)
     )
     assert (len(held), len(used), len(held | used)) == (3, 27, 30)
+
+
+@pytest.mark.parametrize("scale", [0.5, 1])
+def test_a_set_from_synth_gives_the_scale_that_its_examples_give(cli, scene, tmp_path, scale):
+    large = shutil.copytree(scene.cutouts, tmp_path / "large")
+    for path in large.rglob("*.png"):
+        ImageOps.scale(Image.open(path), 4).save(path)
+    options = "--count=10", "--workers=1", f"--scale={scale}", "--zoom", "0.3", "1"
+    made = cli("synth", large, "--backgrounds", scene.backgrounds, "-o", tmp_path / "set", *options)
+    assert made.code == 0
+    direct = plan_for(scene, large, scene.backgrounds).card.sizing.scale
+    assert plan_for(scene, tmp_path / "set").card.sizing.scale == pytest.approx(direct, rel=0.05)
+
+    released = json.loads((tmp_path / "set/synth.json").read_text())
+    del released["model_scale"]
+    (tmp_path / "set/synth.json").write_text(json.dumps(released))
+    assert plan_for(scene, tmp_path / "set").card.sizing.scale > 1.3 * direct
 
 
 def test_bad_input_stops_it_before_any_work(cli, scene, tmp_path):

@@ -81,7 +81,7 @@ def read_data(
     truth = read_examples(path, reading, cutouts=backgrounds is not None)
     record = read_record(path if path.is_dir() else path.parent)
     truth = with_bits(truth, bits or (record.bits if record else None), paths)
-    data = Data(truth=truth, backgrounds=backgrounds, pasted_scale=record.scale if record else None)
+    data = Data(truth=truth, backgrounds=backgrounds, record=record)
     if val is None and (record or (not backgrounds and _has_split(path, "val", reading))):
         val = path if path.is_dir() or not record else path.parent
     if val is not None:

@@ -59,6 +59,7 @@ def run(
         How many processes. By default one for each core.
     """
     require_extra("train", "cv2", "cachetools")
+    from boxsieve.detector.training.plan import Data, choose_sizing
     from boxsieve.output import check_output
     from boxsieve.synth.checks import with_bits
     from boxsieve.synth.compose import Composer
@@ -86,7 +87,14 @@ def run(
     composer = Composer(
         Examples(truth, scale, hides_ignored=True), photographs, size, variation, seed
     )
-    record = Record(format=format, count=count, size=size, scale=scale, choices=composer.describe())
+    record = Record(
+        format=format,
+        count=count,
+        size=size,
+        scale=scale,
+        model_scale=choose_sizing(Data(truth=truth, backgrounds=backgrounds)).scale,
+        choices=composer.describe(),
+    )
     writer = SetWriter(composer, Layout(output, format), record)
     writer.check_folder()
     indices = range(shard[0] - 1, count, shard[1])

@@ -16,13 +16,18 @@ Format = Literal["yolo", "coco"]
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
-    """How a set was made. Runs with equal records but for ``count`` make the same pictures."""
+    """How a set was made. Runs with equal records but for ``count`` make the same pictures.
+
+    ``scale`` is what the examples were resized by, and ``model_scale`` what a model should resize
+    them by. The set's labels can't tell that, as pasting shrinks many targets.
+    """
 
     version: int = RECORD_VERSION
     format: Format
     count: int
     size: int
     scale: float
+    model_scale: float | None = None
     choices: dict[str, str]
 
     @property

@@ -13,6 +13,7 @@ from boxsieve.detector.sizing import Sizing, padded_length
 from boxsieve.detector.training.settings import MAX_TILE, Settings
 from boxsieve.errors import InputError
 from boxsieve.synth.compose import Composer
+from boxsieve.synth.layout import Record
 from boxsieve.synth.sources import Backgrounds, Examples
 from boxsieve.synth.variation import Variation
 
@@ -36,19 +37,23 @@ class Data:
         truth: Labelled pictures, each with its path and size.
         validation: Other labelled pictures. Without them, fresh tiles are scored.
         backgrounds: A folder of photographs to paste ``truth`` on.
-        pasted_scale: If ``boxsieve synth`` wrote ``truth``, the scale at which it pasted.
-        validation_is_real: False where ``validation`` was pasted at that scale too.
+        record: If ``boxsieve synth`` wrote ``truth``, how it did.
+        validation_is_real: False where ``validation`` was pasted too.
     """
 
     truth: Truth
     validation: Truth | None = None
     backgrounds: Path | None = None
-    pasted_scale: float | None = None
+    record: Record | None = None
     validation_is_real: bool = True
 
     @property
     def is_pasted(self) -> bool:
-        return self.backgrounds is not None or self.pasted_scale is not None
+        return self.backgrounds is not None or self.record is not None
+
+    @property
+    def pasted_scale(self) -> float:
+        return self.record.scale if self.record else 1.0
 
     @property
     def flatters(self) -> bool:
@@ -91,7 +96,7 @@ def make_plan(data: Data, settings: Settings, variation: Variation) -> Plan:
             "pixels; change --scale, --size or --tile"
         )
     anchors = fit_anchors(drawn[:, 2:] - drawn[:, :2]).round(1)
-    real = Sizing(sizing.scale * (data.pasted_scale or 1)) if sizing.scale else sizing
+    real = Sizing(sizing.scale * data.pasted_scale) if sizing.scale else sizing
     validation_sizing = real if data.validation_is_real else sizing
     classes = np.unique(truth.labels[~truth.ignore]).tolist()
     card = Card(
@@ -109,7 +114,7 @@ def make_plan(data: Data, settings: Settings, variation: Variation) -> Plan:
 def with_card(plan: Plan, card: Card) -> Plan:
     """To go on with a run, for which another release may have chosen other anchors and sizes."""
     if card.sizing.scale and card.sizing != plan.card.sizing:
-        settings = replace(plan.settings, scale=card.sizing.scale / (plan.data.pasted_scale or 1))
+        settings = replace(plan.settings, scale=card.sizing.scale / plan.data.pasted_scale)
         resized = make_plan(plan.data, settings, plan.composer.variation)
         plan = replace(resized, settings=plan.settings)
     return replace(plan, card=card)
@@ -127,6 +132,8 @@ def choose_sizing(data: Data, scale: float | None = None, size: int | None = Non
             )
     if scale is not None or size is not None:
         return Sizing(scale, size)
+    if data.record and data.record.model_scale:
+        return _by_factor(data.record.model_scale / data.pasted_scale)
     usual = int(np.clip(np.median(_picture_sizes(truth).max(axis=1)), 32, 8192))
     sizes = resized_sizes(truth, Sizing(scale=1.0) if is_pasted else Sizing(long_side=usual))
     sides, labels = np.sqrt(sizes.prod(axis=1)), truth.labels[~truth.ignore]
@@ -138,8 +145,12 @@ def choose_sizing(data: Data, scale: float | None = None, size: int | None = Non
         _LARGEST_SCALE,
     )
     if is_pasted:
-        return Sizing(scale=float(f"{factor:.2g}"))
+        return _by_factor(factor)
     return Sizing(long_side=int(np.clip(32 * round(usual * factor / 32), _TILES[0], 8192)))
+
+
+def _by_factor(factor: float) -> Sizing:
+    return Sizing(scale=float(f"{min(factor, _LARGEST_SCALE):.2g}"))
 
 
 def _choose_tile(sizes: NDArray[np.float64], pastes: bool) -> int:
