@@ -1,6 +1,6 @@
 """The accuracy figures of docs/training-results.md, from the commands that a user would type.
 
-    python benchmarks/detector.py DATA OUTPUT [ballscrew insulators cells yolov5s] [--seeds 0 1 2]
+    python benchmarks/detector.py DATA OUTPUT [ballscrew insulators cells ...] [--seeds 0 1 2]
 
 DATA holds the sets that docs/data.md describes. Pasted runs see no labels but their examples'. The
 tuned recipe is fitted to `tune`, and `test` is only scored. Finished work is not repeated.
@@ -20,6 +20,7 @@ from timing import print_table
 RUNS = {
     "ballscrew": ("ballscrew", "examples", []),
     "insulators": ("insulators", "examples", []),
+    "ballscrew-labelled": ("ballscrew", "train", []),
     "cells": ("cells", "train", []),
     "yolov5s": ("cells", "train", ["--model=yolov5s", "--steps=1500"]),
 }

@@ -24,7 +24,7 @@ _PRETRAINED_RATE = 0.3  # of the rate of the new layers
 _PRETRAINED_RATE_ON_PASTES = 0.15
 _AVERAGED = 0.1  # the running average reaches back over about this share of the steps so far
 _MAX_GRADIENT = 10.0
-_RATIO_WEIGHT = 0.03  # a heavier penalty pulls boxes off their targets, towards the mean shape
+_RATIO_WEIGHT = 0.01  # a heavier penalty pulls boxes off their targets, towards the mean shape
 _DECAY = {"adamw": 0.05, "sgd": 0.0005}
 
 
