@@ -72,11 +72,14 @@ test-arm: $(VENV)/.test build/json
 	$(call build_library,arm,$(CROSS) -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++)
 	$(call test_library,qemu-aarch64 -L /usr/aarch64-linux-gnu build/arm/libboxsieve/replay)
 
+# Left to itself, Wine's server quits after each program, and drops one that starts just then.
 test-windows: export WINEPREFIX = $(CURDIR)/build/wine
 test-windows: export WINEDEBUG = -all
 test-windows: export WINEDLLOVERRIDES = mscoree,mshtml,winemenubuilder.exe,winedbg.exe=
 test-windows: $(VENV)/.test build/json
 	$(call build_library,windows,$(CROSS) -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_CXX_COMPILER=x86_64-w64-mingw32-g++-posix)
+	mkdir -p $(WINEPREFIX)
+	wineserver --persistent=60; trap 'wineserver --kill' EXIT; \
 	$(call test_library,wine build/windows/libboxsieve/replay.exe)
 
 # A cross compiler gets the JSON library alone, not the rest of this machine's headers.
