@@ -162,6 +162,26 @@ def test_a_recipe_meets_nameless_ids_as_eval_would(cli, tmp_path):
     assert kept_by_class(cli, tmp_path, folder, *options) == [0, 1]
 
 
+def test_python_and_the_command_pair_a_recipe_by_name_unless_told(cli, tmp_path):
+    rows, truth = [], {"images": [{"id": 1, "file_name": "a.jpg"}]}
+    for label, x in (1, 0), (1, 5), (2, 0), (2, 5):
+        rows.append({"image_id": 1, "category_id": label, "bbox": [x, 0, 50, 50], "score": 0.9})
+    swapped = [{"id": 1, "name": "traffic light"}, {"id": 2, "name": "person"}]
+    source = write(tmp_path / "in.json", truth | {"annotations": rows, "categories": swapped})
+    found = read_candidates(source)
+
+    assert PEOPLE_AND_LIGHTS.apply(found)[0].labels.tolist() == [1, 2, 2]
+    assert PEOPLE_AND_LIGHTS.explain_picture(found, 0).replay().labels.tolist() == [1, 2, 2]
+    assert kept_by_class(cli, tmp_path, source) == [0, 1, 2]
+
+    by_id = PEOPLE_AND_LIGHTS.replace(class_names=None)
+    assert by_id.apply(found)[0].labels.tolist() == [1, 1, 2]
+    assert kept_by_class(cli, tmp_path, source, "--pair-classes=id") == [0, 2, 1]
+
+    with pytest.raises(InputError, match="'person', 'traffic light', and the boxes have 'cat'"):
+        PEOPLE_AND_LIGHTS.apply(replace(found, class_names={1: "cat", 2: "dog"}))
+
+
 def test_a_recipe_meets_another_spelling_of_its_class(cli, tmp_path):
     rows = "".join(
         f"a.jpg,{name},{x},0,{x + 50},50,0.9\n"

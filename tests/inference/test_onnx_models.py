@@ -221,6 +221,21 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))
     assert subprocess.check_output(command, text=True, timeout=60) == "1\n"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_the_threads_that_were_set_hold_for_the_network(tmp_path):
+    program = """
+import os, sys, boxsieve.models
+models = []
+for count in 1, 1, 5:
+    boxsieve.set_threads(count)
+    models.append(boxsieve.models.load_model(sys.argv[1]))
+    print(len(os.listdir("/proc/self/task")))
+"""
+    command = [sys.executable, "-c", program, network(tmp_path / "m.onnx", head())]
+    threads = list(map(int, subprocess.check_output(command, timeout=60).split()))
+    assert np.diff(threads).tolist() == [0, 4]  # the caller's own thread is one of them
+
+
 def test_predict_loads_no_torch(tmp_path, picture):
     command = [
         "predict",

@@ -34,19 +34,24 @@ def set_instruction_set(name: str) -> None:
     _core.use_instruction_set(name)
 
 
+def chosen_threads() -> int | None:
+    """The count that the user set, if any."""
+    if _threads is None and (given := os.environ.get("BOXSIEVE_THREADS", "").strip()):
+        return _checked(int(given) if given.isdecimal() else given, "BOXSIEVE_THREADS")
+    return _threads
+
+
 def get_threads() -> int:
     """How many threads a batch may use: as set, else ``BOXSIEVE_THREADS``, else one a core."""
-    if _threads is not None:
-        return _threads
-    if given := os.environ.get("BOXSIEVE_THREADS", "").strip():
-        return _checked(int(given) if given.isdecimal() else given, "BOXSIEVE_THREADS")
+    if chosen := chosen_threads():
+        return chosen
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
 def set_threads(count: int | None) -> None:
-    """Set how many threads a batch may use. None restores the default."""
+    """Limit the threads of batches, and of ONNX models loaded later. None restores the default."""
     global _threads
     _threads = None if count is None else _checked(count, "threads")
 

@@ -90,6 +90,7 @@ def run(
         firsts = first_of_each(chosen.merged_classes)
         titles = {k: v for k, v in chosen.class_names.items() if k in firsts and found.class_names}
         found = relabelled(found, firsts, {**found.class_names, **titles})
+        chosen = chosen.replace(class_names=None)  # or the names would undo a pairing by id
     chosen = chosen.replace(stages=[_for_models(stage, len(candidates)) for stage in chosen.stages])
     chosen = (chosen.cut() if cut else chosen).between(
         limit_stages(top_k), limit_stages(max_output)

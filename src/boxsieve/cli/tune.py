@@ -83,7 +83,8 @@ def run(
         max_candidates: With more candidates than this, tune on an even sample of the pictures.
         storage: A journal file or a database URL, to share the search with other processes. By
             default, study.journal in the output folder.
-        threads: By default, every core.
+        threads: For running recipes; by default, every core. BOXSIEVE_THREADS also limits an
+            ONNX model.
     """
     from boxsieve.detector.model import MODEL_FILE
     from boxsieve.model_tuning.folder import REPORT, claim_folder, write_folder

@@ -10,6 +10,7 @@ from weakref import WeakSet
 
 import onnxruntime
 
+from boxsieve.backends.options import chosen_threads
 from boxsieve.errors import InputError
 from boxsieve.heads import Port
 from boxsieve.recipe import Recipe
@@ -56,6 +57,7 @@ class Session:
         providers = [_GPU, _CPU] if has_gpu and device != "cpu" else [_CPU]
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _SILENT
+        options.intra_op_num_threads = chosen_threads() or 0  # 0 leaves it to the runtime
         # Threads that spin between a recipe's many small nodes slow a busy machine down.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         model = model if isinstance(model, Path | bytes) else model.SerializeToString()

@@ -289,7 +289,7 @@ class Recipe:
         models: Array = None,
     ) -> Explanation:
         """``explain`` for one picture of a set, as ``apply`` runs it."""
-        plan = self._plan(candidates.geometry, True, explained=True)
+        plan = self._plan_for_set(candidates, explained=True)
         load = load_image if self.uses_image else None
         one = range(len(candidates.pictures))[position:][:1]
         (fields,) = inputs_of(plan, candidates, one, load, None, models)
@@ -352,6 +352,8 @@ class Recipe:
     ) -> tuple[ScoredBoxes, Array]:
         """Run on a whole set, as ``read_candidates`` returns it, in the set's geometry.
 
+        Where both the set and the recipe name their classes, they meet by name.
+
         Args:
             load_image: Gives a picture's pixels. It is called only if the recipe uses them.
             angles: One for each row of the set, in place of the pictures.
@@ -362,7 +364,7 @@ class Recipe:
         """
         check_models(self.stages + self.baseline, models)
         load = load_image if self.uses_image and angles is None else None
-        plan = self._plan(candidates.geometry, True)
+        plan = self._plan_for_set(candidates)
         return run_on_set(plan, candidates, load, angles, models, threads, advance)
 
     def _split_after_cut(self) -> tuple[Self, tuple[Stage, ...]] | None:
@@ -378,6 +380,10 @@ class Recipe:
 
     def _parts(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _PARTS}
+
+    def _plan_for_set(self, candidates: ScoredBoxes, explained: bool = False) -> Plan:
+        paired = self.for_classes(candidates.class_names) if self.class_names else self
+        return paired._plan(candidates.geometry, True, explained=explained)
 
     def _plan(
         self, geometry: str | None, labelled: bool, cut: bool = False, explained: bool = False
