@@ -1,4 +1,4 @@
-"""Every method's AP at its default settings.
+"""Hard NMS's AP, and what every other method gains over it at its default settings.
 
 python benchmarks/methods.py CANDIDATES TRUTH [CANDIDATES TRUTH ...]
 """
@@ -34,7 +34,8 @@ METHODS = {
 def column(candidates: Path, truth: Path) -> list[str]:
     found, known = read_pair(candidates, truth)
     results = (Recipe([stage]).apply(found)[0] for stage in METHODS.values())
-    return [f"{100 * average_precision(each, known).ap:.1f}" for each in results]
+    hard, *others = (100 * average_precision(each, known).ap for each in results)
+    return [f"{hard:.1f}", *(f"{ap - hard:+z.1f}" for ap in others)]
 
 
 def main() -> None:

@@ -102,12 +102,14 @@ class Split:
 
 def accuracy(data: Path, name: str) -> list[str]:
     tune, test = Split(data, name, "tune"), Split(data, name, "test")
-    row = [name, f"{test.ap(Recipe([HardNMS()]).apply(test.candidates)[0]):.1f}"]
+    hard = test.ap(Recipe([HardNMS()]).apply(test.candidates)[0])
+    row = [name, f"{hard:.1f}"]
     for merge, methods in (by_sahi, SAHI), (by_supervision, ("with_nms", "with_nmm")):
         settings = [(method, *match) for method in methods for match in MATCHES]
         best = max(settings, key=lambda each, merge=merge: tune.ap_of_merge(partial(merge, *each)))
-        row.append(f"{test.ap_of_merge(partial(merge, *best)):.1f} ({' '.join(map(str, best))})")
-    return [*row, f"{test.ap(Recipe([Stitch()]).apply(test.candidates)[0]):.1f}"]
+        gain = test.ap_of_merge(partial(merge, *best)) - hard
+        row.append(f"{gain:+.1f} ({' '.join(map(str, best))})")
+    return [*row, f"{test.ap(Recipe([Stitch()]).apply(test.candidates)[0]) - hard:+.1f}"]
 
 
 def survey(count: int) -> Detections:
@@ -160,7 +162,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
     header = ["AP on test", "hard NMS", "SAHI", "supervision", "stitch"]
-    print_table("Settings chosen on tune", header, [accuracy(data, name) for name in SETS])
+    print_table("Gains over hard NMS, with settings chosen on tune", header, [accuracy(data, name) for name in SETS])
 
 
 if __name__ == "__main__":
