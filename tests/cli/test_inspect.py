@@ -65,6 +65,14 @@ def test_the_sheet_never_replaces_a_picture(cli, tmp_path):
     )
 
 
+def test_the_sheet_never_joins_a_yolo_set(cli, tmp_path, monkeypatch):
+    scene.pictures(scene.yolo(tmp_path / "flat"))
+    monkeypatch.chdir(tmp_path / "flat")
+    assert "would count as one without objects" in cli("inspect", ".", "-o", "sheet.jpg").err
+    assert cli("inspect", ".", "-o", "../sheet.jpg").code == 0
+    assert "3 pictures" in cli("inspect", ".").out
+
+
 def test_a_file_without_boxes(cli, tmp_path):
     assert "0 boxes" in cli("inspect", write(tmp_path / "x.json", [])).out
 

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from boxsieve.cli.reading import CandidatesReading, TruthReading, flattened
 from boxsieve.cli.tables import print_table, printable
+from boxsieve.errors import InputError
 
 if TYPE_CHECKING:
     from boxsieve.boxes.sets import ScoredBoxes, Truth
@@ -80,6 +81,8 @@ def run(
             boxes = with_true_sizes(with_nearby_files(boxes), reading.size_mismatch)
     if sheet:
         check_output(sheet, [path, *reading.inputs, *(picture.path for picture in boxes.pictures)])
+        if isinstance(boxes, Truth) and boxes.source.format == "yolo":
+            _check_apart(sheet, boxes)
         save_picture(sheet, overview(boxes))
     figures = survey(boxes.select(~boxes.ignore) if isinstance(boxes, Truth) else boxes)
     facts = _facts(boxes, figures)
@@ -91,6 +94,16 @@ def run(
         _print_tables(facts, figures)
         _print_overlaps(facts, figures)
     print(f"\nContact sheet: {sheet}" if sheet else "\n--sheet FILE.jpg draws the boxes.")
+
+
+def _check_apart(sheet: Path, truth: "Truth") -> None:
+    """YOLO takes any picture without a label file for a background."""
+    folders = {picture.path.parent for picture in truth.pictures if picture.path}
+    if sheet.parent.resolve() in map(Path.resolve, folders):
+        raise InputError(
+            f"{sheet}: among the set's pictures, the sheet would count as one without objects; "
+            "save it in a folder outside them"
+        )
 
 
 def _facts(boxes: "ScoredBoxes | Truth", figures: "Survey") -> dict[str, Any]:
