@@ -162,7 +162,8 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
     header = ["AP on test", "hard NMS", "SAHI", "supervision", "stitch"]
-    print_table("Gains over hard NMS, with settings chosen on tune", header, [accuracy(data, name) for name in SETS])
+    table = [accuracy(data, name) for name in SETS]
+    print_table("Gains over hard NMS, with settings chosen on tune", header, table)
 
 
 if __name__ == "__main__":
