@@ -152,3 +152,12 @@ def test_merged_classes_keep_their_first_and_its_name():
     assert recipe.for_classes(["van", "car", "bus"]).merged_classes == [(1, 2, 0)]
     without_cars = recipe.for_classes(["van", "dog"])
     assert (without_cars.classes, without_cars.class_names) == ((0,), {0: "car", 1: "dog"})
+
+
+@pytest.mark.parametrize("names", [["van", "dog"], ["van", "bus"]])
+def test_pairing_twice_keeps_a_class_that_took_its_groups_name(names):
+    merged = {"merged_classes": [[1, 2, 3]]}
+    recipe = Recipe([HardNMS()], {1: "car", 2: "bus", 3: "van"}, classes=[1], tuned_on=merged)
+    once = recipe.for_classes(names)
+    assert Recipe.from_dict(once.to_dict()).for_classes(names) == once
+    assert once.for_classes(["cat", "car"]).for_classes(["car", "cat"]).classes == (0,)

@@ -208,6 +208,8 @@ class Recipe:
         names = file.checked_names(class_names)
         if not names or not self.class_names or names == self.class_names:
             return self
+        if self.tuned_on.get("paired_with") == file.plain_json(names):
+            return self
         old_of_new = pair_by_name(names, self.class_names)
         if self.listed_classes and not old_of_new:
             raise InputError(
@@ -220,9 +222,13 @@ class Recipe:
         """The same recipe for other class ids. An id that isn't a key is a class new to it."""
         tuned_on = dict(self.tuned_on)
         if groups := self.merged_classes:
+            given = file.checked_names(class_names or {})
             old_of_new, class_names, tuned_on["merged_classes"] = renumbered_merges(
-                groups, old_of_new, self.class_names, file.checked_names(class_names or {})
+                groups, old_of_new, self.class_names, given
             )
+            tuned_on.pop("paired_with", None)
+            if class_names != given:  # a class took its group's name, and would not be found again
+                tuned_on["paired_with"] = given
         return self.replace(
             tuned_on=tuned_on,
             stages=[stage.renumbered(old_of_new) for stage in self.stages],
